@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(
+  Tilewire
+  VERSION 0.1.0
+  DESCRIPTION "Matrix products and convolutions over gRPC"
+  LANGUAGES C CXX)
+
+option(TILEWIRE_SERVICE "Build the server, the client and the command besides the engine" ON)
+option(TILEWIRE_TESTS "Build the tests" ON)
+
+include(cmake/Targets.cmake)
+
+add_subdirectory(engine)
+if(TILEWIRE_SERVICE)
+  add_subdirectory(proto)
+endif()

@@ -1,0 +1,5 @@
+# The engine's layers. Each may use only those before it.
+find_package(absl REQUIRED)
+
+add_subdirectory(tensor)
+add_subdirectory(output)

@@ -1,0 +1,31 @@
+// Convolution in 1, 2 and 3 dimensions.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tilewire/engine/ops/operator.h"
+#include "tilewire/engine/output/math.h"
+#include "tilewire/engine/output/stage.h"
+#include "tilewire/engine/runtime/cpu.h"
+#include "tilewire/engine/tensor/window.h"
+
+namespace tilewire {
+
+struct ConvOptions {
+  Window window;
+  int64_t groups = 1;
+  // Names the axes of x and the result. Speed follows their strides, whichever way they are named.
+  bool channels_last = false;
+  int32_t x_zero_point = 0;
+  std::vector<int32_t> w_zero_points;  // None, one, or one for each output channel.
+  std::vector<Stage> stages;
+  Math math = Math::kStrict;
+};
+
+// The operands are x, w as [output channels, channels / groups, ...kernel], and then the tensors
+// that the stages name.
+OperatorOr PlanConv(absl::Span<const TensorSpec> operands, const ConvOptions& options,
+                    const ResultLayout& layout, const Cpu& cpu);
+
+}  // namespace tilewire

@@ -1,0 +1,52 @@
+// A planned op: checked, sized and ready to run any number of times.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "tilewire/engine/runtime/context.h"
+#include "tilewire/engine/runtime/pack_cache.h"
+#include "tilewire/engine/tensor/tensor.h"
+
+namespace tilewire {
+
+// The data of an operand whose TensorSpec the plan was made for.
+struct Operand {
+  // The start of the storage, aligned to the element size.
+  const std::byte* data = nullptr;
+  // For a resident tensor. Without it, packed forms are made anew in each run.
+  PackCache* packed = nullptr;
+};
+
+struct OperatorInfo {
+  // Such as "gemm" or "winograd_f4".
+  const char* algorithm = "";
+  absl::InlinedVector<ResultSpec, 1> results;
+  int64_t scratch_bytes = 0;
+  // By the textbook count, in which a multiply-add is two.
+  int64_t operations = 0;
+  // The most threads that a run uses.
+  int threads = 1;
+};
+
+// Planning does all the checking, and takes time and memory in proportion to the description, not
+// to the tensors. A run fails only by cancellation or integer overflow.
+class Operator {
+ public:
+  virtual ~Operator() = default;
+
+  virtual const OperatorInfo& info() const = 0;
+
+  // `results` holds the start of each result's storage, which overlaps no operand and is never
+  // read. Several threads may run one operator at once, each with its own scratch.
+  virtual absl::Status Run(absl::Span<const Operand> operands, absl::Span<std::byte* const> results,
+                           const Context& context) const = 0;
+};
+
+using OperatorOr = absl::StatusOr<std::unique_ptr<const Operator>>;
+
+}  // namespace tilewire

@@ -1,0 +1,4 @@
+tilewire_library(
+  output
+  SOURCES multiplier.cc names.cc
+  PUBLIC tilewire::tensor)

@@ -1,0 +1,109 @@
+// The stages of an output pipeline: what happens to each sum before it is stored.
+//
+// A list in a stage holds one entry for the whole result, or one for each index of `axis`. That is
+// an axis of the result: by default a product's columns or a convolution's channels, and otherwise
+// a product's rows. A stage names a tensor by its position in the op's list of operands.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "tilewire/engine/output/activation.h"
+#include "tilewire/engine/tensor/dtype.h"
+
+namespace tilewire {
+
+enum class Rounding : uint8_t {
+  kFloat,   // ONNX Runtime.
+  kDouble,  // gemmlowp, and TFLite's double rounding.
+  kSingle,  // TFLite's single rounding.
+};
+
+// "float", "double" or "single".
+const char* Name(Rounding rounding);
+std::optional<Rounding> ParseRounding(std::string_view name);
+
+// Floats: x * alpha.
+struct ScaleStage {
+  double alpha = 1;
+};
+
+// Floats or integers: x + vector[index on axis].
+struct BiasStage {
+  int operand = 0;
+  std::optional<int> axis;
+};
+
+// Floats: x + beta * tensor, the tensor broadcast to the result's shape.
+struct AddStage {
+  int operand = 0;
+  double beta = 1;
+};
+
+// Integers take only ReLU, and only before they are rescaled.
+struct ActivateStage {
+  Activation function = Activation::kRelu;
+  double slope = 0.01;  // Of leaky ReLU.
+};
+
+// Floats or integers.
+struct ClampStage {
+  double low = -std::numeric_limits<double>::infinity();
+  double high = std::numeric_limits<double>::infinity();
+};
+
+// Integers: round(x * M) + zero_point, where M is a scale or multiplier * 2^(exponent - 31).
+struct RequantizeStage {
+  std::vector<double> scales;
+  std::vector<int32_t> multipliers;
+  std::vector<int32_t> exponents;
+  int32_t zero_point = 0;
+  Rounding rounding = Rounding::kFloat;
+  std::optional<int> axis;
+};
+
+// Integers: (x + offset) * multiplier / 2^shift, ties away from zero.
+struct IntegerScaleStage {
+  std::vector<int32_t> offsets;
+  std::vector<int32_t> multipliers;
+  int32_t shift = 0;
+  std::optional<int> axis;
+};
+
+// Integers: zero + amplitude * tanh((x - zero) / amplitude) in gemmlowp's fixed point.
+struct FixedPointTanhStage {
+  int32_t zero = 0;
+  int32_t amplitude = 1;
+};
+
+// Integers to float32: float(x) * float(scale).
+struct DequantizeStage {
+  std::vector<double> scales;
+  std::optional<int> axis;
+};
+
+// float32 to integers: x / scale to nearest even, plus the zero point. NaN gives the zero point.
+struct QuantizeStage {
+  double scale = 1;
+  int32_t zero_point = 0;
+};
+
+// Sets the result's type, and comes last. Floats round to nearest even; integers saturate unless
+// `truncate` is set.
+struct CastStage {
+  DType dtype = DType::kFloat32;
+  bool truncate = false;
+};
+
+using Stage =
+    std::variant<ScaleStage, BiasStage, AddStage, ActivateStage, ClampStage, RequantizeStage,
+                 IntegerScaleStage, FixedPointTanhStage, DequantizeStage, QuantizeStage, CastStage>;
+
+// The most stages that one pipeline may have.
+inline constexpr int kMaxStages = 16;
+
+}  // namespace tilewire
