@@ -1,0 +1,32 @@
+// Conversions between floats and quantized integers.
+#pragma once
+
+#include "tilewire/engine/ops/operator.h"
+#include "tilewire/engine/runtime/cpu.h"
+#include "tilewire/engine/tensor/quantization.h"
+
+namespace tilewire {
+
+struct QuantizeOptions {
+  DType dtype = DType::kInt8;  // int8, uint8 or int16.
+  // Without scales, they and the zero points come from the data's range, widened to hold 0: for the
+  // tensor, or for each index of the axis if one is set.
+  Quantization quantization;
+  bool symmetric = false;  // Takes a range that is symmetric about 0.
+};
+
+struct DequantizeOptions {
+  Quantization quantization;  // Empty for a block format.
+  DType dtype = DType::kFloat32;
+};
+
+// The one operand holds floats. There are three results: the integers in `layout`, the float32
+// scales and the int32 zero points. Those two are scalars, or vectors along the axis.
+OperatorOr PlanQuantize(absl::Span<const TensorSpec> operands, const QuantizeOptions& options,
+                        const ResultLayout& layout, const Cpu& cpu);
+
+// The one operand holds int8, uint8, int16, int32 or a block format.
+OperatorOr PlanDequantize(absl::Span<const TensorSpec> operands, const DequantizeOptions& options,
+                          const ResultLayout& layout, const Cpu& cpu);
+
+}  // namespace tilewire
