@@ -1,0 +1,103 @@
+// A planned graph: checked, fused, laid out and ready to run any number of times.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "tilewire/engine/ops/operator.h"
+#include "tilewire/engine/program/graph.h"
+#include "tilewire/engine/runtime/context.h"
+#include "tilewire/engine/runtime/cpu.h"
+#include "tilewire/engine/tensor/tensor.h"
+
+namespace tilewire {
+
+struct PlanInfo {
+  // One for each of the graph's outputs.
+  absl::InlinedVector<ResultSpec, 1> results;
+  // For the intermediate tensors and the scratch of every step.
+  int64_t workspace_bytes = 0;
+  // By the textbook count, in which a multiply-add is two.
+  int64_t operations = 0;
+  // The most threads that any step uses.
+  int threads = 1;
+  // Of the step with the most arithmetic.
+  const char* algorithm = "";
+  int steps = 0;
+  // About how much memory the plan itself holds, its graph aside.
+  int64_t own_bytes = 0;
+};
+
+// One planned op, after fusion.
+struct StepDescription {
+  std::vector<std::string> nodes;
+  const char* op = "";
+  const char* algorithm = "";
+  int64_t operations = 0;
+};
+
+// How one operand of a step is read.
+struct ViewDescription {
+  std::string operand;  // "a" for a node without a name, else such as "conv1.x".
+  ViewKind kind = ViewKind::kContiguous;
+  std::string index_expression;
+};
+
+struct Explanation {
+  std::string text;
+  std::vector<ViewDescription> views;
+};
+
+// Says that the graph treats each index of a leading axis, a row, on its own. Row i of every output
+// follows from row i of the inputs in `by_row` and from the whole of the others, and strict math
+// gives it the same bits among any other rows. So the graph may be planned again for a slice of the
+// rows, or for the joined rows of several calls whose other inputs are equal. Two cautions hold for
+// joined rows: their plan must report the same `by_row`, since some fast algorithms for large sizes
+// mix rows; and OUT_OF_RANGE does not say whose row overflowed, so each call must then run alone.
+struct Rows {
+  int64_t count = 0;
+  std::vector<bool> by_row;  // One for each input.
+};
+
+struct Schedule;
+
+// Immutable, so any number of threads may run one plan at once, each with its own workspace.
+class Plan {
+ public:
+  // `inputs` has an entry for each input of the graph, and `layouts` has none, for row-major
+  // results, or one for each output. This does all the checking, in time and memory that follow the
+  // size of the graph and not that of its tensors.
+  static absl::StatusOr<Plan> Make(std::shared_ptr<const Graph> graph,
+                                   absl::Span<const TensorSpec> inputs,
+                                   absl::Span<const ResultLayout> layouts, const Cpu& cpu);
+
+  Plan(Plan&&) noexcept;
+  Plan& operator=(Plan&&) noexcept;
+  ~Plan();
+
+  const PlanInfo& info() const;
+
+  // `results` holds the start of each output's storage, which overlaps no input, and
+  // `context.scratch` is the workspace. `step_seconds` is empty, or takes the time of each step.
+  // Fails only by cancellation or integer overflow.
+  absl::Status Run(absl::Span<const Operand> inputs, absl::Span<std::byte* const> results,
+                   const Context& context, absl::Span<double> step_seconds = {}) const;
+
+  // These three are worked out on each call.
+  std::vector<StepDescription> DescribeSteps() const;
+  Explanation Explain() const;
+  std::optional<Rows> FindRows() const;
+
+ private:
+  explicit Plan(std::unique_ptr<const Schedule> schedule);
+
+  std::unique_ptr<const Schedule> schedule_;
+};
+
+}  // namespace tilewire
