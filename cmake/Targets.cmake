@@ -17,7 +17,14 @@ add_compile_options(-ffp-contract=off -fno-semantic-interposition -Wall -Wextra
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${CCACHE}")
+  # The base directory lets checkouts share objects; the sloppiness admits precompiled headers.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
+endif()
+
+find_program(MOLD mold)
+if(MOLD AND NOT CMAKE_CROSSCOMPILING)
+  add_link_options(-fuse-ld=mold)
 endif()
 
 # Headers are included as "tilewire/<folder>/...", the same here as once they are installed.

@@ -1,0 +1,8 @@
+# The C++ tests. Folders that need gRPC go under TILEWIRE_SERVICE; the rest are also cross-built.
+include("${PROJECT_SOURCE_DIR}/cmake/Testing.cmake")
+
+# Without the service:
+
+if(TILEWIRE_SERVICE)
+  # With the service:
+endif()
