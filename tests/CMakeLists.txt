@@ -2,6 +2,7 @@
 include("${PROJECT_SOURCE_DIR}/cmake/Testing.cmake")
 
 # Without the service:
+add_subdirectory(support)
 
 if(TILEWIRE_SERVICE)
   # With the service:
