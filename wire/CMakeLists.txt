@@ -1,0 +1,16 @@
+# What the server and the C++ client share. Only tilewire::slices needs gRPC.
+find_package(OpenSSL REQUIRED)
+
+tilewire_library(
+  wire
+  SOURCES handle.cc options.cc tensor.cc
+  PUBLIC tilewire::output tilewire::proto absl::function_ref
+  PRIVATE OpenSSL::Crypto)
+tilewire_library(
+  codec
+  SOURCES codec.cc fields.cc payload.cc
+  PUBLIC tilewire::proto tilewire::tensor)
+tilewire_library(
+  slices
+  SOURCES slices.cc
+  PUBLIC tilewire::codec PkgConfig::GRPC)

@@ -1,0 +1,238 @@
+// Converts math, windows, quantizations and output stages to and from their messages.
+#include "tilewire/wire/options.h"
+
+#include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/tensor.h"
+
+namespace tilewire::wire {
+namespace {
+
+// The proto's enums list their values in the engine's order.
+static_assert(v1::Activation_MAX == static_cast<int>(Activation::kHardSwish) + 1);
+static_assert(v1::Rounding_MAX == static_cast<int>(Rounding::kSingle) + 1);
+static_assert(v1::AutoPad_MAX == static_cast<int>(AutoPad::kSameLower));
+
+absl::Status Unknown(const char* field, int value) {
+  return Invalid(field, " ", value, " is unknown");
+}
+
+template <typename T>
+std::vector<T> ToVector(const google::protobuf::RepeatedField<T>& field) {
+  return {field.begin(), field.end()};
+}
+
+template <typename Message>
+std::optional<int> AxisOf(const Message& message) {
+  return message.has_axis() ? std::optional<int>(message.axis()) : std::nullopt;
+}
+
+template <typename Message>
+void SetAxis(std::optional<int> axis, Message* message) {
+  if (axis) message->set_axis(*axis);
+}
+
+template <typename Message>
+absl::StatusOr<int> ReadValues(const Message& message, OperandReader read) {
+  if (!message.has_values()) return Invalid("values is not set");
+  return read(message.values());
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage::Bias& bias, OperandReader read) {
+  TW_ASSIGN_OR_RETURN(const int operand, Annotate(ReadValues(bias, read), "bias"));
+  return BiasStage{operand, AxisOf(bias)};
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage::Add& add, OperandReader read) {
+  TW_ASSIGN_OR_RETURN(const int operand, Annotate(ReadValues(add, read), "add"));
+  return AddStage{operand, add.has_beta() ? add.beta() : 1};
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage::Activate& activate) {
+  const int function = activate.function();
+  if (function == v1::ACTIVATION_UNSPECIFIED) return Invalid("activate: function is not set");
+  if (!v1::Activation_IsValid(function)) return Unknown("activate: function", function);
+  ActivateStage stage{static_cast<Activation>(function - 1)};
+  if (activate.has_slope()) stage.slope = activate.slope();
+  return stage;
+}
+
+Stage Read(const v1::Stage::Clamp& clamp) {
+  ClampStage stage;
+  if (clamp.has_low()) stage.low = clamp.low();
+  if (clamp.has_high()) stage.high = clamp.high();
+  return stage;
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage::Requantize& requantize) {
+  const int rounding = requantize.rounding();
+  if (!v1::Rounding_IsValid(rounding)) return Unknown("requantize: rounding", rounding);
+  return RequantizeStage{.scales = ToVector(requantize.scales()),
+                         .multipliers = ToVector(requantize.multipliers()),
+                         .exponents = ToVector(requantize.exponents()),
+                         .zero_point = requantize.zero_point(),
+                         .rounding = static_cast<Rounding>(std::max(rounding - 1, 0)),
+                         .axis = AxisOf(requantize)};
+}
+
+Stage Read(const v1::Stage::IntegerScale& scale) {
+  return IntegerScaleStage{ToVector(scale.offsets()), ToVector(scale.multipliers()), scale.shift(),
+                           AxisOf(scale)};
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage::Cast& cast) {
+  TW_ASSIGN_OR_RETURN(const DType dtype, Annotate(FromProto(cast.dtype()), "cast"));
+  return CastStage{dtype, cast.truncate()};
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage& stage, OperandReader read) {
+  switch (stage.stage_case()) {
+    case v1::Stage::kScale:
+      return ScaleStage{stage.scale().alpha()};
+    case v1::Stage::kBias:
+      return Read(stage.bias(), read);
+    case v1::Stage::kAdd:
+      return Read(stage.add(), read);
+    case v1::Stage::kActivate:
+      return Read(stage.activate());
+    case v1::Stage::kClamp:
+      return Read(stage.clamp());
+    case v1::Stage::kRequantize:
+      return Read(stage.requantize());
+    case v1::Stage::kIntegerScale:
+      return Read(stage.integer_scale());
+    case v1::Stage::kFixedPointTanh:
+      return FixedPointTanhStage{stage.fixed_point_tanh().zero(),
+                                 stage.fixed_point_tanh().amplitude()};
+    case v1::Stage::kDequantize:
+      return DequantizeStage{ToVector(stage.dequantize().scales()), AxisOf(stage.dequantize())};
+    case v1::Stage::kQuantize:
+      return QuantizeStage{stage.quantize().scale(), stage.quantize().zero_point()};
+    case v1::Stage::kCast:
+      return Read(stage.cast());
+    case v1::Stage::STAGE_NOT_SET:
+      break;
+  }
+  return Invalid("the stage is empty or of an unknown kind");
+}
+
+// Visits a stage and fills in its message. Only the two with a tensor can fail.
+struct StageWriter {
+  void operator()(const ScaleStage& stage) const { out->mutable_scale()->set_alpha(stage.alpha); }
+
+  void operator()(const BiasStage& stage) const {
+    SetAxis(stage.axis, out->mutable_bias());
+    *status = Annotate(write(stage.operand, out->mutable_bias()->mutable_values()), "bias");
+  }
+
+  void operator()(const AddStage& stage) const {
+    out->mutable_add()->set_beta(stage.beta);
+    *status = Annotate(write(stage.operand, out->mutable_add()->mutable_values()), "add");
+  }
+
+  void operator()(const ActivateStage& stage) const {
+    v1::Stage::Activate* activate = out->mutable_activate();
+    activate->set_function(static_cast<v1::Activation>(static_cast<int>(stage.function) + 1));
+    if (stage.function == Activation::kLeakyRelu) activate->set_slope(stage.slope);
+  }
+
+  void operator()(const ClampStage& stage) const {
+    constexpr ClampStage kUnbounded;
+    v1::Stage::Clamp* clamp = out->mutable_clamp();
+    if (stage.low != kUnbounded.low) clamp->set_low(stage.low);
+    if (stage.high != kUnbounded.high) clamp->set_high(stage.high);
+  }
+
+  void operator()(const RequantizeStage& stage) const {
+    v1::Stage::Requantize* requantize = out->mutable_requantize();
+    Assign(stage.scales, requantize->mutable_scales());
+    Assign(stage.multipliers, requantize->mutable_multipliers());
+    Assign(stage.exponents, requantize->mutable_exponents());
+    requantize->set_zero_point(stage.zero_point);
+    requantize->set_rounding(static_cast<v1::Rounding>(static_cast<int>(stage.rounding) + 1));
+    SetAxis(stage.axis, requantize);
+  }
+
+  void operator()(const IntegerScaleStage& stage) const {
+    v1::Stage::IntegerScale* scale = out->mutable_integer_scale();
+    Assign(stage.offsets, scale->mutable_offsets());
+    Assign(stage.multipliers, scale->mutable_multipliers());
+    scale->set_shift(stage.shift);
+    SetAxis(stage.axis, scale);
+  }
+
+  void operator()(const FixedPointTanhStage& stage) const {
+    out->mutable_fixed_point_tanh()->set_zero(stage.zero);
+    out->mutable_fixed_point_tanh()->set_amplitude(stage.amplitude);
+  }
+
+  void operator()(const DequantizeStage& stage) const {
+    Assign(stage.scales, out->mutable_dequantize()->mutable_scales());
+    SetAxis(stage.axis, out->mutable_dequantize());
+  }
+
+  void operator()(const QuantizeStage& stage) const {
+    out->mutable_quantize()->set_scale(stage.scale);
+    out->mutable_quantize()->set_zero_point(stage.zero_point);
+  }
+
+  void operator()(const CastStage& stage) const {
+    out->mutable_cast()->set_dtype(ToProto(stage.dtype));
+    out->mutable_cast()->set_truncate(stage.truncate);
+  }
+
+  OperandWriter write;
+  v1::Stage* out;
+  absl::Status* status;
+};
+
+}  // namespace
+
+absl::StatusOr<Math> FromProto(v1::Math math, Math fallback) {
+  if (!v1::Math_IsValid(math)) return Unknown("math", math);
+  if (math == v1::MATH_UNSPECIFIED) return fallback;
+  return math == v1::MATH_FAST ? Math::kFast : Math::kStrict;
+}
+
+v1::Math ToProto(Math math) { return math == Math::kFast ? v1::MATH_FAST : v1::MATH_STRICT; }
+
+absl::StatusOr<Window> FromProto(const v1::Window& window) {
+  if (!v1::AutoPad_IsValid(window.auto_pad())) return Unknown("auto_pad", window.auto_pad());
+  Window result{.strides = ToDims(window.strides()),
+                .dilations = ToDims(window.dilations()),
+                .auto_pad = static_cast<AutoPad>(window.auto_pad())};
+  for (const v1::Padding& padding : window.pads()) result.pads.push_back(FromProto(padding));
+  return result;
+}
+
+v1::Window ToProto(const Window& window) {
+  v1::Window message;
+  Assign(window.strides, message.mutable_strides());
+  Assign(window.dilations, message.mutable_dilations());
+  for (const Padding& padding : window.pads) *message.add_pads() = ToProto(padding);
+  message.set_auto_pad(static_cast<v1::AutoPad>(window.auto_pad));
+  return message;
+}
+
+absl::StatusOr<std::vector<Stage>> FromProto(const StageMessages& stages, OperandReader read) {
+  if (stages.size() > kMaxStages) {
+    return Invalid("stages has ", stages.size(), " entries but the most is ", kMaxStages);
+  }
+  std::vector<Stage> result;
+  for (const v1::Stage& message : stages) {
+    absl::StatusOr<Stage> stage = Read(message, read);
+    if (!stage.ok()) return Annotate(stage.status(), absl::StrCat("stages[", result.size(), "]"));
+    result.push_back(*std::move(stage));
+  }
+  return result;
+}
+
+absl::Status ToProto(absl::Span<const Stage> stages, OperandWriter write, StageMessages* out) {
+  for (size_t i = 0; i < stages.size(); ++i) {
+    absl::Status status;
+    std::visit(StageWriter{write, out->Add(), &status}, stages[i]);
+    if (!status.ok()) return Annotate(status, absl::StrCat("stages[", i, "]"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tilewire::wire

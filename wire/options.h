@@ -1,0 +1,35 @@
+// Checked conversions of what configures an op: math, window, quantization and output stages.
+#pragma once
+
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "tilewire/engine/output/math.h"
+#include "tilewire/engine/output/stage.h"
+#include "tilewire/engine/tensor/window.h"
+#include "tilewire/v1/ops.pb.h"
+
+namespace tilewire::wire {
+
+using StageMessages = google::protobuf::RepeatedPtrField<v1::Stage>;
+
+// MATH_UNSPECIFIED gives `fallback`.
+absl::StatusOr<Math> FromProto(v1::Math math, Math fallback = Math::kStrict);
+v1::Math ToProto(Math math);
+
+// The numbers are checked by ResolveWindow.
+absl::StatusOr<Window> FromProto(const v1::Window& window);
+v1::Window ToProto(const Window& window);
+
+// Takes the tensor of a bias or add stage, and returns its position among the op's operands.
+using OperandReader = absl::FunctionRef<absl::StatusOr<int>(const v1::Tensor& tensor)>;
+// Describes the operand at a position in `tensor`.
+using OperandWriter = absl::FunctionRef<absl::Status(int operand, v1::Tensor* tensor)>;
+
+// Errors start with "stages[i]". Whether the stages suit the op is for its planner to say.
+absl::StatusOr<std::vector<Stage>> FromProto(const StageMessages& stages, OperandReader read);
+absl::Status ToProto(absl::Span<const Stage> stages, OperandWriter write, StageMessages* out);
+
+}  // namespace tilewire::wire

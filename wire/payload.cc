@@ -1,0 +1,28 @@
+// Builds and reads payloads.
+#include "tilewire/wire/payload.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tilewire::wire {
+
+Payload::Payload(std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  Append({std::as_bytes(std::span(*owner)), owner});
+}
+
+void Payload::Append(Piece piece) {
+  if (piece.bytes.empty()) return;
+  size_ += std::ssize(piece.bytes);
+  pieces_.push_back(std::move(piece));
+}
+
+void Payload::Append(const Payload& other) {
+  for (const Piece& piece : other.pieces_) Append(piece);
+}
+
+void Payload::CopyTo(std::byte* out) const {
+  for (const Piece& piece : pieces_) out = std::ranges::copy(piece.bytes, out).out;
+}
+
+}  // namespace tilewire::wire

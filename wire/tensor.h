@@ -1,0 +1,56 @@
+// Checked conversions between tensor.proto's messages and the engine's vocabulary.
+//
+// An error names the field inside the message ("steps[1]: ..."); the caller adds the message's own
+// name with Annotate.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "tilewire/engine/tensor/tensor.h"
+#include "tilewire/v1/tensor.pb.h"
+
+namespace tilewire::wire {
+
+inline Dims ToDims(const google::protobuf::RepeatedField<int64_t>& field) {
+  return {field.begin(), field.end()};
+}
+
+// Replaces a repeated field of numbers.
+template <typename Values, typename T>
+void Assign(const Values& values, google::protobuf::RepeatedField<T>* field) {
+  field->Assign(values.begin(), values.end());
+}
+
+// Refuses DTYPE_UNSPECIFIED and unknown numbers.
+absl::StatusOr<DType> FromProto(v1::Dtype dtype);
+v1::Dtype ToProto(DType dtype);
+
+Scalar FromProto(const v1::Scalar& scalar);
+v1::Scalar ToProto(const Scalar& scalar);
+
+Padding FromProto(const v1::Padding& padding);
+v1::Padding ToProto(const Padding& padding);
+
+// The numbers are checked where the tiling meets a shape.
+Tiling FromProto(const v1::Tiling& tiling);
+v1::Tiling ToProto(const Tiling& tiling);
+
+absl::StatusOr<ViewStep> FromProto(const v1::ViewStep& step);
+v1::ViewStep ToProto(const ViewStep& step);
+
+absl::StatusOr<View> FromProto(const v1::Layout& layout);
+
+// The tensor's dtype and layout, before its steps. The result has passed CheckSpec. The caller
+// compares StorageBytes with the storage that it has.
+absl::StatusOr<TensorSpec> StoredSpec(const v1::Tensor& tensor);
+
+// `stored` seen through the tensor's steps. The result has passed CheckSpec.
+absl::StatusOr<TensorSpec> ApplySteps(TensorSpec stored, const v1::Tensor& tensor);
+
+// Ignores `shared`, which says where the result goes and not how it is laid out.
+absl::StatusOr<ResultLayout> FromProto(const v1::ResultOptions& options);
+
+// These two take a layout that LayOut accepts for `shape`.
+v1::ResultOptions ToResultOptions(DimSpan shape, const ResultLayout& layout);
+v1::Layout ToLayout(DimSpan shape, const ResultLayout& layout = RowMajorLayout{});
+
+}  // namespace tilewire::wire
