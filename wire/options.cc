@@ -213,6 +213,19 @@ v1::Window ToProto(const Window& window) {
   return message;
 }
 
+Quantization FromProto(const v1::Quantization& quantization) {
+  return {ToVector(quantization.scales()), ToVector(quantization.zero_points()),
+          AxisOf(quantization)};
+}
+
+v1::Quantization ToProto(const Quantization& quantization) {
+  v1::Quantization message;
+  Assign(quantization.scales, message.mutable_scales());
+  Assign(quantization.zero_points, message.mutable_zero_points());
+  SetAxis(quantization.axis, &message);
+  return message;
+}
+
 absl::StatusOr<std::vector<Stage>> FromProto(const StageMessages& stages, OperandReader read) {
   if (stages.size() > kMaxStages) {
     return Invalid("stages has ", stages.size(), " entries but the most is ", kMaxStages);

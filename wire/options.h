@@ -8,6 +8,7 @@
 #include "absl/types/span.h"
 #include "tilewire/engine/output/math.h"
 #include "tilewire/engine/output/stage.h"
+#include "tilewire/engine/tensor/quantization.h"
 #include "tilewire/engine/tensor/window.h"
 #include "tilewire/v1/ops.pb.h"
 
@@ -22,6 +23,10 @@ v1::Math ToProto(Math math);
 // The numbers are checked by ResolveWindow.
 absl::StatusOr<Window> FromProto(const v1::Window& window);
 v1::Window ToProto(const Window& window);
+
+// The numbers are checked by the op's planner.
+Quantization FromProto(const v1::Quantization& quantization);
+v1::Quantization ToProto(const Quantization& quantization);
 
 // Takes the tensor of a bias or add stage, and returns its position among the op's operands.
 using OperandReader = absl::FunctionRef<absl::StatusOr<int>(const v1::Tensor& tensor)>;
