@@ -4,7 +4,7 @@ find_package(OpenSSL REQUIRED)
 tilewire_library(
   wire
   SOURCES handle.cc options.cc tensor.cc
-  PUBLIC tilewire::output tilewire::proto absl::function_ref
+  PUBLIC tilewire::output tilewire::proto
   PRIVATE OpenSSL::Crypto)
 tilewire_library(
   codec
