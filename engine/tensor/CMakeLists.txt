@@ -1,4 +1,5 @@
 tilewire_library(
   tensor
-  SOURCES dtype.cc
+  SOURCES blocks.cc dtype.cc float16.cc index_expression.cc scalar.cc shape.cc tensor.cc view.cc
+          view_steps.cc window.cc
   PUBLIC absl::inlined_vector absl::span absl::status absl::statusor absl::strings)

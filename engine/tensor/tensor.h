@@ -25,6 +25,9 @@ struct TensorSpec {
 // row-major [N, K] with K in whole blocks, or the transpose of one.
 absl::Status CheckSpec(const TensorSpec& spec);
 
+// Whether a view of a block format is the row-major [N, K], and not its transpose.
+bool HasBlocksInRows(const View& view);
+
 // The bytes that the tensor's storage must hold.
 int64_t StorageBytes(const TensorSpec& spec);
 

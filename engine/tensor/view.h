@@ -73,7 +73,16 @@ struct Layer {
   int64_t offset = 0;
   absl::InlinedVector<Interval, 6> valid;
   Scalar fill;
+
+  // Whether any index lies outside `valid`.
+  bool padded() const;
 };
+
+// No view has more layers.
+inline constexpr int kMaxLayers = 64;
+
+// The shape in which a tensor of `shape` is stored under `tiling`, which this checks.
+absl::StatusOr<Dims> TiledShape(DimSpan shape, const Tiling& tiling);
 
 enum class ViewKind : uint8_t {
   kContiguous,  // One layer, row-major from its offset.
@@ -124,6 +133,11 @@ class View {
   std::string Fingerprint() const;
 
  private:
+  // Brings a view whose top layer has just changed into its simplest form.
+  void Simplify();
+  // Adds a row-major layer of `shape`.
+  absl::Status Push(DimSpan shape);
+
   absl::InlinedVector<Layer, 1> layers_;
 };
 

@@ -1,0 +1,178 @@
+#include "tilewire/engine/tensor/view.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <numeric>
+#include <string>
+
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire {
+namespace {
+
+bool IsRowMajor(const Layer& layer) {
+  int64_t expected = 1;
+  for (size_t axis = layer.shape.size(); axis-- > 0;) {
+    if (layer.shape[axis] != 1 && layer.strides[axis] != expected) {
+      return ElementCount(layer.shape) == 0;
+    }
+    expected *= layer.shape[axis];
+  }
+  return true;
+}
+
+absl::Status CheckTileCounts(DimSpan counts, DimSpan matrix, const Tiling& tiling) {
+  if (counts.size() != 2) {
+    return Invalid("outer_shape is ", ToString(counts), " but needs two lengths");
+  }
+  if (counts[0] < CeilDiv(matrix[0], tiling.rows) ||
+      counts[1] < CeilDiv(matrix[1], tiling.columns)) {
+    return Invalid(ToString(counts), " tiles of ", ToString({tiling.rows, tiling.columns}),
+                   " do not cover ", ToString(matrix));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool Layer::padded() const {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (valid[axis] != Interval{0, shape[axis]}) return true;
+  }
+  return false;
+}
+
+absl::StatusOr<Dims> TiledShape(DimSpan shape, const Tiling& tiling) {
+  TW_RETURN_IF_ERROR(CheckShape(shape));
+  if (shape.size() < 2) return Invalid("tiling needs two axes, but the shape is ", ToString(shape));
+  Dims tile = {tiling.rows, tiling.columns};
+  if (std::ranges::min(tile) < 1 || std::ranges::max(tile) > kMaxElements) {
+    return Invalid("tile is ", ToString(tile), " but its lengths must be from 1 to 2^48");
+  }
+  const DimSpan matrix = shape.last(2);
+  Dims counts = tiling.outer_shape;
+  if (counts.empty()) counts = {CeilDiv(matrix[0], tile[0]), CeilDiv(matrix[1], tile[1])};
+  TW_RETURN_IF_ERROR(CheckTileCounts(counts, matrix, tiling));
+
+  if (tiling.transpose_outer) std::ranges::reverse(counts);
+  if (tiling.transpose_inner) std::ranges::reverse(tile);
+  Dims stored(shape.begin(), shape.end() - 2);
+  stored.insert(stored.end(), {counts[0], counts[1], tile[0], tile[1]});
+  TW_RETURN_IF_ERROR(Annotate(CheckShape(stored), "tiling"));
+  return stored;
+}
+
+const char* Name(ViewKind kind) {
+  static constexpr std::array kNames = {"contiguous", "strided", "padded", "reshaped"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+View::View(DimSpan shape) { Push(shape).IgnoreError(); }
+
+absl::Status View::Push(DimSpan shape) {
+  if (layers_.size() == kMaxLayers) {
+    return Invalid("the view would have more than ", kMaxLayers, " layers; materialize it first");
+  }
+  Layer& layer = layers_.emplace_back();
+  layer.shape.assign(shape.begin(), shape.end());
+  layer.strides = RowMajorStrides(shape);
+  for (const int64_t length : shape) layer.valid.push_back({0, length});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<View> View::Strided(DimSpan shape, DimSpan strides, int64_t offset) {
+  TW_RETURN_IF_ERROR(CheckShape(shape));
+  if (!strides.empty() && strides.size() != shape.size()) {
+    return Invalid("strides ", ToString(strides), " do not match shape ", ToString(shape));
+  }
+  if (offset < 0 || offset > kMaxElements) {
+    return Invalid("offset is ", offset, " but must be from 0 to 2^48");
+  }
+  View view(shape);
+  if (view.size() == 0) return view;
+
+  Layer& layer = view.layers_.back();
+  layer.offset = offset;
+  if (!strides.empty()) layer.strides.assign(strides.begin(), strides.end());
+  const auto refuse = [&](const char* reason) {
+    return Invalid("shape ", ToString(shape), " with strides ", ToString(layer.strides),
+                   " and offset ", offset, reason);
+  };
+  int64_t lowest = offset;
+  int64_t highest = offset;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t stride = layer.strides[axis];
+    if (stride < -kMaxElements || stride > kMaxElements ||
+        SaturatingProduct(std::abs(stride), shape[axis] - 1) > kMaxElements) {
+      return refuse(" reaches beyond 2^48 elements");
+    }
+    (stride < 0 ? lowest : highest) += stride * (shape[axis] - 1);
+  }
+  if (lowest < 0) return refuse(" reaches before the start of the storage");
+  if (highest >= kMaxElements) return refuse(" reaches beyond 2^48 elements");
+  return view;
+}
+
+absl::StatusOr<View> View::Tiled(DimSpan shape, const Tiling& tiling) {
+  TW_ASSIGN_OR_RETURN(const Dims stored, TiledShape(shape, tiling));
+  const auto batch = static_cast<int64_t>(shape.size()) - 2;
+  const int64_t outer = tiling.transpose_outer ? 1 : 0;
+  const int64_t inner = tiling.transpose_inner ? 1 : 0;
+  Dims axes(batch);
+  std::iota(axes.begin(), axes.end(), 0);
+  axes.insert(axes.end(), {batch + outer, batch + 2 + inner, batch + 1 - outer, batch + 3 - inner});
+  TW_ASSIGN_OR_RETURN(View view, View(stored).Permute(axes));
+
+  Dims covered(shape.begin(), shape.end() - 2);
+  covered.push_back(view.shape()[batch] * tiling.rows);
+  covered.push_back(view.shape()[batch + 2] * tiling.columns);
+  TW_ASSIGN_OR_RETURN(view, view.Reshape(covered));
+
+  absl::InlinedVector<Range, 6> ranges;
+  for (const int64_t length : shape) ranges.push_back({.stop = length});
+  return view.Slice(ranges);
+}
+
+ViewKind View::kind() const {
+  if (layers_.size() > 1) return ViewKind::kReshaped;
+  if (layers_[0].padded()) return ViewKind::kPadded;
+  return IsRowMajor(layers_[0]) ? ViewKind::kContiguous : ViewKind::kStrided;
+}
+
+int64_t View::extent() const {
+  const Layer& layer = layers_.front();
+  int64_t highest = layer.offset;
+  for (size_t axis = 0; axis < layer.shape.size(); ++axis) {
+    const auto [begin, end] = layer.valid[axis];
+    if (begin == end) return 0;
+    highest += layer.strides[axis] * (layer.strides[axis] < 0 ? begin : end - 1);
+  }
+  return highest + 1;
+}
+
+std::string View::Fingerprint() const {
+  std::string bytes;
+  const auto append = [&](auto word) {
+    const auto chars = std::bit_cast<std::array<char, sizeof(int64_t)>>(word);
+    bytes.append(chars.data(), chars.size());
+  };
+  for (const Layer& layer : layers_) {
+    append(layer.shape.size());
+    append(layer.offset);
+    append(layer.fill.index());
+    std::visit(append, layer.fill);
+    for (size_t axis = 0; axis < layer.shape.size(); ++axis) {
+      append(layer.shape[axis]);
+      append(layer.strides[axis]);
+      append(layer.valid[axis].begin);
+      append(layer.valid[axis].end);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace tilewire
