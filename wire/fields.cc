@@ -60,7 +60,7 @@ Payload PayloadStream::Take(int64_t count) {
   while (taken.size() < count) {
     const std::span<const std::byte> bytes = Advance(count - taken.size());
     if (bytes.empty()) break;
-    taken.Append({bytes, pieces_.front().owner});
+    taken.Append(Payload::Piece{bytes, pieces_.front().owner});
   }
   return taken;
 }

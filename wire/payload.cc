@@ -8,7 +8,7 @@ namespace tilewire::wire {
 
 Payload::Payload(std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  Append({std::as_bytes(std::span(*owner)), owner});
+  Append(Piece{std::as_bytes(std::span(*owner)), owner});
 }
 
 void Payload::Append(Piece piece) {

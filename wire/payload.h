@@ -23,7 +23,7 @@ class Payload {
 
   Payload() = default;
   Payload(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
-    Append({bytes, std::move(owner)});
+    Append(Piece{bytes, std::move(owner)});
   }
   explicit Payload(std::string bytes);
 

@@ -40,7 +40,7 @@ absl::StatusOr<Payload> FromByteBuffer(const grpc::ByteBuffer& buffer) {
   if (!buffer.Dump(slices.get()).ok()) return Invalid("the message is missing or unreadable");
   Payload payload;
   for (const grpc::Slice& slice : *slices) {
-    payload.Append({std::as_bytes(std::span(slice.begin(), slice.size())), slices});
+    payload.Append(Payload::Piece{std::as_bytes(std::span(slice.begin(), slice.size())), slices});
   }
   return payload;
 }
