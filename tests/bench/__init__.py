@@ -1,0 +1,1 @@
+"""Times Tilewire beside other libraries. `./dev bench --help` lists the options."""
