@@ -14,6 +14,13 @@ target_precompile_headers(
   tilewire_test_headers PRIVATE <absl/container/inlined_vector.h> <absl/status/statusor.h>
   <absl/strings/str_cat.h> <gmock/gmock.h> <gtest/gtest.h> <chrono> <future> <random> <span>)
 
+# A CPU with none of the extensions that we dispatch on. It faults if one leaks out of its kernels.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(TILEWIRE_BASELINE_EMULATOR qemu-x86_64 -cpu Nehalem)
+else()
+  set(TILEWIRE_BASELINE_EMULATOR qemu-aarch64 -cpu cortex-a53)
+endif()
+
 # tilewire_test(<name> SOURCES ... [LIBS ...] [LABELS ...]) makes the executable and test <name>.
 #
 # A test is labelled with its folder under tests/, such as "engine". The further label "threads"
@@ -33,6 +40,11 @@ function(tilewire_test name)
   set(labels ${folder} ${arg_LABELS})
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900)
+  if(folder STREQUAL "engine")
+    add_test(NAME ${name}.baseline CONFIGURATIONS Baseline
+             COMMAND ${TILEWIRE_BASELINE_EMULATOR} $<TARGET_FILE:${name}> --gtest_brief=1)
+    set_tests_properties(${name}.baseline PROPERTIES LABELS baseline TIMEOUT 900)
+  endif()
 
   # The target <label>_tests builds every test with that label.
   foreach(label IN LISTS labels)

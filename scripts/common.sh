@@ -1,0 +1,124 @@
+# What the scripts behind ./dev share: progress lines, installing, configuring and building.
+# They run in the root of the checkout.
+# shellcheck shell=bash
+set -euo pipefail
+
+# Downloads and results that do not depend on the checkout, and so outlive it.
+readonly CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/tilewire"
+readonly VENV="$PWD/build/venv"
+JOBS="${JOBS:-$(nproc)}"
+
+step() { printf '\n==> %s\n' "$*"; }
+
+die() {
+  printf 'dev: %s\n' "$*" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# listed LIST... prints the names in scripts/packages/LIST.txt.
+listed() {
+  local list
+  for list; do grep -v '^#' "scripts/packages/$list.txt"; done
+}
+
+# need_debian PACKAGE... installs those that are missing.
+need_debian() {
+  [[ -z "${DEV_NO_INSTALL:-}" ]] || return 0
+  if ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+    die "this is not Debian 12. Install your distribution's equivalents of these packages," \
+      "then run again with DEV_NO_INSTALL=1: $*"
+  fi
+  local package missing=()
+  for package; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  step "Installing ${missing[*]}"
+  # One unreachable source must not stop us: the installation says if a package is not to be had.
+  as_root apt-get update -q || true
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends \
+    -o DPkg::Lock::Timeout=600 "${missing[@]}"
+}
+
+# need_listed LIST... installs the Debian packages of those lists.
+need_listed() {
+  local packages
+  mapfile -t packages < <(listed "$@")
+  need_debian "${packages[@]}"
+}
+
+# need_conda COMMAND:PACKAGE... puts each command on PATH, from conda-forge where it is missing.
+need_conda() {
+  local pair installer missing=() action=create prefix="$CACHE/conda-tools"
+  export PATH="$PATH:$prefix/bin"
+  for pair; do
+    command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  installer=$(type -P micromamba mamba conda | sed -n 1p) || true
+  [[ -n "$installer" ]] || die "install micromamba, or put these on PATH yourself: ${*%:*}"
+  step "Installing ${missing[*]} from conda-forge"
+  [[ ! -d "$prefix/conda-meta" ]] || action=install
+  "$installer" "$action" -qy -p "$prefix" --override-channels -c conda-forge "${missing[@]}"
+}
+
+# once STAMP KEY COMMAND... runs the command unless it has succeeded with this key.
+once() {
+  local stamp=$1 key=$2
+  mkdir -p "$(dirname "$stamp")"
+  (
+    flock 9
+    [[ "$(cat "$stamp" 2>/dev/null)" != "$key" ]] || exit 0
+    "${@:3}"
+    printf '%s' "$key" >"$stamp"
+  ) 9>"$stamp.lock"
+}
+
+# pip_install ENVIRONMENT ARGUMENT... makes the environment first if there is none.
+pip_install() {
+  step "Installing ${*:2} into $1"
+  need_debian python3-venv
+  [[ -x "$1/bin/pip" ]] || /usr/bin/python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --no-compile "${@:2}"
+}
+
+# need_pip LIST [ENVIRONMENT] installs scripts/packages/LIST.pip, by default into build/venv.
+need_pip() {
+  local list="scripts/packages/$1.pip" environment="${2:-$VENV}"
+  once "$environment/$1.stamp" "$(cksum <"$list")" pip_install "$environment" -r "$list"
+}
+
+# Installs the Python client into build/venv, such that edits to its source take effect at once.
+need_python_client() {
+  once "$VENV/client.stamp" "$(cat client/python/pyproject.toml proto/tilewire/v1/*.proto | cksum)" \
+    pip_install "$VENV" -e client/python
+}
+
+# Makes build/venv ready for run_pytest.
+need_pytest() {
+  need_pip test
+  need_python_client
+}
+
+run_pytest() { PATH="$VENV/bin:$PATH" "$VENV/bin/python" -m pytest "$@"; }
+
+# build PRESET [TARGET...] configures and builds one of CMakePresets.json's configurations.
+build() {
+  local targets=("${@:2}")
+  step "Building ${targets[*]:-everything} ($1)"
+  configure "$1"
+  cmake --build --preset "$1" --parallel "$JOBS" --target "${targets[@]:-all}"
+}
+
+configure() { cmake --preset "$1" --log-level=WARNING >/dev/null; }
+
+# Builds the server and the command into build/bin, needing nothing that only tests need.
+build_product() {
+  need_listed build
+  build product "$@"
+}

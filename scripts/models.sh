@@ -1,0 +1,8 @@
+# ./dev models [ARGUMENTS]: the tests that download pretrained networks. Arguments go to pytest.
+# shellcheck shell=bash
+source scripts/common.sh
+
+build_product tilewire-server tilewire
+need_pytest
+need_pip models
+run_pytest tests/models "$@"

@@ -1,0 +1,128 @@
+"""Runs clang-tidy in parallel, skipping each file that was clean before in any checkout."""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+CLANG_TIDY = "clang-tidy-19"
+ROOT = Path.cwd()
+INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+PRECOMPILED_HEADER = re.compile(r" -include \S+cmake_pch\.hxx| -fpch-preprocess| -Winvalid-pch")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A source file and how a build compiles it."""
+
+    source: Path
+    flags: tuple[str, ...]
+
+    @functools.cached_property
+    def files(self) -> frozenset[Path]:
+        """The source and every header of ours that it can reach, whatever the macros say."""
+        folders = [Path(path) for flag in self.flags if (path := flag.removeprefix("-I"))[0] == "/"]
+        found: set[Path] = set()
+        pending = [self.source]
+        while pending:
+            if (file := pending.pop()) not in found:
+                found.add(file)
+                for name in INCLUDE.findall(read(file)):
+                    candidates = (folder / name for folder in [file.parent, *folders])
+                    pending += [path.resolve() for path in candidates if path.is_file()][:1]
+        return frozenset(found)
+
+    def key(self) -> str:
+        """A digest of all that decides the result, wherever the checkout is."""
+        inputs = [*sorted(self.files), *configs(self.source)]
+        parts = [tool_versions(), *self.flags, *(f"{file}\n{read(file)}" for file in inputs)]
+        return hashlib.sha256("\0".join(parts).replace(str(ROOT), "").encode()).hexdigest()
+
+
+@functools.cache
+def read(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
+
+
+def configs(source: Path) -> list[Path]:
+    candidates = (
+        folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)
+    )
+    return [path for path in candidates if path.is_file()]
+
+
+@functools.cache
+def tool_versions() -> str:
+    """Stands for the system's headers too, which change with a release of the distribution."""
+    commands = ([CLANG_TIDY, "--version"], ["g++", "--version"])
+    return "".join(subprocess.check_output(c, text=True).partition("\n")[0] for c in commands)
+
+
+def load_units(builds: list[Path]) -> dict[Path, Unit]:
+    """Our source files, each with the flags of the first build that has it."""
+    units: dict[Path, Unit] = {}
+    for build in builds:
+        for entry in json.loads((build / "compile_commands.json").read_text()):
+            source = Path(entry["file"])
+            if source.is_relative_to(ROOT / "build"):
+                continue
+            # Clang cannot read GCC's precompiled header.
+            compiler, *flags = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
+            del flags[flags.index("-o") :]
+            if triple := Path(compiler).name.rpartition("-")[0]:
+                flags.append(f"--target={triple}")
+            units.setdefault(source, Unit(source, tuple(flags)))
+    return units
+
+
+def choose(units: dict[Path, Unit], files: list[Path]) -> list[Unit]:
+    """The units among `files`, and for each header that none of them reaches, one that does."""
+    chosen = [units[file] for file in files if file in units]
+    for header in (file for file in files if file not in units):
+        if not any(header in unit.files for unit in chosen):
+            users = [unit for unit in units.values() if header in unit.files]
+            chosen += sorted(users, key=lambda unit: len(unit.files))[:1]
+            if not users:
+                print(f"{header.relative_to(ROOT)}: in no build, so only its format is checked")
+    return chosen
+
+
+def check(unit: Unit, stamp: Path) -> bool:
+    start = time.monotonic()
+    command = [CLANG_TIDY, "--quiet", str(unit.source), "--", *unit.flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    print(f"{unit.source.relative_to(ROOT)} ({time.monotonic() - start:.0f} s)", flush=True)
+    if result.returncode == 0:
+        stamp.touch()
+    else:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cache", type=Path, required=True, help="folder of clean results")
+    parser.add_argument("--build", type=Path, action="append", required=True, help="build folder")
+    parser.add_argument("files", type=Path, nargs="+")
+    args = parser.parse_args()
+
+    args.cache.mkdir(parents=True, exist_ok=True)
+    units = choose(load_units(args.build), [file.resolve() for file in args.files])
+    stamps = {unit: args.cache / unit.key() for unit in units}
+    pending = {unit: stamp for unit, stamp in stamps.items() if not stamp.exists()}
+    print(f"{len(pending)} of {len(units)} files to check; the others are unchanged", flush=True)
+    with ThreadPoolExecutor(int(os.environ.get("JOBS", "1"))) as pool:
+        return 0 if all(list(pool.map(check, pending, pending.values()))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
