@@ -1,0 +1,8 @@
+apiVersion: v2
+name: tilewire
+description: Matrix products and convolutions over gRPC
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+# gRPC probes
+kubeVersion: ">=1.27.0-0"

@@ -1,0 +1,89 @@
+# For `promtool test rules`. In each case replica "a" is in trouble, and "b" is busy but well.
+rule_files: [../../deploy/prometheus/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: one replica stops answering, then the other
+    interval: 1m
+    input_series:
+      - {series: 'up{job="tilewire",instance="a"}', values: 1 1 0x20}
+      - {series: 'up{job="tilewire",instance="b"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: TilewireReplicaDown}
+      - eval_time: 5m
+        alertname: TilewireReplicaDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tilewire, instance: a}
+            exp_annotations: {summary: a does not answer scrapes.}
+      - {eval_time: 5m, alertname: TilewireDown}
+      - eval_time: 15m
+        alertname: TilewireDown
+        exp_alerts: &down
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No replica answers scrapes.}
+
+  - name: no replica is known at all
+    interval: 1m
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TilewireDown, exp_alerts: *down}
+
+  - name: refusals count as errors, and callers' mistakes do not
+    interval: 1m
+    input_series:
+      - {series: 'tilewire_requests_total{job="a",code="OK"}', values: 0+90x20}
+      - {series: 'tilewire_requests_total{job="a",code="RESOURCE_EXHAUSTED"}', values: 0+10x20}
+      - {series: 'tilewire_requests_total{job="b",code="INTERNAL"}', values: 0+1x20}
+      - {series: 'tilewire_requests_total{job="b",code="INVALID_ARGUMENT"}', values: 0+50x20}
+      - {series: 'tilewire_requests_total{job="b",code="NOT_FOUND"}', values: 0+50x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: TilewireErrors
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a}
+            exp_annotations: {summary: 10% of calls fail. See tilewire_errors_total.}
+
+  - name: workers, queue and memory run out
+    interval: 1m
+    input_series:
+      - {series: 'tilewire_workers_busy{instance="a"}', values: 8x30}
+      - {series: 'tilewire_workers_busy{instance="b"}', values: 6x30}
+      - {series: 'tilewire_workers_limit{instance="a"}', values: 8x30}
+      - {series: 'tilewire_workers_limit{instance="b"}', values: 8x30}
+      - {series: 'tilewire_calls_queued{instance="a"}', values: 200x30}
+      - {series: 'tilewire_calls_queued{instance="b"}', values: 0x18 256 0x10}
+      - {series: 'tilewire_calls_queued_limit{instance="a"}', values: 256x30}
+      - {series: 'tilewire_calls_queued_limit{instance="b"}', values: 256x30}
+      - {series: 'tilewire_errors_total{instance="a",reason="memory_busy"}', values: 0+60x30}
+      - {series: 'tilewire_errors_total{instance="b",reason="memory_limit"}', values: 0+60x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: TilewireWorkersSaturated
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a has hardly an idle worker. Add replicas.}
+      - eval_time: 20m
+        alertname: TilewireQueueSaturated
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The queue of a is over half full. Add replicas.}
+      - eval_time: 20m
+        alertname: TilewireMemorySaturated
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a refuses calls for lack of memory. Raise --memory-limit.}
+
+  - name: the working set does not fit in the store
+    interval: 1m
+    input_series:
+      - {series: 'tilewire_store_evictions_total{instance="a",kind="tensor"}', values: 0+30x20}
+      - {series: 'tilewire_store_evictions_total{instance="b",kind="tensor"}', values: 0+1x20}
+      - {series: 'tilewire_store_hits_total{instance="a"}', values: 0+70x20}
+      - {series: 'tilewire_store_hits_total{instance="b"}', values: 0+99x20}
+      - {series: 'tilewire_store_misses_total{instance="a"}', values: 0+30x20}
+      - {series: 'tilewire_store_misses_total{instance="b"}', values: 0+1x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: TilewireStoreThrashing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a keeps evicting resident tensors. Raise --store-limit.}
