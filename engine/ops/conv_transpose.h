@@ -23,8 +23,13 @@ struct ConvTransposeOptions {
   Math math = Math::kStrict;
 };
 
+// Output positions that are whole strides apart read the same taps. Each such phase is planned as a
+// convolution of its own, so their number, the product of the strides, has a limit.
+inline constexpr int64_t kMaxPhases = 4096;
+int64_t PhaseCount(const ConvTransposeOptions& options, int spatial_rank);
+
 // The operands are x, w as [channels, output channels / groups, ...kernel], and then the tensors
-// that the stages name.
+// that the stages name. The layout is not a tiling.
 OperatorOr PlanConvTranspose(absl::Span<const TensorSpec> operands,
                              const ConvTransposeOptions& options, const ResultLayout& layout,
                              const Cpu& cpu);

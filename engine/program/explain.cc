@@ -1,0 +1,132 @@
+// Describes a plan, for programs and for people.
+#include <array>
+#include <iterator>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/program/plan.h"
+#include "tilewire/engine/program/schedule.h"
+#include "tilewire/engine/tensor/index_expression.h"
+
+namespace tilewire {
+namespace {
+
+// In the order of Stage's alternatives.
+constexpr std::array<const char*, std::variant_size_v<Stage>> kStageNames = {
+    "scale",      "bias",       "add",           "activate",
+    "clamp",      "requantize", "integer_scale", "fixed_point_tanh",
+    "dequantize", "quantize",   "cast"};
+
+void AppendStage(std::string* text, const Stage& stage) {
+  const auto* activate = std::get_if<ActivateStage>(&stage);
+  absl::StrAppend(text,
+                  activate != nullptr ? Name(activate->function) : kStageNames[stage.index()]);
+}
+
+std::string Count(int64_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Describe(const TensorSpec& spec) {
+  std::string text = absl::StrCat(Name(spec.dtype), ToString(spec.shape()), ", ",
+                                  spec.resident ? "resident, " : "", Name(spec.view.kind()));
+  if (spec.view.kind() == ViewKind::kStrided) {
+    absl::StrAppend(&text, " ", ToString(spec.view.strides()));
+  }
+  return text;
+}
+
+std::string Whereabouts(const Slot& slot, const Graph& graph) {
+  if (slot.home == Slot::Home::kWorkspace) return absl::StrCat("workspace + ", slot.place);
+  if (slot.home == Slot::Home::kResult) {
+    return absl::StrCat("output \"", graph.outputs[slot.place].name, "\"");
+  }
+  if (slot.place >= std::ssize(graph.input_names)) return absl::StrCat("input ", slot.place);
+  return absl::StrCat("input \"", graph.input_names[slot.place], "\"");
+}
+
+StepDescription Describe(const Step& step, const Graph& graph) {
+  StepDescription description{
+      .op = step.call.top_k != nullptr ? "matmul_top_k" : Name(*step.call.op),
+      .algorithm = step.planned->info().algorithm,
+      .operations = step.planned->info().operations};
+  for (const int node : step.nodes) {
+    if (!graph.nodes[node].name.empty()) description.nodes.push_back(graph.nodes[node].name);
+  }
+  return description;
+}
+
+// What comes before the names of the step's operands.
+std::string Prefix(const Step& step, const Schedule& schedule) {
+  const Graph& graph = *schedule.graph;
+  const std::string& name = step.nodes.empty()
+                                ? graph.outputs[schedule.slots[step.first_result].place].name
+                                : graph.nodes[step.nodes.front()].name;
+  return name.empty() ? name : name + ".";
+}
+
+void ExplainOperands(const Step& step, const Schedule& schedule, Explanation& explanation) {
+  for (int operand = 0; operand < std::ssize(step.call.specs); ++operand) {
+    const TensorSpec& spec = step.call.specs[operand];
+    const std::string name = OperandName(*step.call.op, operand);
+    const ViewDescription& view = explanation.views.emplace_back(ViewDescription{
+        Prefix(step, schedule) + name, spec.view.kind(), IndexExpression(spec.view)});
+    absl::StrAppend(&explanation.text, "   ", name, ": ", Describe(spec), ", from ",
+                    Whereabouts(schedule.slots[step.call.operands[operand]], *schedule.graph),
+                    "\n");
+    if (spec.view.is_strided()) continue;
+    for (const auto line : absl::StrSplit(view.index_expression, '\n', absl::SkipEmpty())) {
+      absl::StrAppend(&explanation.text, "      ", line, "\n");
+    }
+  }
+}
+
+void ExplainStep(const Step& step, const Schedule& schedule, Explanation& explanation) {
+  std::string& text = explanation.text;
+  const StepDescription description = Describe(step, *schedule.graph);
+  const OperatorInfo& info = step.planned->info();
+  absl::StrAppend(&text, description.op);
+  if (!description.nodes.empty()) {
+    absl::StrAppend(&text, " (", absl::StrJoin(description.nodes, ", "), ")");
+  }
+  absl::StrAppend(&text, ": ", info.algorithm, ", ", Count(info.operations, "operation"), ", ",
+                  Count(info.threads, "thread"), ", ", Count(info.scratch_bytes, "byte"),
+                  " of scratch\n");
+  ExplainOperands(step, schedule, explanation);
+  if (const auto* stages = StagesOf(*step.call.op); stages != nullptr && !stages->empty()) {
+    absl::StrAppend(&text, "   stages: ", absl::StrJoin(*stages, ", ", AppendStage), "\n");
+  }
+  for (int result = 0; result < step.result_count(); ++result) {
+    const Slot& slot = schedule.slots[step.first_result + result];
+    absl::StrAppend(&text, "   result: ", Describe(slot.spec), ", to ",
+                    Whereabouts(slot, *schedule.graph), "\n");
+  }
+}
+
+}  // namespace
+
+std::vector<StepDescription> Plan::DescribeSteps() const {
+  std::vector<StepDescription> descriptions;
+  descriptions.reserve(schedule_->steps.size());
+  for (const Step& step : schedule_->steps) {
+    descriptions.push_back(Describe(step, *schedule_->graph));
+  }
+  return descriptions;
+}
+
+Explanation Plan::Explain() const {
+  Explanation explanation;
+  explanation.text =
+      absl::StrCat(Count(info().steps, "step"), ", ", Count(info().operations, "operation"), ", ",
+                   Count(info().workspace_bytes, "byte"), " of workspace\n");
+  for (int step = 0; step < info().steps; ++step) {
+    absl::StrAppend(&explanation.text, step + 1, ". ");
+    ExplainStep(schedule_->steps[step], *schedule_, explanation);
+  }
+  return explanation;
+}
+
+}  // namespace tilewire

@@ -1,0 +1,65 @@
+// The inside of a plan: its steps in order, and where each tensor lies.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "tilewire/engine/ops/operator.h"
+#include "tilewire/engine/program/graph.h"
+#include "tilewire/engine/program/plan.h"
+
+namespace tilewire {
+
+// A value of the graph. One that fusion has absorbed, or that nothing needs, keeps only its spec.
+struct Slot {
+  enum class Home : uint8_t { kInput, kResult, kWorkspace };
+
+  TensorSpec spec;
+  int64_t bytes = 0;
+  Home home = Home::kWorkspace;
+  // The index of the input or of the output, or the offset in the workspace.
+  int64_t place = 0;
+};
+
+// An op and what it reads.
+struct Call {
+  // In the graph, unless fusion has made a longer one.
+  const Op* op = nullptr;
+  std::shared_ptr<const Op> fused_op;
+  // Set where a product's scores go straight to a top-k.
+  const TopKOptions* top_k = nullptr;
+  // For each operand, its slot and the view through which it is read.
+  absl::InlinedVector<int, 4> operands;
+  absl::InlinedVector<TensorSpec, 2> specs;
+};
+
+struct Step {
+  Call call;
+  std::unique_ptr<const Operator> planned;
+  // The nodes that it computes, in order. None for the copy that makes an output of a view.
+  absl::InlinedVector<int, 4> nodes;
+  // The slot of its first result, which the others follow.
+  int first_result = 0;
+
+  int result_count() const { return static_cast<int>(planned->info().results.size()); }
+};
+
+struct Schedule {
+  int SlotOf(Value value) const {
+    return value.is_input() ? value.index : first_result[value.node] + value.index;
+  }
+
+  std::shared_ptr<const Graph> graph;
+  int input_count = 0;
+  std::vector<int> order;                    // Of all nodes, the unneeded too.
+  absl::InlinedVector<int, 4> first_result;  // For each node, a slot.
+  std::vector<Slot> slots;                   // The inputs come first.
+  std::vector<Step> steps;
+  // The start of the workspace, which the steps use in turn.
+  int64_t scratch_bytes = 0;
+  PlanInfo info;
+};
+
+}  // namespace tilewire
