@@ -3,3 +3,5 @@ find_package(absl REQUIRED)
 
 add_subdirectory(tensor)
 add_subdirectory(output)
+add_subdirectory(runtime)
+add_subdirectory(kernels)

@@ -1,0 +1,97 @@
+// AVX2 with FMA and F16C, and with TW_VNNI, AVX-VNNI. portable/simd.h describes each function.
+#pragma once
+
+#ifndef TW_EMULATED
+#include <immintrin.h>
+#endif
+
+#define TW_VECTOR_BYTES 32
+#include "tilewire/engine/kernels/generic/vector_types.h"
+
+namespace tilewire::TW_ISA {
+
+// Twelve accumulators, two vectors of the panel and a broadcast leave one of 16 registers spare.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = 2;
+
+template <typename V>
+TW_INLINE __m256i Raw(V x) {
+  return As<__m256i>(x);
+}
+
+TW_INLINE F32 Fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+TW_INLINE F64 Fma(F64 a, F64 b, F64 c) { return _mm256_fmadd_pd(a, b, c); }
+TW_INLINE I32 RoundToInt(F32 x) { return As<I32>(_mm256_cvtps_epi32(x)); }
+TW_INLINE I64 MultiplyEven(I32 a, I32 b) { return As<I64>(_mm256_mul_epi32(Raw(a), Raw(b))); }
+
+template <typename T>
+TW_INLINE I32 LoadWidened(const void* from) {
+  if constexpr (sizeof(T) == 1) {
+    const __m128i x = _mm_loadl_epi64(static_cast<const __m128i*>(from));
+    return As<I32>(std::is_signed_v<T> ? _mm256_cvtepi8_epi32(x) : _mm256_cvtepu8_epi32(x));
+  } else {
+    const auto x = Load<__m128i>(from);
+    return As<I32>(std::is_signed_v<T> ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x));
+  }
+}
+
+template <typename T>
+TW_INLINE auto Narrow(I32 x) {
+  const __m256i low_bytes = _mm256_set1_epi64x(sizeof(T) == 1 ? 0x0c080400 : 0x0d0c090805040100);
+  const __m256i gathered = _mm256_shuffle_epi8(Raw(x), low_bytes);
+  if constexpr (sizeof(T) == 1) {
+    return As<Vector<T, 8>>(__builtin_shufflevector(As<I32>(gathered), I32{}, 0, 4));
+  } else {
+    return As<Vector<T, 16>>(_mm256_castsi256_si128(_mm256_permute4x64_epi64(gathered, 0x08)));
+  }
+}
+
+using Halves = Vector<uint16_t, kVectorBytes / 2>;
+
+TW_INLINE F32 FromFloat16(Halves x) { return _mm256_cvtph_ps(As<__m128i>(x)); }
+TW_INLINE Halves ToFloat16(F32 x) {
+  return As<Halves>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
+  const __m256i low = _mm256_castsi128_si256(Load<__m128i>(from));
+  return As<I32>(_mm256_inserti128_si256(low, Load<__m128i>(from + stride), 1));
+}
+
+template <typename V>
+TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
+#ifndef TW_EMULATED
+  asm("" : "+x"(accumulator));
+#endif
+}
+
+using QuadLeft = uint8_t;
+
+#ifdef TW_VNNI
+inline constexpr bool kQuadsSaturate = false;
+
+TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
+  return As<I32>(_mm256_dpbusd_avx_epi32(Raw(sums), Raw(a), Raw(b)));
+}
+#else
+inline constexpr bool kQuadsSaturate = true;
+
+// Adds to each lane of `sums` the products of its two int16 in `a` and in `b`.
+TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
+  return sums + As<I32>(_mm256_madd_epi16(Raw(a), Raw(b)));
+}
+
+// The first half of DotQuads: each two neighbouring products, added.
+TW_INLINE I16 DotQuadsIn16Bits(I32 a, I32 b) {
+  return As<I16>(_mm256_maddubs_epi16(Raw(a), Raw(b)));
+}
+
+TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
+  return DotPairs(sums, As<I32>(DotQuadsIn16Bits(a, b)), Splat<I32>(0x00010001));
+}
+
+// Negates each byte of `x` whose byte of `signs` is negative.
+TW_INLINE I32 CopySign(I32 x, I32 signs) { return As<I32>(_mm256_sign_epi8(Raw(x), Raw(signs))); }
+#endif
+
+}  // namespace tilewire::TW_ISA

@@ -1,0 +1,98 @@
+// AVX-512 F, BW, DQ and VL, and with TW_VNNI, VNNI. portable/simd.h and avx2/simd.h describe each
+// function.
+#pragma once
+
+#ifndef TW_EMULATED
+#include <immintrin.h>
+#endif
+
+#define TW_VECTOR_BYTES 64
+#include "tilewire/engine/kernels/generic/vector_types.h"
+
+namespace tilewire::TW_ISA {
+
+// Twenty-four accumulators, four vectors of the panel and a broadcast, in 32 registers.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = 4;
+
+template <typename V>
+TW_INLINE __m512i Raw(V x) {
+  return As<__m512i>(x);
+}
+
+TW_INLINE F32 Fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+TW_INLINE F64 Fma(F64 a, F64 b, F64 c) { return _mm512_fmadd_pd(a, b, c); }
+TW_INLINE I32 RoundToInt(F32 x) { return As<I32>(_mm512_cvtps_epi32(x)); }
+TW_INLINE I64 MultiplyEven(I32 a, I32 b) { return As<I64>(_mm512_mul_epi32(Raw(a), Raw(b))); }
+
+template <typename T>
+TW_INLINE I32 LoadWidened(const void* from) {
+  if constexpr (sizeof(T) == 1) {
+    const auto x = Load<__m128i>(from);
+    return As<I32>(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(x) : _mm512_cvtepu8_epi32(x));
+  } else {
+    const auto x = Load<__m256i>(from);
+    return As<I32>(std::is_signed_v<T> ? _mm512_cvtepi16_epi32(x) : _mm512_cvtepu16_epi32(x));
+  }
+}
+
+template <typename T>
+TW_INLINE auto Narrow(I32 x) {
+  if constexpr (sizeof(T) == 1) {
+    return As<Vector<T, 16>>(_mm512_cvtepi32_epi8(Raw(x)));
+  } else {
+    return As<Vector<T, 32>>(_mm512_cvtepi32_epi16(Raw(x)));
+  }
+}
+
+using Halves = Vector<uint16_t, kVectorBytes / 2>;
+
+TW_INLINE F32 FromFloat16(Halves x) { return _mm512_cvtph_ps(As<__m256i>(x)); }
+TW_INLINE Halves ToFloat16(F32 x) {
+  return As<Halves>(_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
+  __m512i x = _mm512_castsi128_si512(Load<__m128i>(from));
+  x = _mm512_inserti32x4(x, Load<__m128i>(from + stride), 1);
+  x = _mm512_inserti32x4(x, Load<__m128i>(from + 2 * stride), 2);
+  return As<I32>(_mm512_inserti32x4(x, Load<__m128i>(from + 3 * stride), 3));
+}
+
+template <typename V>
+TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
+#ifndef TW_EMULATED
+  asm("" : "+v"(accumulator));
+#endif
+}
+
+using QuadLeft = uint8_t;
+
+#ifdef TW_VNNI
+inline constexpr bool kQuadsSaturate = false;
+
+TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
+  return As<I32>(_mm512_dpbusd_epi32(Raw(sums), Raw(a), Raw(b)));
+}
+#else
+inline constexpr bool kQuadsSaturate = true;
+
+TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
+  return sums + As<I32>(_mm512_madd_epi16(Raw(a), Raw(b)));
+}
+
+TW_INLINE I16 DotQuadsIn16Bits(I32 a, I32 b) {
+  return As<I16>(_mm512_maddubs_epi16(Raw(a), Raw(b)));
+}
+
+TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
+  return DotPairs(sums, As<I32>(DotQuadsIn16Bits(a, b)), Splat<I32>(0x00010001));
+}
+
+TW_INLINE I32 CopySign(I32 x, I32 signs) {
+  const auto bytes = As<Vector<uint8_t>>(x);
+  return As<I32>(As<Vector<int8_t>>(signs) < 0 ? -bytes : bytes);
+}
+#endif
+
+}  // namespace tilewire::TW_ISA

@@ -1,0 +1,21 @@
+// The families of kernels. Each is one file in this folder, and fills its part of the table.
+#pragma once
+
+#include "tilewire/engine/kernels/kernels.h"
+
+namespace tilewire::TW_ISA {
+
+const Kernels& Table();
+
+void AddCopyKernels(Kernels& kernels);
+
+}  // namespace tilewire::TW_ISA
+
+// What other families call directly. An extension of an instruction set takes these from its base.
+namespace tilewire::TW_BASE_ISA {
+
+void ConvertElements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);
+void TransposeElements(int64_t element_bytes, const std::byte* in, int64_t in_stride,
+                       std::byte* out, int64_t out_stride, int64_t rows, int64_t columns);
+
+}  // namespace tilewire::TW_BASE_ISA

@@ -1,0 +1,62 @@
+// The vector operations that are the same on every instruction set, on top of that set's simd.h.
+#pragma once
+
+#include TW_SIMD_HEADER
+
+namespace tilewire::TW_ISA {
+
+// For vectors and scalars. A NaN in `x` comes through.
+template <typename V>
+TW_INLINE V Min(V x, V bound) {
+  return bound < x ? bound : x;
+}
+template <typename V>
+TW_INLINE V Max(V x, V bound) {
+  return bound > x ? bound : x;
+}
+
+// Integer arithmetic that wraps.
+TW_INLINE I32 WrappingAdd(I32 a, I32 b) { return As<I32>(As<U32>(a) + As<U32>(b)); }
+TW_INLINE I32 WrappingMultiply(I32 a, I32 b) { return As<I32>(As<U32>(a) * As<U32>(b)); }
+
+// Copies fewer than 2 * kPiece bytes, without a loop or a call.
+template <int kPiece>
+TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (bytes >= kPiece) {
+    __builtin_memcpy(to, from, kPiece);
+    __builtin_memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
+  } else if constexpr (kPiece > 1) {
+    CopyFew<kPiece / 2>(to, from, bytes);
+  }
+}
+
+// The first `count` lanes, from none to all, and zeros. Reads nothing beyond them.
+template <typename V>
+TW_INLINE V LoadFirst(const void* from, int64_t count) {
+  if (count >= kLanes<V>) return Load<V>(from);
+  std::byte lanes[sizeof(V)] = {};
+  CopyFew<sizeof(V) / 2>(lanes, static_cast<const std::byte*>(from), count * sizeof(Lane<V>));
+  return Load<V>(lanes);
+}
+
+template <typename V>
+TW_INLINE void StoreFirst(void* to, V value, int64_t count) {
+  if (count >= kLanes<V>) return Store(to, value);
+  std::byte lanes[sizeof(V)];
+  Store(lanes, value);
+  CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, count * sizeof(Lane<V>));
+}
+
+TW_INLINE F32 LoadFloat16(const void* from) { return FromFloat16(Load<Halves>(from)); }
+TW_INLINE F32 LoadBFloat16(const void* from) {
+  return As<F32>(As<U32>(LoadWidened<uint16_t>(from)) << 16);
+}
+
+// To nearest even. NaN stays NaN.
+TW_INLINE Halves ToBFloat16(F32 x) {
+  const U32 bits = As<U32>(x);
+  const U32 rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  return Narrow<uint16_t>(As<I32>((bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : rounded));
+}
+
+}  // namespace tilewire::TW_ISA

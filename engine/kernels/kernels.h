@@ -1,0 +1,27 @@
+// The table of kernels that each instruction set fills, and through which all SIMD code is reached.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tilewire/engine/tensor/dtype.h"
+
+namespace tilewire {
+
+enum class Isa : uint8_t;
+
+// Strides are in bytes. No kernel needs aligned operands, or touches memory beyond them.
+struct Kernels {
+  // out[c][r] = in[r][c] for a `rows` x `columns` input with elements of 1, 2, 4 or 8 bytes.
+  void (*transpose)(int64_t element_bytes, const std::byte* in, int64_t in_stride, std::byte* out,
+                    int64_t out_stride, int64_t rows, int64_t columns);
+
+  // Converts a row, rounding once to nearest even: any type to itself, floats to floats, 8- and
+  // 16-bit integers to floats or int32, and int32 to float32.
+  void (*convert)(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);
+};
+
+// The table of one of SupportedIsas().
+const Kernels& KernelsFor(Isa isa);
+
+}  // namespace tilewire
