@@ -42,9 +42,12 @@ void Write(const SliceStep& step, v1::ViewStep::Slice* slice) {
   }
 }
 
-absl::StatusOr<View> Apply(const View& view, const v1::ViewStep& message) {
+absl::StatusOr<View> Apply(const TensorSpec& spec, const v1::ViewStep& message) {
   TW_ASSIGN_OR_RETURN(const ViewStep step, wire::FromProto(message));
-  return view.Apply(step);
+  if (IsBlockFormat(spec.dtype) && !message.has_permute()) {
+    return Invalid("a ", Name(spec.dtype), " tensor can only be transposed");
+  }
+  return spec.view.Apply(step);
 }
 
 Dims DenseStrides(DimSpan shape, DimSpan axes) {
@@ -188,7 +191,7 @@ absl::StatusOr<TensorSpec> StoredSpec(const v1::Tensor& tensor) {
 
 absl::StatusOr<TensorSpec> ApplySteps(TensorSpec stored, const v1::Tensor& tensor) {
   for (int i = 0; i < tensor.steps_size(); ++i) {
-    absl::StatusOr<View> view = Apply(stored.view, tensor.steps(i));
+    absl::StatusOr<View> view = Apply(stored, tensor.steps(i));
     if (!view.ok()) return Annotate(view.status(), absl::StrCat("steps[", i, "]"));
     stored.view = *std::move(view);
   }
