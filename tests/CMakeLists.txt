@@ -3,6 +3,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/Testing.cmake")
 
 # Without the service:
 add_subdirectory(support)
+add_subdirectory(engine)
 
 if(TILEWIRE_SERVICE)
   # With the service:

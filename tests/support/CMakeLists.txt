@@ -1,4 +1,4 @@
 tilewire_library(
   test_support
   SOURCES array.cc guarded_buffer.cc run.cc tensors.cc
-  PUBLIC tilewire::tensor tilewire_runtime GTest::gtest)
+  PUBLIC tilewire::tensor tilewire::runtime GTest::gtest)

@@ -1,0 +1,10 @@
+tilewire_test(
+  arithmetic_test
+  SOURCES conv_test.cc fast_math_test.cc gemmlowp_test.cc golden_test.cc integer_test.cc map_test.cc
+          matmul_test.cc planning_test.cc
+  LIBS tilewire::test_oracle)
+# The cross compiler does not search the build machine's headers, and gemmlowp's suit any processor.
+find_path(GEMMLOWP_DIR public/gemmlowp.h PATH_SUFFIXES gemmlowp REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+file(CREATE_LINK "${GEMMLOWP_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/gemmlowp" SYMBOLIC)
+target_include_directories(arithmetic_test SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+set_target_properties(arithmetic_test PROPERTIES EXCLUDE_FROM_ALL ON)

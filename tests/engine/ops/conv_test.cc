@@ -1,0 +1,141 @@
+// Convolutions: the strict order on every path, what padding holds, and the refusals.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "tilewire/tests/engine/oracle/oracle.h"
+#include "tilewire/tests/engine/oracle/random_problems.h"
+
+namespace tilewire::test {
+namespace {
+
+using enum DType;
+
+class RandomConvolutions : public ::testing::TestWithParam<Types> {};
+
+TEST_P(RandomConvolutions, MatchTheOracle) {
+  for (int seed = 0; seed < 150; ++seed) {
+    Random random(seed);
+    const ConvLayer layer = RandomLayer(random);
+    ASSERT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
+  }
+}
+
+TEST_P(RandomConvolutions, MatchTheOracleInSmallGroups) {
+  for (int seed = 0; seed < 80; ++seed) {
+    Random random(seed);
+    const ConvLayer layer = RandomSmallGroupLayer(random);
+    ASSERT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
+  }
+}
+
+TEST_P(RandomConvolutions, MatchTheOracleOnLayersLikeANetworks) {
+  const ConvLayer layers[] = {
+      {3, 24, {30, 34}, {7, 7}, 1, {.strides = {2}, .pads = {{3, 3}}}},
+      {64, 32, {7, 9}, {3, 3}, 1, {.pads = {{1, 1}}}},
+      {528, 20, {7, 7}, {1, 1}, 1, {}, 2},
+      {32, 48, {14, 14}, {1, 1}, 1, {.strides = {2}}},
+      {48, 48, {28, 28}, {3, 3}, 48, {.pads = {{1, 1}}}},
+      {64, 64, {12, 12}, {3, 3}, 16, {.pads = {{1, 1}}}},
+      // A depthwise filter with more taps than one block of the depth.
+      {3, 3, {25, 30}, {23, 23}, 3},
+  };
+  Random random(1);
+  for (const ConvLayer& layer : layers) {
+    for (int draw = 0; draw < 2; ++draw) {
+      EXPECT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer)));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, RandomConvolutions, ::testing::ValuesIn(kElementTypes), NameOfTypes);
+
+TEST(Conv, SamePaddingCountsTheDilation) {
+  const Problem problem =
+      Convolution({Array(kFloat32, {1, 1, 5}, {1, 2, 3, 4, 5}), Array(kFloat32, {1, 1, 3}, {1})},
+                  {{.dilations = {2}, .auto_pad = AutoPad::kSameUpper}});
+  EXPECT_TRUE(Gives(problem, Array(kFloat32, {1, 1, 5}, {4, 6, 9, 6, 8})));
+}
+
+TEST(Conv, EachGroupReadsItsOwnChannels) {
+  const Problem problem = Convolution(
+      {Array(kFloat32, {1, 4, 1, 1}, {0, 0, 0, 1}), Array(kFloat32, {16, 2, 1, 1}, {1})},
+      {.groups = 2});
+  std::vector<double> expected(8, 0);
+  expected.resize(16, 1);
+  EXPECT_TRUE(Gives(problem, Array(kFloat32, {1, 16, 1, 1}, expected)));
+}
+
+TEST(Conv, PaddingHoldsTheZeroPoint) {
+  const Problem problem = Convolution(
+      {Array(kUInt8, {1, 1, 3, 3}, {2, 3, 4, 5, 6, 7, 8, 9, 10}), Array(kUInt8, {1, 1, 2, 2}, {1})},
+      {.window = {.pads = {{1, 1}}}, .x_zero_point = 1});
+  EXPECT_TRUE(Gives(problem, Array(kInt32, {1, 1, 4, 4},
+                                   {1, 3, 5, 3, 5, 12, 16, 9, 11, 24, 28, 15, 7, 15, 17, 9})));
+}
+
+TEST(Conv, StridesAndPadsBelongToTheirAxes) {
+  const Problem problem =
+      Convolution({Array(kFloat32, {1, 1, 8, 8}, {1}), Array(kFloat32, {1, 1, 3, 3}, {1})},
+                  {{.strides = {2, 1}, .pads = {{1, 1}, {2, 2}}}});
+  EXPECT_EQ(Must(Compute(problem)).shape, (Dims{1, 1, 4, 10}));
+  EXPECT_TRUE(MatchesOracle(problem));
+}
+
+TEST(Conv, PaddingIsMultipliedNotSkipped) {
+  for (const int64_t groups : {1, 4, 16}) {
+    for (const bool channels_last : {false, true}) {
+      Array w(kFloat32, {16, 16 / groups, 3, 3}, {1});
+      w.Set(0, INFINITY);
+      const Problem problem = Convolution({Array(kFloat32, {1, 16, 16, 16}, {1}), w},
+                                          {{.pads = {{1, 1}}}, groups, channels_last});
+      EXPECT_TRUE(std::isnan(Must(Compute(problem)).Get(0)));
+      EXPECT_TRUE(MatchesOracle(problem));
+    }
+  }
+}
+
+TEST(Conv, ANanPixelReachesOnlyItsOwnGroupAndWindows) {
+  Random random(2);
+  for (const int64_t groups : {1, 3, 12}) {
+    for (const bool channels_last : {false, true}) {
+      Array x = RandomArray(random, kFloat32, {1, 12, 12, 12});
+      for (const int64_t position : {0, 11, 12 * 12 * 5 + 23}) x.Set(position, NAN);
+      const Array w = RandomArray(random, kFloat32, {12, 12 / groups, 3, 3});
+      EXPECT_TRUE(MatchesOracle(Convolution({x, w}, {{.pads = {{1, 1}}}, groups, channels_last})));
+    }
+  }
+}
+
+TEST(Conv, EmptyAxesGiveEmptyResultsOrTheBias) {
+  const Array w(kFloat32, {2, 3, 3});
+  EXPECT_TRUE(Gives(Convolution({Array(kFloat32, {0, 3, 5}), w}), Array(kFloat32, {0, 2, 3})));
+  EXPECT_TRUE(Gives(Convolution({Array(kFloat32, {1, 3, 5}), Array(kFloat32, {0, 3, 3})}),
+                    Array(kFloat32, {1, 0, 3})));
+  const Problem no_channels = Convolution(
+      {Array(kFloat32, {1, 0, 4}), Array(kFloat32, {2, 0, 3}), Array(kFloat32, {2}, {1, 2})},
+      {.stages = {BiasStage{2}}});
+  EXPECT_TRUE(Gives(no_channels, Array(kFloat32, {1, 2, 2}, {1, 1, 2, 2})));
+}
+
+TEST(Conv, NamesWhatDoesNotFit) {
+  const auto conv = [](DimSpan x, DimSpan w, const ConvOptions& options = {}) {
+    return Convolution({Array(kUInt8, x), Array(kInt8, w)}, options);
+  };
+  const Dims x = {1, 4, 5, 5};
+  const Dims w = {6, 4, 3, 3};
+  EXPECT_TRUE(IsRefused(conv(x, {6, 3, 3, 3}), {"conv: ", "[1,4,5,5]", "[6,3,3,3]"}));
+  EXPECT_TRUE(IsRefused(conv(x, {6, 4, 3}), {"[1,4,5,5]", "[6,4,3]"}));
+  EXPECT_TRUE(IsRefused(conv({1, 4}, {6, 4}), {"[1,4]"}));
+  EXPECT_TRUE(IsRefused(conv({1, 1, 1, 1, 1, 1}, {1, 1, 1, 1, 1, 1}), {"[1,1,1,1,1,1]"}));
+  EXPECT_TRUE(IsRefused(conv(x, {6, 4, 7, 7}), {"7"}));
+  EXPECT_TRUE(IsRefused(conv(x, w, {.groups = 0}), {"groups", "0"}));
+  EXPECT_TRUE(IsRefused(conv(x, {5, 2, 3, 3}, {.groups = 2}), {"groups", "5"}));
+  EXPECT_TRUE(IsRefused(conv(x, w, {{.strides = {0}}}), {"strides"}));
+  EXPECT_TRUE(IsRefused(conv(x, w, {{.dilations = {1, 1, 1}}}), {"dilations"}));
+  EXPECT_TRUE(IsRefused(conv(x, w, {.x_zero_point = 256}), {"x_zero_point", "256"}));
+  EXPECT_TRUE(IsRefused(conv(x, w, {.w_zero_points = {1, 2}}), {"w_zero_point", "2", "6"}));
+}
+
+}  // namespace
+}  // namespace tilewire::test

@@ -1,0 +1,133 @@
+// What `fast` math may change, and by how much: its errors against float64, and its denormals.
+#include <gtest/gtest.h>
+
+#include <string>
+#include <thread>
+
+#include "tilewire/tests/engine/oracle/oracle.h"
+#include "tilewire/tests/engine/oracle/random_problems.h"
+
+namespace tilewire::test {
+namespace {
+
+using enum DType;
+
+// The bounds that the manual states, as shares of the results' root mean square.
+constexpr double kReorderedError = 1e-5;
+constexpr double kWinogradError = 1e-4;
+constexpr double kByteActivationError = 0.025;
+
+std::string AlgorithmOf(const Problem& problem) {
+  return Must(Plan(SpecsOf(problem.operands), problem.options, TestCpus().back()))
+      ->info()
+      .algorithm;
+}
+
+TEST(FastMath, ProductsStayCloseToFloat64) {
+  Random random(1);
+  const Dims shapes[] = {{1, 70, 1100}, {90, 1, 1100}, {37, 1, 5}, {5, 33, 600}, {40, 50, 70}};
+  for (const Dims& shape : shapes) {
+    const Problem problem = Product({RandomArray(random, kFloat32, {shape[0], shape[2]}),
+                                     RandomArray(random, kFloat32, {shape[2], shape[1]}),
+                                     RandomArray(random, kFloat32, {shape[1]})},
+                                    {.stages = {BiasStage{2}}, .math = Math::kFast});
+    EXPECT_LE(RelativeError(problem), kReorderedError) << Describe(problem);
+  }
+}
+
+TEST(FastMath, LeavesIntegersExact) {
+  for (int seed = 0; seed < 20; ++seed) {
+    Random random(seed);
+    Problem problem = RandomProduct(random, Types::kInteger);
+    std::get<MatMulOptions>(problem.options).math = Math::kFast;
+    EXPECT_TRUE(MatchesOracle(problem));
+  }
+}
+
+TEST(FastMath, BlockWeightsTakeByteActivations) {
+  Random random(2);
+  for (const DType format : {kQ8_0, kQ4_0}) {
+    for (const int64_t rows : {1, 2, 3, 4, 7, 21}) {
+      const int64_t depth = 32 * random.Int(1, 20);
+      const Stored weights = Apply(Store(RandomArray(random, format, {random.Int(20, 50), depth})),
+                                   PermuteStep{{1, 0}});
+      Array a = RandomArray(random, kFloat32, {rows, depth + 32});
+      // A block of zeros has no scale.
+      if (depth > 32) std::fill_n(a.bytes.begin(), 32 * sizeof(float), std::byte{0});
+      const Stored activations = Apply(Store(a), SliceStep{{{}, {0, depth}}});
+      for (const Stored& b : {weights, Resident(weights), Resident(weights, false)}) {
+        const Problem problem{{activations, b},
+                              MatMulOptions{.stages = {ScaleStage{2}}, .math = Math::kFast}};
+        EXPECT_LE(RelativeError(problem), kByteActivationError) << Describe(problem);
+      }
+    }
+  }
+}
+
+TEST(Winograd, SumsOnesOnEverySizeOfMap) {
+  const Stored ones = Resident(Store(Array(kFloat32, {16, 16, 3, 3}, {1})));
+  for (int64_t side = 3; side <= 20; ++side) {
+    const Problem problem{{Store(Array(kFloat32, {1, 16, side, side}, {1})), ones},
+                          ConvOptions{.math = Math::kFast}};
+    const Array expected(kFloat32, {1, 16, side - 2, side - 2}, {144});
+    for (const Cpu& cpu : TestCpus()) {
+      EXPECT_LE(MaxError(Must(Compute(problem, cpu)), expected), 144 * kWinogradError) << side;
+    }
+  }
+}
+
+TEST(Winograd, StaysCloseToFloat64InEveryLayout) {
+  int transformed = 0;
+  for (int seed = 0; seed < 16; ++seed) {
+    Random random(seed);
+    const bool channels_last = seed % 2 == 0;
+    const int64_t channels = random.Int(16, 36);
+    const int64_t outputs = random.Int(16, 36);
+    Dims shape = {random.Pick({1, 1, 2}), random.Int(4, 15), random.Int(4, 15)};
+    shape.insert(channels_last ? shape.end() : shape.begin() + 1, channels);
+    const Array x = RandomArray(random, kFloat32, shape);
+    const Stored w = Store(RandomArray(random, kFloat32, {outputs, channels, 3, 3}));
+    const ConvOptions options{.window = {.pads = {{1, 1}, {random.Int(0, 2), random.Int(0, 2)}}},
+                              .channels_last = channels_last,
+                              .stages = {BiasStage{2}, AddStage{3}, ActivateStage{}},
+                              .math = Math::kFast};
+    const Dims result = ConvolutionShape(shape, w.spec.shape(), options);
+    const Problem problem{{seed < 6 ? Store(x) : StoreRandomly(random, x),
+                           seed % 5 == 4 ? w : Resident(w, seed % 5 != 3),
+                           Store(RandomArray(random, kFloat32, {outputs})),
+                           Store(RandomArray(random, kFloat32, result))},
+                          options,
+                          seed < 6 ? RowMajorLayout{} : RandomLayout(random, result)};
+    transformed += AlgorithmOf(problem).starts_with("winograd") ? 1 : 0;
+    EXPECT_LE(RelativeError(problem), kWinogradError) << Describe(problem);
+  }
+  EXPECT_GE(transformed, 4);
+}
+
+TEST(Denormals, AreKeptByStrictCallsWhileFastCallsFlushThem) {
+  const std::vector<Array> factors = {Array(kFloat32, {96, 96}, {1}),
+                                      Array(kFloat32, {96, 128}, {1e-41})};
+  const auto expect = [&](Math math, const Array& expected) {
+    for (int call = 0; call < 2; ++call) {
+      EXPECT_TRUE(SameBits(Must(Compute(Product(factors, {.math = math}))), expected));
+    }
+  };
+  const Array kept(kFloat32, {96, 128}, {96 * factors[1].Get(0)});
+  ASSERT_GT(kept.Get(0), 0);
+  const std::jthread fast(expect, Math::kFast, Array(kFloat32, {96, 128}));
+  expect(Math::kStrict, kept);
+}
+
+TEST(Denormals, AreKeptOnEveryPath) {
+  for (const DType dtype : {kFloat32, kBFloat16}) {
+    const Array tiny(dtype, {8, 8}, {1e-39});
+    EXPECT_TRUE(MatchesOracle(Product({Array(dtype, {8}, {1}), tiny})));
+    EXPECT_TRUE(MatchesOracle(Product({tiny, Array(dtype, {8, 8}, {1})})));
+    EXPECT_TRUE(MatchesOracle(Mapping({tiny}, {ScaleStage{0.5}})));
+    EXPECT_TRUE(MatchesOracle(Convolution(
+        {Array(dtype, {1, 8, 5, 5}, {1e-39}), Array(dtype, {8, 1, 3, 3}, {1})}, {.groups = 8})));
+  }
+}
+
+}  // namespace
+}  // namespace tilewire::test
