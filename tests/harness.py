@@ -53,7 +53,7 @@ class Server:
         self.start()
 
     def start(self):
-        """Starts the process and waits until it serves. Later starts reuse the default gRPC port."""
+        """Starts the process and waits until it serves. A restart reuses the gRPC port."""
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [BIN / "tilewire-server", *self._flags],

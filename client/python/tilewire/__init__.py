@@ -2,7 +2,11 @@
 
 from tilewire import stages
 from tilewire._builder import Value
+from tilewire._channels import Tls
+from tilewire._compute import CallInfo
+from tilewire.aio import AsyncClient, AsyncProgram
 from tilewire.blocks import Blocks
+from tilewire.client import Client, Program
 from tilewire.errors import Error
 from tilewire.graph import Graph
 from tilewire.quantization import Quantization, Quantized, Requantize
@@ -11,3 +15,27 @@ from tilewire.tiles import Tiled, Tiling, tiled
 from tilewire.views import Operand, View, view
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "AsyncClient",
+    "AsyncProgram",
+    "Blocks",
+    "CallInfo",
+    "Client",
+    "Error",
+    "Graph",
+    "Operand",
+    "Program",
+    "Quantization",
+    "Quantized",
+    "Requantize",
+    "Resident",
+    "Tiled",
+    "Tiling",
+    "Tls",
+    "Value",
+    "View",
+    "stages",
+    "tiled",
+    "view",
+]

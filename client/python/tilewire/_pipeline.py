@@ -32,11 +32,11 @@ class PipelineOptions(TypedDict, total=False):
     """The fields of `Pipeline`, as the type of `**options`."""
 
     dequantize: Reals | None
-    alpha: float | None
+    alpha: float
     bias: Operand | None
     bias_axis: int | None
     add: Operand | None
-    beta: float | None
+    beta: float
     activation: Activation | None
     slope: float | None
     requantize: Requantize | None
@@ -50,11 +50,11 @@ class Pipeline:
     """The keywords that describe an op's output pipeline, in the order in which they apply."""
 
     dequantize: Reals | None = None
-    alpha: float | None = None
+    alpha: float = 1.0
     bias: Operand | None = None
     bias_axis: int | None = None
     add: Operand | None = None
-    beta: float | None = None
+    beta: float = 1.0
     activation: Activation | None = None
     slope: float | None = None
     requantize: Requantize | None = None
@@ -85,8 +85,6 @@ class Pipeline:
         return _dtypes.parse("out_dtype", final)
 
     def _check(self) -> None:
-        if self.beta is not None and self.add is None:
-            raise invalid("beta scales add, which is not given")
         if self.bias_axis is not None and self.bias is None:
             raise invalid("bias_axis places bias, which is not given")
         if self.slope is not None and self.activation != "leaky_relu":
@@ -110,12 +108,12 @@ class Pipeline:
                 yield bias
                 bias = None
             yield Dequantize(scale)
-        if self.alpha is not None and _fields.real("alpha", self.alpha) != 1:
+        if _fields.real("alpha", self.alpha) != 1:
             yield Scale(self.alpha)
         if bias is not None:
             yield bias
         if self.add is not None:
-            yield Add(self.add, 1.0 if self.beta is None else self.beta)
+            yield Add(self.add, self.beta)
         if self.activation is not None:
             yield Activate(self.activation, self.slope)
         if self.requantize is not None:

@@ -1,0 +1,450 @@
+"""The methods that compute, as procedures that both clients run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+from tilewire import _fields, _ops
+from tilewire._effects import Procedure
+from tilewire._fields import Integers, Reals
+from tilewire._ops import Math, Pads, Window
+from tilewire._pipeline import Pipeline
+from tilewire._request import Request
+from tilewire._results import Layout, Out, Target
+from tilewire._session import Metadata, Session
+from tilewire._shapes import Spec
+from tilewire._transfer import Reply, Transport
+from tilewire.quantization import Quantized, Requantize
+from tilewire.stages import Activation, Stage
+from tilewire.tiles import Tiling
+from tilewire.v1 import ops_pb2, service_pb2
+from tilewire.views import Operand
+
+
+@dataclass(frozen=True)
+class CallInfo:
+    """How a call ran and where its time went: what `return_info=True` adds to the result.
+
+    Attributes:
+        address: The address that answered.
+        transport: "unary", "stream" or "shared_memory".
+        request_id: Finds the call in the server's log.
+        algorithm: Of the step with the most arithmetic.
+        isa: The instruction set of the kernels.
+        operations: Arithmetic by the textbook count: a multiply-add is two.
+        batch_size: How many calls ran together as one, this one included.
+        steps: Each step's time, if a program was run with `profile=True`.
+    """
+
+    address: str
+    transport: Transport
+    request_id: str
+    algorithm: str
+    isa: str
+    operations: int
+    decode_seconds: float
+    queue_seconds: float
+    compute_seconds: float
+    encode_seconds: float
+    batch_size: int
+    steps: tuple[service_pb2.StepInfo, ...]
+
+
+def with_info(result: Any, reply: Reply, *, return_info: bool) -> Any:
+    """The result alone, or (result, CallInfo)."""
+    if not return_info:
+        return result
+    info = reply.message.info
+    return result, CallInfo(
+        reply.address,
+        reply.transport,
+        info.request_id,
+        info.algorithm,
+        info.isa,
+        info.operations,
+        info.decode_seconds,
+        info.queue_seconds,
+        info.compute_seconds,
+        info.encode_seconds,
+        info.batch_size,
+        tuple(info.steps),
+    )
+
+
+class Caller(Protocol):
+    """What a method needs of its client."""
+
+    _session: Session
+
+    @property
+    def _explaining(self) -> bool: ...
+
+
+@dataclass
+class _Delivery:
+    """The keywords that every op has."""
+
+    out: Out | None
+    layout: Layout | None
+    timeout: float | None
+    metadata: Metadata | None
+    return_info: bool
+
+    def send(
+        self,
+        caller: Caller,
+        request: Request,
+        spec: Spec,
+        present: Callable[[Reply], Any] | None = None,
+    ) -> Procedure[Any]:
+        request.targets["result"] = Target(request.message.result, spec, self.out, self.layout)
+        request.explain = caller._explaining
+        session = caller._session
+        reply = yield from session.call(request, session.scope(self.timeout, self.metadata))
+        if request.explain:
+            return reply.message
+        result = reply.results["result"] if present is None else present(reply)
+        return with_info(result, reply, return_info=self.return_info)
+
+
+def matmul(
+    self: Caller,
+    a: Operand,
+    b: Operand,
+    *,
+    a_zero_point: Integers = 0,
+    b_zero_point: Integers = 0,
+    dequantize: Reals | None = None,
+    alpha: float = 1.0,
+    bias: Operand | None = None,
+    bias_axis: int | None = None,
+    add: Operand | None = None,
+    beta: float = 1.0,
+    activation: Activation | None = None,
+    slope: float | None = None,
+    requantize: Requantize | None = None,
+    clamp: tuple[float | None, float | None] | None = None,
+    stages: Sequence[Stage] = (),
+    out_dtype: npt.DTypeLike | None = None,
+    math: Math = "strict",
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Multiplies matrices, with the shapes and broadcasting of `numpy.matmul`.
+
+    The keywords from `dequantize` to `out_dtype` apply to each sum, in the order listed.
+
+    Args:
+        a: [..., M, K] or [K].
+        b: [..., K, N] or [K].
+        a_zero_point: Subtracted from 8-bit `a`: one value, or one for each row.
+        b_zero_point: Subtracted from 8-bit `b`: one value, or one for each column.
+        dequantize: Turns integer sums into float32, by one scale or one for each column. An integer
+            bias is added before it, and a float bias after.
+        alpha: Multiplies the sums.
+        bias: A vector to add. It never promotes the product.
+        bias_axis: The result's axis that `bias` runs along: -1 for columns, the default, or -2.
+        add: A tensor to add, broadcast to the result.
+        beta: Multiplies `add`.
+        activation: A function to apply. With `requantize`, only "relu".
+        slope: Of "leaky_relu", 0.01 by default.
+        requantize: Turns integer sums into small integers.
+        clamp: (low, high). None is no bound.
+        stages: Further stages, from `tilewire.stages`.
+        out_dtype: The result's type.
+        math: "strict" gives the same bits everywhere. "fast" may trade that for speed.
+        out_layout: "row_major", "column_major", the axes from slowest to fastest, or a `Tiling`.
+        out: An array of the result's shape and type, with any strides, to write to and return.
+        timeout: Seconds for the call, retries included, instead of the client's.
+        metadata: gRPC headers, such as `x-request-id`.
+        return_info: Returns (result, `CallInfo`).
+    """
+    request = Request(ops_pb2.MatMulRequest())
+    pipeline = Pipeline(
+        dequantize=dequantize,
+        alpha=alpha,
+        bias=bias,
+        bias_axis=bias_axis,
+        add=add,
+        beta=beta,
+        activation=activation,
+        slope=slope,
+        requantize=requantize,
+        clamp=clamp,
+        stages=stages,
+        out_dtype=out_dtype,
+    )
+    zero_points = (a_zero_point, b_zero_point)
+    spec = _ops.matmul(request.message, request.bind, (a, b), zero_points, pipeline, math)
+    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+
+def conv(
+    self: Caller,
+    x: Operand,
+    w: Operand,
+    *,
+    strides: Integers = 1,
+    pads: Pads = 0,
+    dilations: Integers = 1,
+    groups: int = 1,
+    channels_last: bool = False,
+    x_zero_point: int = 0,
+    w_zero_point: Integers = 0,
+    dequantize: Reals | None = None,
+    alpha: float = 1.0,
+    bias: Operand | None = None,
+    bias_axis: int | None = None,
+    add: Operand | None = None,
+    beta: float = 1.0,
+    activation: Activation | None = None,
+    slope: float | None = None,
+    requantize: Requantize | None = None,
+    clamp: tuple[float | None, float | None] | None = None,
+    stages: Sequence[Stage] = (),
+    out_dtype: npt.DTypeLike | None = None,
+    math: Math = "strict",
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Convolves in 1, 2 or 3 dimensions. The other keywords are those of `matmul`, by channel.
+
+    Args:
+        x: [batch, channels, *spatial], or [batch, *spatial, channels] with `channels_last`.
+        w: [out, in / groups, *kernel]. Other orders are a `permute` away.
+        strides: One integer, or one for each spatial axis.
+        pads: As `strides`; or [(before, after), ...], "valid", "same_upper" or "same_lower".
+        dilations: As `strides`.
+        groups: Independent groups of channels.
+        channels_last: Applies to `x` and the result.
+        x_zero_point: Subtracted from 8-bit `x`, and what its padding holds.
+        w_zero_point: Subtracted from 8-bit `w`: one value, or one for each output channel.
+    """
+    request = Request(ops_pb2.ConvRequest())
+    pipeline = Pipeline(
+        dequantize=dequantize,
+        alpha=alpha,
+        bias=bias,
+        bias_axis=bias_axis,
+        add=add,
+        beta=beta,
+        activation=activation,
+        slope=slope,
+        requantize=requantize,
+        clamp=clamp,
+        stages=stages,
+        out_dtype=out_dtype,
+    )
+    spec = _ops.conv(
+        request.message,
+        request.bind,
+        (x, w),
+        (x_zero_point, w_zero_point),
+        pipeline,
+        math,
+        window=Window(strides, pads, dilations),
+        groups=groups,
+        channels_last=channels_last,
+    )
+    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+
+def materialize(
+    self: Caller,
+    x: Operand,
+    *,
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Writes out the elements of a view."""
+    request = Request(ops_pb2.MaterializeRequest())
+    spec = request.bind(request.message.x, "x", x)
+    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+
+def pack(
+    self: Caller,
+    x: Operand,
+    tile: Sequence[int],
+    *,
+    transpose_inner: bool = False,
+    transpose_outer: bool = False,
+    pad_value: float = 0,
+    outer_shape: Sequence[int] | None = None,
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Cuts [..., R, C] into tiles of (r, c): [..., ceil(R / r), ceil(C / c), r, c].
+
+    Args:
+        x: Any type but the block formats.
+        tile: (r, c).
+        transpose_inner: Swaps the last pair of axes.
+        transpose_outer: Swaps the pair before it.
+        pad_value: What the positions beyond the matrix hold.
+        outer_shape: Tiles along [R, C], where more are wanted than cover the matrix.
+    """
+    request = Request(ops_pb2.PackRequest())
+    rows, columns = _fields.pair("tile", tile)
+    tiling = Tiling(rows, columns, transpose_inner, transpose_outer, outer_shape)
+    spec = _ops.pack(request.message, request.bind, x, tiling, pad_value)
+    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+
+def unpack(
+    self: Caller,
+    x: Operand,
+    shape: Sequence[int],
+    *,
+    transpose_inner: bool = False,
+    transpose_outer: bool = False,
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """The inverse of `pack`, given the original `shape` and the same transposes."""
+    request = Request(ops_pb2.UnpackRequest())
+    spec = _ops.unpack(
+        request.message,
+        request.bind,
+        x,
+        shape,
+        transpose_inner=transpose_inner,
+        transpose_outer=transpose_outer,
+    )
+    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+
+def quantize(
+    self: Caller,
+    x: Operand,
+    scale: Reals | None = None,
+    zero_point: Integers = 0,
+    axis: int | None = None,
+    *,
+    dtype: npt.DTypeLike = "int8",
+    symmetric: bool = False,
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Rounds x / scale to nearest even, adds the zero point and saturates. Returns `Quantized`.
+
+    Args:
+        x: Floats.
+        scale: One, or one for each index of `axis`. None takes the scale and the zero point from
+            the data's range, widened to hold 0: for the tensor, or along `axis` if that is given.
+        zero_point: One, or one for each index of `axis`.
+        axis: What the lists run along, the last by default.
+        dtype: int8, uint8 or int16.
+        symmetric: Takes a range that is symmetric about 0.
+    """
+    request = Request(ops_pb2.QuantizeRequest())
+    parameters = (scale, zero_point, axis)
+    spec = _ops.quantize(request.message, request.bind, x, parameters, dtype, symmetric=symmetric)
+
+    def present(reply: Reply) -> Quantized:
+        used, values = reply.message.quantization, reply.results["result"]
+        scales, zero_points = list(used.scales), list(used.zero_points) or [0]
+        if axis is None and len(scales) == len(zero_points) == 1:
+            return Quantized(values, scales[0], zero_points[0], None)
+        return Quantized(
+            values, np.array(scales, np.float32), np.array(zero_points, np.int32), axis
+        )
+
+    delivery = _Delivery(out, out_layout, timeout, metadata, return_info)
+    return delivery.send(self, request, spec, present)
+
+
+def dequantize(
+    self: Caller,
+    x: Operand,
+    scale: Reals | None = None,
+    zero_point: Integers = 0,
+    axis: int | None = None,
+    *,
+    dtype: npt.DTypeLike = "float32",
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Computes scale * (x - zero_point), as floats of `dtype`. `Blocks` carry their own scales."""
+    request = Request(ops_pb2.DequantizeRequest())
+    spec = _ops.dequantize(request.message, request.bind, x, (scale, zero_point, axis), dtype)
+    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+
+def requantize(
+    self: Caller,
+    x: Operand,
+    requantize: Requantize | None = None,
+    *,
+    bias: Operand | None = None,
+    bias_axis: int | None = None,
+    activation: Literal["relu"] | None = None,
+    clamp: tuple[float | None, float | None] | None = None,
+    stages: Sequence[Stage] = (),
+    out_dtype: npt.DTypeLike | None = None,
+    out_layout: Layout | None = None,
+    out: Out | None = None,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Runs the output pipeline on int32 sums. The keywords are those of `matmul`."""
+    request = Request(ops_pb2.RequantizeRequest())
+    pipeline = Pipeline(
+        bias=bias,
+        bias_axis=bias_axis,
+        activation=activation,
+        requantize=requantize,
+        clamp=clamp,
+        stages=stages,
+        out_dtype=out_dtype,
+    )
+    spec = _ops.run_pipeline(request.message, request.bind, x, pipeline)
+    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+
+_OPS: dict[str, Callable[..., Procedure[Any]]] = {
+    op.__name__: op
+    for op in (matmul, conv, materialize, pack, unpack, quantize, dequantize, requantize)
+}
+
+
+@dataclass
+class _Explainer:
+    """Stands in for a client, and has every op ask for its plan."""
+
+    _session: Session
+    _explaining: bool = True
+
+
+def explain(
+    self: Caller, op: str, *operands: Any, **options: Any
+) -> Procedure[service_pb2.ExplainResponse]:
+    """Plans a call without sending its data or running it: `c.explain("matmul", a, b).text`."""
+    return _fields.choice("op", op, _OPS)(_Explainer(self._session), *operands, **options)

@@ -1,0 +1,64 @@
+"""What a call needs done for it.
+
+All of the client's logic is in procedures: generators that yield these effects and are sent their
+outcomes. `Client` performs them by blocking and `AsyncClient` by awaiting, and only that differs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+SERVICE = "/tilewire.v1.ComputeService"
+
+# Work on fewer bytes than this is quicker than handing it to a thread.
+_SMALLEST_SLOW_WORK = 1 << 20
+
+
+class Unary(NamedTuple):
+    """Makes a unary call. The outcome is the serialized reply."""
+
+    address: str
+    method: str
+    request: bytes
+    timeout: float | None
+    metadata: Sequence[tuple[str, str | bytes]]
+
+
+class Stream(NamedTuple):
+    """Calls Execute, and hands each serialized reply to `receive`."""
+
+    address: str
+    requests: Iterator[bytes]
+    receive: Callable[[bytes], None]
+    timeout: float | None
+    metadata: Sequence[tuple[str, str | bytes]]
+
+
+class Sleep(NamedTuple):
+    """Waits."""
+
+    seconds: float
+
+
+class Work(NamedTuple):
+    """Runs a function that would hold up an event loop. The outcome is its value."""
+
+    function: Callable[[], Any]
+
+
+Effect: TypeAlias = Unary | Stream | Sleep | Work
+Procedure: TypeAlias = Generator[Effect, Any, T]
+
+
+def slowly(function: Callable[[], T]) -> Procedure[T]:
+    """Runs a function that may block."""
+    outcome: T = yield Work(function)
+    return outcome
+
+
+def over_bytes(size: int, function: Callable[[], T]) -> Procedure[T]:
+    """Runs a function that goes through `size` bytes."""
+    return function() if size < _SMALLEST_SLOW_WORK else (yield from slowly(function))

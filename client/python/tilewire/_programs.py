@@ -1,0 +1,181 @@
+"""Loading and running programs, as procedures that both clients run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tilewire import _effects, _ops, _store
+from tilewire._compute import with_info
+from tilewire._definition import Definition, FilePath, tensors_in
+from tilewire._effects import Procedure
+from tilewire._ops import Math
+from tilewire._request import Request
+from tilewire._results import Out, Target
+from tilewire._session import Metadata, Scope, Session
+from tilewire._shapes import Spec
+from tilewire.errors import invalid
+from tilewire.graph import Graph
+from tilewire.v1 import service_pb2
+from tilewire.v1.tensor_pb2 import Tensor
+from tilewire.views import Operand
+
+_MOST_REMEMBERED_SHAPES = 256
+
+
+class _ProgramRequest(Request):
+    """Names a program by its handle, until a replica turns out to lack it or its weights."""
+
+    def __init__(self, message: Any, definition: Definition) -> None:
+        super().__init__(message)
+        self._definition = definition
+
+    def spell_out(self) -> None:
+        """Puts the program itself in the message."""
+        self.message.program.CopyFrom(self._definition.program)
+        for tensor in tensors_in(self.message.program):
+            if tensor.handle in self._definition.weights:
+                self.refer(tensor, self._definition.weights[tensor.handle])
+
+    def restore(self, missing: Collection[str]) -> bool:
+        if self.message.HasField("program"):
+            return super().restore(missing)
+        lacks_program = self.message.handle in missing
+        if lacks_program or not self._definition.weights.keys().isdisjoint(missing):
+            self.spell_out()
+            self.message.keep = not self.explain
+        return super().restore(missing) or lacks_program
+
+
+class LoadedProgram:
+    """A program that servers keep under a handle, and get again from the client if they lose it.
+
+    Attributes:
+        handle: A hash of the program, the same on every replica.
+    """
+
+    def __init__(self, client: Any, definition: Definition, handle: str) -> None:
+        self.handle = handle
+        self._client = client
+        self._session: Session = client._session
+        self._definition = definition
+        self._output_specs: dict[frozenset[tuple[str, Spec]], dict[str, Spec]] = {}
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the inputs."""
+        return [entry.name for entry in self._definition.program.inputs]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the outputs."""
+        return [entry.name for entry in self._definition.program.outputs]
+
+    def save(self, path: FilePath) -> None:
+        """Writes the program and its weights to a file, for `Client.load` and `tilewire run`."""
+        self._definition.save(path)
+
+    def _request(
+        self, inputs: Mapping[str, Operand]
+    ) -> tuple[Request, frozenset[tuple[str, Spec]]]:
+        """A call on `inputs`, and their types and shapes."""
+        if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+            raise invalid(f"inputs must map the names {self.inputs} to tensors")
+        request = _ProgramRequest(service_pb2.RunRequest(handle=self.handle), self._definition)
+        return request, frozenset(
+            (name, request.bind(request.message.inputs[name], f"input {name!r}", operand))
+            for name, operand in inputs.items()
+        )
+
+
+def load(
+    session: Session,
+    source: Graph | FilePath,
+    outputs: Mapping[str, Operand] | None,
+    math: Math | None,
+    scope: Scope,
+) -> Procedure[tuple[Definition, str]]:
+    """Loads a graph or a program file at every address, and returns it with its handle."""
+    if isinstance(source, Graph):
+        definition = source._builder.finish(outputs or {}, math or "strict")
+    elif outputs is not None:
+        raise invalid("outputs is for a graph; a program file names its own")
+    else:
+        definition = yield from _effects.slowly(lambda: Definition.read(source))
+        definition.program.math = _ops.parse_math(math) or definition.program.math
+
+    def load_at(there: Scope) -> Procedure[str]:
+        for weight in definition.weights.values():
+            yield from _store.upload(session, weight, there)
+        request = _ProgramRequest(service_pb2.LoadProgramRequest(), definition)
+        request.spell_out()
+        return str((yield from session.call(request, there)).message.handle)
+
+    return definition, (yield from session.everywhere(scope, load_at))[0]
+
+
+def run(
+    self: LoadedProgram,
+    inputs: Mapping[str, Operand],
+    *,
+    out: Mapping[str, Out] | None = None,
+    profile: bool = False,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+    return_info: bool = False,
+) -> Procedure[Any]:
+    """Runs the program, and returns {output name: array}.
+
+    Args:
+        inputs: An operand for each input.
+        out: Arrays to write some of the outputs to.
+        profile: Puts each step's time in the `CallInfo`.
+        timeout: Seconds for the call, retries included, instead of the client's.
+        metadata: gRPC headers, such as `x-request-id`.
+        return_info: Returns (outputs, `CallInfo`).
+    """
+    scope, out = self._session.scope(timeout, metadata), out or {}
+    if unknown := sorted(out.keys() - set(self.outputs)):
+        raise invalid(f"out names {unknown}, but the outputs are {self.outputs}")
+    request, signature = self._request(inputs)
+    request.message.profile = bool(profile)
+
+    # The sizes of the results choose the transport. Until they are known, the call is streamed.
+    specs = self._output_specs.get(signature, {})
+    if out and not specs:
+        specs = _specs_of((yield from _explain(self, inputs, scope)).results)
+    for name in self.outputs:
+        options = request.message.results[name]
+        request.targets[name] = Target(options, specs.get(name, Spec()), out.get(name))
+
+    reply = yield from self._session.call(request, scope)
+    self.handle = reply.message.handle or self.handle
+    if signature not in self._output_specs:
+        if len(self._output_specs) >= _MOST_REMEMBERED_SHAPES:
+            self._output_specs.clear()
+        self._output_specs[signature] = _specs_of(reply.message.outputs)
+    return with_info(reply.results, reply, return_info=return_info)
+
+
+def explain(
+    self: LoadedProgram,
+    inputs: Mapping[str, Operand],
+    *,
+    timeout: float | None = None,
+    metadata: Metadata | None = None,
+) -> Procedure[service_pb2.ExplainResponse]:
+    """Plans a run on inputs of these types and shapes, without sending their data."""
+    return _explain(self, inputs, self._session.scope(timeout, metadata))
+
+
+def _explain(
+    program: LoadedProgram, inputs: Mapping[str, Operand], scope: Scope
+) -> Procedure[service_pb2.ExplainResponse]:
+    request, _ = program._request(inputs)
+    request.explain = True
+    plan: service_pb2.ExplainResponse = (yield from program._session.call(request, scope)).message
+    return plan
+
+
+def _specs_of(tensors: Mapping[str, Tensor]) -> dict[str, Spec]:
+    return {name: Spec(t.dtype, tuple(t.layout.shape)) for name, t in tensors.items()}

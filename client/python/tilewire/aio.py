@@ -1,0 +1,135 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import grpc
+
+from tilewire import _channels, _compute, _programs, _store
+from tilewire._base import BaseClient
+from tilewire._definition import FilePath
+from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work
+from tilewire._ops import Math
+from tilewire._session import Metadata
+from tilewire.graph import Graph
+from tilewire.views import Operand
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _awaitable(
+    method: Callable[Concatenate[Any, P], Procedure[T]],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """A procedure as a coroutine method."""
+
+    @functools.wraps(method)
+    async def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = await self._drive(method(self, *args, **kwargs))
+        return result
+
+    return run
+
+
+class AsyncProgram(_programs.LoadedProgram):
+    """What `AsyncClient.load` returns."""
+
+    run = _awaitable(_programs.run)
+    explain = _awaitable(_programs.explain)
+
+    async def _drive(self, procedure: Procedure[T]) -> T:
+        client: AsyncClient = self._client
+        return await client._drive(procedure)
+
+
+class AsyncClient(BaseClient):
+    """`Client` with coroutines for methods. Cancelling a task cancels its call on the server.
+
+    A client belongs to the event loop that first uses it.
+    """
+
+    matmul = _awaitable(_compute.matmul)
+    conv = _awaitable(_compute.conv)
+    materialize = _awaitable(_compute.materialize)
+    pack = _awaitable(_compute.pack)
+    unpack = _awaitable(_compute.unpack)
+    quantize = _awaitable(_compute.quantize)
+    dequantize = _awaitable(_compute.dequantize)
+    requantize = _awaitable(_compute.requantize)
+    explain = _awaitable(_compute.explain)
+
+    put = _awaitable(_store.put)
+    get = _awaitable(_store.get)
+    delete = _awaitable(_store.delete)
+    look_up = _awaitable(_store.look_up)
+    list_tensors = _awaitable(_store.list_tensors)
+    info = _awaitable(_store.info)
+
+    async def load(
+        self,
+        source: Graph | FilePath,
+        outputs: Mapping[str, Operand] | None = None,
+        *,
+        math: Math | None = None,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
+    ) -> AsyncProgram:
+        """As `Client.load`."""
+        scope = self._session.scope(timeout, metadata)
+        loading = _programs.load(self._session, source, outputs, math, scope)
+        return AsyncProgram(self, *await self._drive(loading))
+
+    async def close(self) -> None:
+        """Cancels the calls in flight and closes the connections."""
+        for channel in self._shut_down():
+            await channel.close()
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _drive(self, procedure: Procedure[T]) -> T:
+        with contextlib.closing(procedure):
+            try:
+                effect = next(procedure)
+                while True:
+                    try:
+                        outcome = await self._perform(effect)
+                    except Exception as error:
+                        effect = procedure.throw(error)
+                    else:
+                        effect = procedure.send(outcome)
+            except StopIteration as finished:
+                result: T = finished.value
+                return result
+
+    async def _perform(self, effect: Effect) -> Any:
+        try:
+            match effect:
+                case Unary(address, method, request, timeout, metadata):
+                    rpc = self._channel(grpc.aio, address).unary_unary(f"{SERVICE}/{method}")
+                    return await rpc(request, timeout=timeout, metadata=metadata)
+                case Stream():
+                    return await self._stream(effect)
+                case Sleep(seconds):
+                    return await asyncio.sleep(seconds)
+                case Work(function):
+                    return await asyncio.to_thread(function)
+        except grpc.RpcError as failure:
+            raise _channels.to_error(failure) from None
+
+    async def _stream(self, stream: Stream) -> None:
+        rpc = self._channel(grpc.aio, stream.address).stream_stream(f"{SERVICE}/Execute")
+        call = rpc(stream.requests, timeout=stream.timeout, metadata=stream.metadata)
+        try:
+            async for reply in call:
+                stream.receive(reply)
+        finally:
+            call.cancel()

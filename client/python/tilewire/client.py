@@ -1,0 +1,150 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+import grpc
+
+from tilewire import _channels, _compute, _programs, _store
+from tilewire._base import BaseClient
+from tilewire._definition import FilePath
+from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work
+from tilewire._ops import Math
+from tilewire._session import Metadata
+from tilewire.graph import Graph
+from tilewire.views import Operand
+
+if TYPE_CHECKING:
+    from tilewire.onnx_import import OnnxProgram
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Procedure[T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """A procedure as a method that returns its result."""
+
+    @functools.wraps(method)
+    def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = self._drive(method(self, *args, **kwargs))
+        return result
+
+    return run
+
+
+class Program(_programs.LoadedProgram):
+    """What `Client.load` returns."""
+
+    run = _blocking(_programs.run)
+    explain = _blocking(_programs.explain)
+
+    def _drive(self, procedure: Procedure[T]) -> T:
+        client: Client = self._client
+        return client._drive(procedure)
+
+
+class Client(BaseClient):
+    """Calls Tilewire servers. One client can serve many threads, and failures raise `Error`.
+
+    An operand is a NumPy or CPU DLPack array of any strides, a resident tensor or a view of either.
+    """
+
+    matmul = _blocking(_compute.matmul)
+    conv = _blocking(_compute.conv)
+    materialize = _blocking(_compute.materialize)
+    pack = _blocking(_compute.pack)
+    unpack = _blocking(_compute.unpack)
+    quantize = _blocking(_compute.quantize)
+    dequantize = _blocking(_compute.dequantize)
+    requantize = _blocking(_compute.requantize)
+    explain = _blocking(_compute.explain)
+
+    put = _blocking(_store.put)
+    get = _blocking(_store.get)
+    delete = _blocking(_store.delete)
+    look_up = _blocking(_store.look_up)
+    list_tensors = _blocking(_store.list_tensors)
+    info = _blocking(_store.info)
+
+    def load(
+        self,
+        source: Graph | FilePath,
+        outputs: Mapping[str, Operand] | None = None,
+        *,
+        math: Math | None = None,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
+    ) -> Program:
+        """Loads a graph with its named `outputs`, or a program file, and uploads its weights.
+
+        `math` applies to the ops that do not choose. It defaults to "strict", or to the file's.
+        """
+        scope = self._session.scope(timeout, metadata)
+        return Program(
+            self, *self._drive(_programs.load(self._session, source, outputs, math, scope))
+        )
+
+    def load_onnx(
+        self, model: Any, *, math: Math = "strict", constants: Mapping[str, Any] | None = None
+    ) -> OnnxProgram:
+        """Loads an ONNX model, given as a path or a `ModelProto`. `constants` fixes some inputs."""
+        from tilewire.onnx_import import load
+
+        return load(self, model, math=math, constants=constants)
+
+    def close(self) -> None:
+        """Cancels the calls in flight and closes the connections."""
+        for channel in self._shut_down():
+            channel.close()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _drive(self, procedure: Procedure[T]) -> T:
+        with contextlib.closing(procedure):
+            try:
+                effect = next(procedure)
+                while True:
+                    try:
+                        outcome = self._perform(effect)
+                    except Exception as error:
+                        effect = procedure.throw(error)
+                    else:
+                        effect = procedure.send(outcome)
+            except StopIteration as finished:
+                result: T = finished.value
+                return result
+
+    def _perform(self, effect: Effect) -> Any:
+        try:
+            match effect:
+                case Unary(address, method, request, timeout, metadata):
+                    rpc = self._channel(grpc, address).unary_unary(f"{SERVICE}/{method}")
+                    return rpc(request, timeout, metadata)
+                case Stream():
+                    return self._stream(effect)
+                case Sleep(seconds):
+                    return time.sleep(seconds)
+                case Work(function):
+                    return function()
+        except grpc.RpcError as failure:
+            raise _channels.to_error(failure) from None
+
+    def _stream(self, stream: Stream) -> None:
+        rpc = self._channel(grpc, stream.address).stream_stream(f"{SERVICE}/Execute")
+        call = rpc(stream.requests, stream.timeout, stream.metadata)
+        try:
+            for reply in call:
+                stream.receive(reply)
+        finally:
+            call.cancel()
