@@ -7,6 +7,7 @@ project(
 
 option(TILEWIRE_SERVICE "Build the server, the client and the command besides the engine" ON)
 option(TILEWIRE_TESTS "Build the tests" ON)
+set(TILEWIRE_SANITIZE "" CACHE STRING "\"address\" (with undefined behaviour) or \"thread\"")
 
 include(cmake/Targets.cmake)
 
@@ -18,4 +19,7 @@ endif()
 if(TILEWIRE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(TILEWIRE_SANITIZE)
+  include(cmake/Sanitizers.cmake)
 endif()

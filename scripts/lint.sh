@@ -29,7 +29,7 @@ check_wire() { buf lint && buf breaking --against "$WIRE_BASELINE"; }
 
 # Kernels of the other architecture are known only to the cross build.
 tidy() {
-  JOBS=$JOBS python scripts/tidy.py --cache "$CACHE/tidy" --build build --build build/cross "$@"
+  JOBS=$JOBS python scripts/tidy.py --cache "$CACHE/tidy" --build build --build build-cross "$@"
 }
 
 prepare_tidy() {

@@ -17,6 +17,7 @@ from pathlib import Path
 CLANG_TIDY = "clang-tidy-19"
 ROOT = Path.cwd()
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+HEADER_MACRO = re.compile(r'-D\w+="([^"]+\.h)"')
 PRECOMPILED_HEADER = re.compile(r" -include \S+cmake_pch\.hxx| -fpch-preprocess| -Winvalid-pch")
 
 
@@ -31,12 +32,13 @@ class Unit:
     def files(self) -> frozenset[Path]:
         """The source and every header of ours that it can reach, whatever the macros say."""
         folders = [Path(path) for flag in self.flags if (path := flag.removeprefix("-I"))[0] == "/"]
+        through_macros = HEADER_MACRO.findall(" ".join(self.flags))
         found: set[Path] = set()
         pending = [self.source]
         while pending:
             if (file := pending.pop()) not in found:
                 found.add(file)
-                for name in INCLUDE.findall(read(file)):
+                for name in INCLUDE.findall(read(file)) + through_macros:
                     candidates = (folder / name for folder in [file.parent, *folders])
                     pending += [path.resolve() for path in candidates if path.is_file()][:1]
         return frozenset(found)
@@ -67,29 +69,30 @@ def tool_versions() -> str:
     return "".join(subprocess.check_output(c, text=True).partition("\n")[0] for c in commands)
 
 
-def load_units(builds: list[Path]) -> dict[Path, Unit]:
-    """Our source files, each with the flags of the first build that has it."""
-    units: dict[Path, Unit] = {}
+def load_units(builds: list[Path]) -> list[Unit]:
+    """Every compilation of a source file of ours. A kernel has one for each instruction set."""
+    units = []
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
             source = Path(entry["file"])
-            if source.is_relative_to(ROOT / "build"):
+            if source.is_relative_to(build.resolve()):
                 continue
             # Clang cannot read GCC's precompiled header.
             compiler, *flags = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
             del flags[flags.index("-o") :]
             if triple := Path(compiler).name.rpartition("-")[0]:
                 flags.append(f"--target={triple}")
-            units.setdefault(source, Unit(source, tuple(flags)))
+            units.append(Unit(source, tuple(flags)))
     return units
 
 
-def choose(units: dict[Path, Unit], files: list[Path]) -> list[Unit]:
-    """The units among `files`, and for each header that none of them reaches, one that does."""
-    chosen = [units[file] for file in files if file in units]
-    for header in (file for file in files if file not in units):
+def choose(units: list[Unit], files: list[Path]) -> list[Unit]:
+    """One unit for each source file, and one for each header that none of those reaches."""
+    first = {unit.source: unit for unit in reversed(units)}
+    chosen = [first[file] for file in files if file in first]
+    for header in (file for file in files if file not in first):
         if not any(header in unit.files for unit in chosen):
-            users = [unit for unit in units.values() if header in unit.files]
+            users = [unit for unit in units if header in unit.files]
             chosen += sorted(users, key=lambda unit: len(unit.files))[:1]
             if not users:
                 print(f"{header.relative_to(ROOT)}: in no build, so only its format is checked")

@@ -136,3 +136,10 @@ def make_certificates(folder):
     issue("server", *signed, "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1")
     issue("client", *signed)
     return Path(folder)
+
+
+def output_of(*command, **options):
+    """Runs a command that must succeed, and returns what it printed."""
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, f"{command} failed:\n{result.stdout}{result.stderr}"
+    return result.stdout

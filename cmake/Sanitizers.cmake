@@ -1,0 +1,40 @@
+# Instruments the targets declared so far. Those left out compile just as in build/, so a build
+# folder beside that one gets them from ccache.
+
+# Generated code belongs with the system's libraries, which are not instrumented either.
+set(plain "^tilewire_(proto|stubs)$")
+if(TILEWIRE_SANITIZE STREQUAL "address")
+  # A null pointer faults anyway, and checks of it and of vtables double the compile time.
+  set(flags -fsanitize=address,undefined -fno-sanitize=null,vptr -fno-sanitize-recover=all)
+  # Kernels that this CPU cannot run.
+  file(STRINGS /proc/cpuinfo features REGEX "^(flags|Features)" LIMIT_COUNT 1)
+  foreach(pair avx_vnni:avx_vnni avx512:avx512vl avx512_vnni:avx512_vnni neon_i8mm:i8mm)
+    string(REPLACE ":" ";" pair "${pair}")
+    list(POP_FRONT pair isa feature)
+    if(NOT features MATCHES " ${feature}( |$)")
+      string(APPEND plain "|^tilewire_${isa}$")
+    endif()
+  endforeach()
+elseif(TILEWIRE_SANITIZE STREQUAL "thread")
+  set(flags -fsanitize=thread)
+  # Kernels do not synchronize.
+  string(APPEND plain "|^tilewire_(portable|avx.*|neon.*)$")
+else()
+  message(FATAL_ERROR "TILEWIRE_SANITIZE is \"${TILEWIRE_SANITIZE}\", not address or thread")
+endif()
+
+function(tilewire_sanitize folder)
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    if(NOT target MATCHES "${plain}")
+      set_property(TARGET ${target} APPEND PROPERTY COMPILE_OPTIONS -Og ${flags})
+      set_property(TARGET ${target} APPEND PROPERTY LINK_OPTIONS ${flags})
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    tilewire_sanitize("${child}")
+  endforeach()
+endfunction()
+
+tilewire_sanitize("${PROJECT_SOURCE_DIR}")
