@@ -1,0 +1,11 @@
+"""Turns ONNX models into programs. `Client.load_onnx` is the way in."""
+
+try:
+    import onnx as _onnx  # noqa: F401
+except ImportError as error:
+    raise ImportError("ONNX models need the onnx package: pip install 'tilewire[onnx]'") from error
+
+from tilewire.onnx_import._model import ModelSource
+from tilewire.onnx_import._program import OnnxProgram, convert, load
+
+__all__ = ["ModelSource", "OnnxProgram", "convert", "load"]

@@ -1,0 +1,90 @@
+"""ONNX's own test vectors, through `load_onnx` and a real server."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from harness import ROOT
+from onnx import numpy_helper
+
+import tilewire as tw
+from tilewire.onnx_import._rules import RULES
+
+DATA = Path("/usr/share/libonnx-testdata/data")
+MANUAL = (ROOT / "docs" / "onnx.md").read_text()
+
+
+def section(title):
+    return MANUAL.partition(f"\n## {title}\n")[2].partition("\n## ")[0]
+
+
+def table(title):
+    """For each row of the section's table, the code spans of each cell."""
+    rows = [line.strip("|").split("|") for line in section(title).splitlines() if line[:1] == "|"]
+    return [[re.findall("`(.+?)`", cell) for cell in row] for row in rows[2:]]
+
+
+OPS = {op for row in table("Ops") for op in row[1]}
+EXCLUDED = {pattern: row[1][0] for row in table("Test vectors") for pattern in row[0]}
+VECTORS = {
+    f"{path.parent.parent.name}/{path.parent.name.removeprefix('test_')}": path.parent
+    for path in sorted(DATA.glob("*/*/model.onnx"))
+    if {node.op_type for node in onnx.load(path).graph.node} <= OPS | {"Constant"}
+}
+
+
+def reason_for(name):
+    return next((why for pattern, why in EXCLUDED.items() if fnmatchcase(name, pattern)), None)
+
+
+def read_tensors(folder, kind, declared):
+    arrays = {}
+    for index, value in enumerate(declared):
+        array = numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{index}.pb"))
+        is_bfloat16 = value.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16
+        arrays[value.name] = array.view(ml_dtypes.bfloat16) if is_bfloat16 else array
+    return arrays
+
+
+def run_vector(client, folder):
+    """The outputs that the server gives, and those that it should."""
+    model = onnx.load(folder / "model.onnx")
+    program = client.load_onnx(model)
+    data = folder / "test_data_set_0"
+    declared = [value for value in model.graph.input if value.name in program.inputs]
+    actual = program.run(read_tensors(data, "input", declared))
+    return actual, read_tensors(data, "output", model.graph.output)
+
+
+def test_the_manual_lists_exactly_the_supported_ops():
+    assert {op.removeprefix("com.microsoft.") for op in RULES} == OPS
+
+
+def test_the_vectors_are_installed_and_each_exclusion_names_some():
+    assert len(VECTORS) > 400
+    for pattern in EXCLUDED:
+        assert any(fnmatchcase(name, pattern) for name in VECTORS), pattern
+
+
+@pytest.mark.parametrize("name", [name for name in VECTORS if reason_for(name) is None])
+def test_vector_passes(client, name):
+    actual, expected = run_vector(client, VECTORS[name])
+    assert actual.keys() == expected.keys()
+    for output, wanted in expected.items():
+        got = actual[output]
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.kind in "iub":
+            np.testing.assert_array_equal(got, wanted)
+        else:  # The tolerances of ONNX's own runner.
+            rtol = 2**-6 if wanted.dtype == ml_dtypes.bfloat16 else 1e-3
+            np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", [name for name in VECTORS if reason_for(name) is not None])
+def test_excluded_vector_is_refused_for_the_reason_in_the_manual(client, name):
+    with pytest.raises(tw.Error, match=re.escape(reason_for(name))):
+        run_vector(client, VECTORS[name])
