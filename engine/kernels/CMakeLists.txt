@@ -1,5 +1,5 @@
 # The files in generic/ are compiled once for each instruction set, against that set's simd.h.
-set(families copy)
+set(families copy elements reduce strided_copy)
 # What an extension of a set compiles again. It takes the other families from its base.
 set(integer_families)
 

@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tilewire/engine/kernels/element_kernels.h"
+#include "tilewire/engine/kernels/reduce_kernels.h"
+#include "tilewire/engine/kernels/strided_copy.h"
 #include "tilewire/engine/tensor/dtype.h"
 
 namespace tilewire {
@@ -19,6 +22,10 @@ struct Kernels {
   // Converts a row, rounding once to nearest even: any type to itself, floats to floats, 8- and
   // 16-bit integers to floats or int32, and int32 to float32.
   void (*convert)(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);
+
+  StridedCopyKernel strided_copy[4];  // For elements of 1, 2, 4 and 8 bytes.
+  ElementKernels elements;
+  ReduceKernels reduce;
 };
 
 // The table of one of SupportedIsas().

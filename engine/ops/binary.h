@@ -1,16 +1,14 @@
 // Element-wise arithmetic with NumPy's broadcasting.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "tilewire/engine/ops/operator.h"
+#include "tilewire/engine/output/binary_operator.h"
 #include "tilewire/engine/runtime/cpu.h"
 #include "tilewire/engine/tensor/quantization.h"
 
 namespace tilewire {
-
-enum class BinaryOperator : uint8_t { kAdd, kSubtract, kMultiply, kDivide };
 
 struct BinaryOptions {
   BinaryOperator op = BinaryOperator::kAdd;

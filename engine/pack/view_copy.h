@@ -2,7 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <vector>
 
+#include "tilewire/engine/kernels/strided_copy.h"
+#include "tilewire/engine/pack/loop_nest.h"
 #include "tilewire/engine/runtime/cpu.h"
 #include "tilewire/engine/tensor/tensor.h"
 
@@ -16,7 +20,11 @@ struct Box {
 };
 
 // A view, lowered once for the fast path of its kind. Elements keep their type, which is no block
-// format. Copies allocate nothing, and several threads may make them at once.
+// format. Copies of up to ten nested loops allocate nothing, and several threads may make them at
+// once.
+//
+// A box becomes a nest of loops, which is cut into parts until each either is all padding or has
+// plain strides in the storage. So divisions are made for each part, not for each element.
 class ViewCopier {
  public:
   ViewCopier(const TensorSpec& spec, Isa isa);
@@ -26,6 +34,32 @@ class ViewCopier {
 
   // The other way, for a view that LayOut made, perhaps permuted or reshaped since.
   void Write(std::byte* storage, const Box& box, const std::byte* in, DimSpan in_strides) const;
+
+ private:
+  struct Axis {
+    int64_t length;
+    int64_t stride;
+    Interval valid;
+    int64_t weight;  // The product of the lengths inside it.
+  };
+
+  struct LoweredLayer {
+    absl::InlinedVector<Axis, 6> axes;
+    int64_t offset = 0;
+    uint64_t fill = 0;
+  };
+
+  class Walker;
+
+  static LoweredLayer Lower(const Layer& layer, DType dtype, bool merge_axes);
+
+  // Copies from the positions `nest.from` to the positions `nest.to`.
+  void Copy(const std::byte* from, std::byte* to, LoopNest& nest) const;
+
+  int64_t element_size_;
+  StridedCopyKernel kernel_;
+  LoweredLayer top_;
+  std::vector<LoweredLayer> below_;  // From the top down, with their axes merged.
 };
 
 }  // namespace tilewire

@@ -1,12 +1,10 @@
 #include "tilewire/engine/tensor/view.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <numeric>
 #include <string>
 
 #include "tilewire/engine/tensor/status.h"
@@ -25,18 +23,6 @@ bool IsRowMajor(const Layer& layer) {
   return true;
 }
 
-absl::Status CheckTileCounts(DimSpan counts, DimSpan matrix, const Tiling& tiling) {
-  if (counts.size() != 2) {
-    return Invalid("outer_shape is ", ToString(counts), " but needs two lengths");
-  }
-  if (counts[0] < CeilDiv(matrix[0], tiling.rows) ||
-      counts[1] < CeilDiv(matrix[1], tiling.columns)) {
-    return Invalid(ToString(counts), " tiles of ", ToString({tiling.rows, tiling.columns}),
-                   " do not cover ", ToString(matrix));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 bool Layer::padded() const {
@@ -44,26 +30,6 @@ bool Layer::padded() const {
     if (valid[axis] != Interval{0, shape[axis]}) return true;
   }
   return false;
-}
-
-absl::StatusOr<Dims> TiledShape(DimSpan shape, const Tiling& tiling) {
-  TW_RETURN_IF_ERROR(CheckShape(shape));
-  if (shape.size() < 2) return Invalid("tiling needs two axes, but the shape is ", ToString(shape));
-  Dims tile = {tiling.rows, tiling.columns};
-  if (std::ranges::min(tile) < 1 || std::ranges::max(tile) > kMaxElements) {
-    return Invalid("tile is ", ToString(tile), " but its lengths must be from 1 to 2^48");
-  }
-  const DimSpan matrix = shape.last(2);
-  Dims counts = tiling.outer_shape;
-  if (counts.empty()) counts = {CeilDiv(matrix[0], tile[0]), CeilDiv(matrix[1], tile[1])};
-  TW_RETURN_IF_ERROR(CheckTileCounts(counts, matrix, tiling));
-
-  if (tiling.transpose_outer) std::ranges::reverse(counts);
-  if (tiling.transpose_inner) std::ranges::reverse(tile);
-  Dims stored(shape.begin(), shape.end() - 2);
-  stored.insert(stored.end(), {counts[0], counts[1], tile[0], tile[1]});
-  TW_RETURN_IF_ERROR(Annotate(CheckShape(stored), "tiling"));
-  return stored;
 }
 
 const char* Name(ViewKind kind) {
@@ -117,24 +83,17 @@ absl::StatusOr<View> View::Strided(DimSpan shape, DimSpan strides, int64_t offse
   return view;
 }
 
-absl::StatusOr<View> View::Tiled(DimSpan shape, const Tiling& tiling) {
-  TW_ASSIGN_OR_RETURN(const Dims stored, TiledShape(shape, tiling));
-  const auto batch = static_cast<int64_t>(shape.size()) - 2;
-  const int64_t outer = tiling.transpose_outer ? 1 : 0;
-  const int64_t inner = tiling.transpose_inner ? 1 : 0;
-  Dims axes(batch);
-  std::iota(axes.begin(), axes.end(), 0);
-  axes.insert(axes.end(), {batch + outer, batch + 2 + inner, batch + 1 - outer, batch + 3 - inner});
-  TW_ASSIGN_OR_RETURN(View view, View(stored).Permute(axes));
-
-  Dims covered(shape.begin(), shape.end() - 2);
-  covered.push_back(view.shape()[batch] * tiling.rows);
-  covered.push_back(view.shape()[batch + 2] * tiling.columns);
-  TW_ASSIGN_OR_RETURN(view, view.Reshape(covered));
-
-  absl::InlinedVector<Range, 6> ranges;
-  for (const int64_t length : shape) ranges.push_back({.stop = length});
-  return view.Slice(ranges);
+absl::StatusOr<View> View::Restride(DimSpan shape, DimSpan strides) const {
+  TW_ASSIGN_OR_RETURN(View top, Strided(shape, strides));
+  if (top.size() == 0) return top;
+  if (top.extent() > size()) {
+    return Invalid("shape ", ToString(shape), " with strides ", ToString(strides), " leaves ",
+                   ToString(this->shape()));
+  }
+  View view = *this;
+  TW_RETURN_IF_ERROR(view.Push(shape));
+  view.layers_.back().strides = top.strides();
+  return view;
 }
 
 ViewKind View::kind() const {

@@ -113,6 +113,13 @@ class View {
   absl::StatusOr<View> Slice(absl::Span<const Range> ranges) const;
   absl::StatusOr<View> Flip(DimSpan axes) const;
 
+  // This view in the shape and order of its tiles, and the inverse for a view of TiledShape.
+  absl::StatusOr<View> Tile(const Tiling& tiling, const Scalar& pad_value) const;
+  absl::StatusOr<View> Untile(DimSpan shape, const Tiling& tiling) const;
+
+  // Adds a layer that reads this view's row-major positions, as sliding windows need.
+  absl::StatusOr<View> Restride(DimSpan shape, DimSpan strides) const;
+
   ViewKind kind() const;
   // Whether strides() and offset() alone locate every element.
   bool is_strided() const { return kind() <= ViewKind::kStrided; }

@@ -8,6 +8,9 @@ namespace tilewire::TW_ISA {
 const Kernels& Table();
 
 void AddCopyKernels(Kernels& kernels);
+void AddElementKernels(Kernels& kernels);
+void AddReduceKernels(Kernels& kernels);
+void AddStridedCopyKernels(Kernels& kernels);
 
 }  // namespace tilewire::TW_ISA
 

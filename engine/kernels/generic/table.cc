@@ -17,6 +17,9 @@ Kernels MakeTable() {
 #else
   Kernels kernels{};
   AddCopyKernels(kernels);
+  AddElementKernels(kernels);
+  AddReduceKernels(kernels);
+  AddStridedCopyKernels(kernels);
 #endif
   return kernels;
 }

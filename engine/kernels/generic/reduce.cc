@@ -1,0 +1,213 @@
+// Reductions along rows and down columns, for softmax, layer norm, pooling, top-k and ranges.
+#include <type_traits>
+
+#include "tilewire/engine/kernels/generic/arrays.h"
+#include "tilewire/engine/kernels/generic/families.h"
+#include "tilewire/engine/kernels/generic/functions.h"
+#include "tilewire/engine/kernels/generic/tile.h"
+
+namespace tilewire::TW_ISA {
+namespace {
+
+// The same number of chains on every instruction set.
+constexpr int kChainBytes = 64;
+
+// The first `lanes` lanes of `x`, and the others of `rest`.
+template <typename V>
+TW_INLINE V KeepFirst(V x, int64_t lanes, V rest) {
+  if (lanes >= kLanes<V>) return x;
+  V index{};
+  Unroll<kLanes<V>>([&](int64_t i) TW_INLINE_LAMBDA { index[i] = static_cast<Lane<V>>(i); });
+  return index < static_cast<Lane<V>>(lanes) ? x : rest;
+}
+
+// Combines the upper half of the lanes into the lower, until one is left.
+template <typename V, typename F>
+TW_INLINE Lane<V> FoldLanes(V x, F combine) {
+  if constexpr (kLanes<V> == 2) {
+    return combine(x[0], x[1]);
+  } else {
+    using Half = Vector<Lane<V>, sizeof(V) / 2>;
+    const auto* bytes = reinterpret_cast<const std::byte*>(&x);
+    return FoldLanes(combine(Load<Half>(bytes), Load<Half>(bytes + sizeof(Half))), combine);
+  }
+}
+
+// Combines term(first, lanes) over a row.
+template <typename V, typename Term, typename F>
+TW_INLINE Lane<V> Fold(int64_t count, Lane<V> identity, Term term, F combine) {
+  constexpr int kVectors = kChainBytes / kVectorBytes;
+  constexpr int64_t kChains = kVectors * kLanes<V>;
+  const V nothing = Splat<V>(identity);
+  V chains[kVectors];
+  Unroll<kVectors>([&](int64_t i) TW_INLINE_LAMBDA { chains[i] = nothing; });
+  const auto step = [&](int64_t first, int64_t left) TW_INLINE_LAMBDA {
+    Unroll<kVectors>([&](int64_t i) TW_INLINE_LAMBDA {
+      const int64_t lanes = Min(left - i * kLanes<V>, kLanes<V>);
+      if (lanes <= 0) return;
+      chains[i] = combine(chains[i], KeepFirst(term(first + i * kLanes<V>, lanes), lanes, nothing));
+    });
+  };
+  int64_t first = 0;
+  for (; first + kChains <= count; first += kChains) step(first, kChains);
+  step(first, count - first);
+
+  for (int half = kVectors / 2; half > 0; half /= 2) {
+#pragma GCC unroll 2
+    for (int i = 0; i < half; ++i) chains[i] = combine(chains[i], chains[i + half]);
+  }
+  return FoldLanes(chains[0], combine);
+}
+
+constexpr auto kAdd = [](auto sum, auto x) TW_INLINE_LAMBDA { return sum + x; };
+// These two pass over NaN.
+constexpr auto kHigher = [](auto high, auto x) TW_INLINE_LAMBDA { return Max(high, x); };
+constexpr auto kLower = [](auto low, auto x) TW_INLINE_LAMBDA { return Min(low, x); };
+
+template <typename V>
+TW_INLINE auto ElementsOf(const std::byte* x) {
+  return [x](int64_t first, int64_t lanes) TW_INLINE_LAMBDA { return LoadAt<V>(x, first, lanes); };
+}
+
+template <typename V>
+double RowMax(const std::byte* x, int64_t count) {
+  return Fold<V>(count, -__builtin_inff(), ElementsOf<V>(x), kHigher);
+}
+
+template <typename V>
+double RowSum(const std::byte* x, int64_t count) {
+  return Fold<V>(count, 0, ElementsOf<V>(x), kAdd);
+}
+
+template <typename V>
+double SumSquares(const std::byte* x, int64_t count, double center) {
+  const auto term = [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    const V deviation = LoadAt<V>(x, first, lanes) - Constant<V>(center);
+    return deviation * deviation;
+  };
+  return Fold<V>(count, 0, term, kAdd);
+}
+
+template <typename V>
+double Exponentiate(const std::byte* x, int64_t count, double shift, std::byte* out) {
+  const auto term = [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    const V power = Exp(LoadAt<V>(x, first, lanes) - Constant<V>(shift));
+    StoreAt(out, first, lanes, power);
+    return power;
+  };
+  return Fold<V>(count, 0, term, kAdd);
+}
+
+template <typename V>
+void Divide(std::byte* x, int64_t count, double divisor) {
+  ForEachVector<V>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    StoreAt(x, first, lanes, LoadAt<V>(x, first, lanes) / Constant<V>(divisor));
+  });
+}
+
+template <typename V>
+void Standardize(const std::byte* x, int64_t count, double center, double factor, std::byte* out) {
+  ForEachVector<V>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    StoreAt(out, first, lanes,
+            (LoadAt<V>(x, first, lanes) - Constant<V>(center)) * Constant<V>(factor));
+  });
+}
+
+template <typename T>
+void AddRows(const std::byte* x, int64_t rows, int64_t columns, double* sums) {
+  using Terms = Vector<T, kLanes<F64> * sizeof(T)>;
+  ForEachVector<F64>(columns, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    F64 sum = LoadAt<F64>(sums, first, lanes);
+    for (int64_t row = 0; row < rows; ++row)
+      sum += Convert<F64>(LoadAt<Terms>(x, row * columns + first, lanes));
+    StoreAt(sums, first, lanes, sum);
+  });
+}
+
+template <typename V>
+constexpr RowKernels kRowKernels = {.max = RowMax<V>,
+                                    .sum = RowSum<V>,
+                                    .sum_squares = SumSquares<V>,
+                                    .exponentiate = Exponentiate<V>,
+                                    .divide = Divide<V>,
+                                    .standardize = Standardize<V>,
+                                    .add_rows = AddRows<Lane<V>>};
+
+template <typename V>
+TW_INLINE V Larger(V a, V b) {
+  if constexpr (std::is_integral_v<Lane<V>>) {
+    return Max(a, b);
+  } else {
+    // The two maxima differ only for NaN and for zeros. A mask of all ones is a NaN.
+    using Mask = decltype(a < b);
+    const Mask unordered = ~((a <= b) | (a > b));
+    return As<V>((As<Mask>(Max(a, b)) & As<Mask>(Max(b, a))) | unordered);
+  }
+}
+
+template <typename T>
+void MaxOfRowsOf(const std::byte* x, int64_t rows, int64_t columns, bool accumulate,
+                 std::byte* out) {
+  using V = Vector<T>;
+  ForEachVector<V>(columns, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    V largest = LoadAt<V>(accumulate ? out : x, first, lanes);
+    for (int64_t row = accumulate ? 0 : 1; row < rows; ++row) {
+      largest = Larger(largest, LoadAt<V>(x, row * columns + first, lanes));
+    }
+    StoreAt(out, first, lanes, largest);
+  });
+}
+
+void MaxOfRows(DType dtype, const std::byte* x, int64_t rows, int64_t columns, bool accumulate,
+               std::byte* out) {
+  if (dtype == DType::kInt8) return MaxOfRowsOf<int8_t>(x, rows, columns, accumulate, out);
+  if (dtype == DType::kUInt8) return MaxOfRowsOf<uint8_t>(x, rows, columns, accumulate, out);
+  if (dtype == DType::kFloat32) return MaxOfRowsOf<float>(x, rows, columns, accumulate, out);
+  MaxOfRowsOf<double>(x, rows, columns, accumulate, out);
+}
+
+void WidenRange(const float* x, int64_t count, FloatRange& range) {
+  const auto finite = [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    const F32 value = LoadAt<F32>(x, first, lanes);
+    return Abs(value) < __builtin_inff() ? value : F32{};
+  };
+  range.low = Fold<F32>(count, range.low, finite, kLower);
+  range.high = Fold<F32>(count, range.high, finite, kHigher);
+}
+
+template <typename T, typename F>
+TW_INLINE int64_t FindFirst(const std::byte* x, int64_t count, F matches) {
+  using V = Vector<T>;
+  constexpr int kVectors = 4;
+  int64_t first = 0;
+  for (; first + kVectors * kLanes<V> <= count; first += kVectors * kLanes<V>) {
+    I64 found{};
+    Unroll<kVectors>([&](int64_t i) TW_INLINE_LAMBDA {
+      found |= As<I64>(matches(LoadAt<V>(x, first + i * kLanes<V>, kLanes<V>)));
+    });
+    if (FoldLanes(found, [](auto a, auto b) { return a | b; }) != 0) break;
+  }
+  while (first < count && !matches(Load<T>(x + first * sizeof(T)))) ++first;
+  return first;
+}
+
+int64_t FindReaching(DType dtype, const std::byte* x, int64_t count, const std::byte* bound,
+                     bool below) {
+  return WithElementType(dtype, [&]<typename T>(T) {
+    const T limit = Load<T>(bound);
+    return below ? FindFirst<T>(x, count, [&](auto value) { return value <= limit; })
+                 : FindFirst<T>(x, count, [&](auto value) { return value >= limit; });
+  });
+}
+
+}  // namespace
+
+void AddReduceKernels(Kernels& kernels) {
+  kernels.reduce = {.float32 = kRowKernels<F32>,
+                    .float64 = kRowKernels<F64>,
+                    .max_of_rows = MaxOfRows,
+                    .widen_range = WidenRange,
+                    .find_reaching = FindReaching};
+}
+
+}  // namespace tilewire::TW_ISA

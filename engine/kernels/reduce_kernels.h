@@ -1,0 +1,54 @@
+// Kernels that reduce dense rows or columns, in orders that no vector width changes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tilewire/engine/tensor/dtype.h"
+
+namespace tilewire {
+
+// For one of float32 and float64. Numbers pass as doubles and are rounded to that type. A row is
+// summed in as many interleaved chains as fill 64 bytes, which are then added in pairs.
+struct RowKernels {
+  // Passes over NaN.
+  double (*max)(const std::byte* x, int64_t count);
+  double (*sum)(const std::byte* x, int64_t count);
+  // The sum of (x - center)^2.
+  double (*sum_squares)(const std::byte* x, int64_t count, double center);
+  // Writes exp(x - shift), and returns the sum of that.
+  double (*exponentiate)(const std::byte* x, int64_t count, double shift, std::byte* out);
+  // In place.
+  void (*divide)(std::byte* x, int64_t count, double divisor);
+  // Writes (x - center) * factor.
+  void (*standardize)(const std::byte* x, int64_t count, double center, double factor,
+                      std::byte* out);
+
+  // Adds the rows to `sums`, in order and in float64.
+  void (*add_rows)(const std::byte* x, int64_t rows, int64_t columns, double* sums);
+};
+
+struct FloatRange {
+  float low = 0;
+  float high = 0;
+};
+
+struct ReduceKernels {
+  RowKernels float32;
+  RowKernels float64;
+
+  // Writes each column's largest element, which with `accumulate` may be the one already in `out`.
+  // For float32, float64, int8 and uint8. NaN comes through, and +0 is larger than -0.
+  void (*max_of_rows)(DType dtype, const std::byte* x, int64_t rows, int64_t columns,
+                      bool accumulate, std::byte* out);
+
+  // Widens `range`, which holds 0, to hold the finite elements.
+  void (*widen_range)(const float* x, int64_t count, FloatRange& range);
+
+  // The position of the first element that is at least `*bound`, or with `below` at most that, or
+  // else `count`. For float32, float64 and the integers.
+  int64_t (*find_reaching)(DType dtype, const std::byte* x, int64_t count, const std::byte* bound,
+                           bool below);
+};
+
+}  // namespace tilewire

@@ -1,0 +1,27 @@
+// The kernel that copies elements between any strides.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tilewire {
+
+// Strides are in elements.
+struct CopyLoop {
+  int64_t count = 1;
+  int64_t from = 1;
+  int64_t to = 1;
+};
+
+// Three nested loops, the innermost last.
+struct CopyBlock {
+  CopyLoop planes;
+  CopyLoop rows;
+  CopyLoop columns;
+};
+
+// Vectorized where the columns are adjacent in `to`, and in `from` either they are 1, 2, 0 or -1
+// apart or the rows are adjacent. It may read between the source's elements, but not beyond them.
+using StridedCopyKernel = void (*)(const std::byte* from, std::byte* to, const CopyBlock& block);
+
+}  // namespace tilewire
