@@ -7,4 +7,5 @@ add_subdirectory(engine)
 
 if(TILEWIRE_SERVICE)
   # With the service:
+  add_subdirectory(packaging)
 endif()

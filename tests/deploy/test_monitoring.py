@@ -39,7 +39,9 @@ def load(server, rng):
         client.matmul(x, client.put(rng.standard_normal((256, 1024), dtype=np.float32)))
         client.conv(x.reshape(1, 8, 16, 16), np.ones((4, 8, 3, 3), np.float32))
         with pytest.raises(tw.Error):
-            client.matmul(np.full((1, 1 << 16), 255, np.uint8), np.full((1 << 16, 1), 255, np.uint8))
+            client.matmul(
+                np.full((1, 1 << 16), 255, np.uint8), np.full((1 << 16, 1), 255, np.uint8)
+            )
 
 
 @contextlib.contextmanager
@@ -106,4 +108,6 @@ def test_prometheus_accepts_the_configuration():
 
 
 def test_alerts_fire_only_when_they_should():
-    assert "SUCCESS" in output_of("promtool", "test", "rules", ROOT / "tests/deploy/alerts_test.yml")
+    assert "SUCCESS" in output_of(
+        "promtool", "test", "rules", ROOT / "tests/deploy/alerts_test.yml"
+    )
