@@ -66,7 +66,8 @@ def to_numpy(dtype: Dtype) -> np.dtype[Any]:
         import ml_dtypes
     except ImportError:
         raise invalid("bfloat16 arrays need ml_dtypes: pip install 'tilewire[bfloat16]'") from None
-    return np.dtype(ml_dtypes.bfloat16)
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 def size_in_bytes(dtype: Dtype, shape: Sequence[int]) -> int:

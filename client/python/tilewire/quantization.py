@@ -17,12 +17,13 @@ from tilewire.stages import Bind, Stage
 from tilewire.v1 import ops_pb2, output_pb2
 
 Rounding: TypeAlias = Literal["float", "double", "single"]
-Runtime: TypeAlias = Literal["gemmlowp", "tflite", "onnxruntime"]
+Runtime: TypeAlias = Literal["gemmlowp", "tflite", "xnnpack", "onnxruntime"]
 
 _ROUNDINGS = _fields.enum_names(output_pb2.Rounding, "ROUNDING_")
 _RUNTIME_ROUNDINGS: dict[str, Rounding] = {
     "gemmlowp": "double",
     "tflite": "double",
+    "xnnpack": "float",
     "onnxruntime": "float",
 }
 _ACTIVATION_RANGES = {"relu": (0.0, None), "relu6": (0.0, 6.0), "relu_n1_to_1": (-1.0, 1.0)}
@@ -110,7 +111,8 @@ class Requantize(Stage):
         """From the scales of the operands and the result, as `runtime` combines them.
 
         A fused `activation` becomes the bounds that the runtime would use. `rounding` replaces the
-        runtime's usual one, since TFLite's kernels do not all round alike.
+        runtime's usual one. "tflite" is that runtime's own kernels,
+        and "xnnpack" its default delegate.
         """
         usual = _fields.choice("runtime", runtime, _RUNTIME_ROUNDINGS)
         a, b = _float32_scales("a_scale", a_scale), _float32_scales("b_scale", b_scale)
@@ -124,7 +126,7 @@ class Requantize(Stage):
         low = high = None
         if activation is not None:
             low, high = (
-                None if bound is None else zero_point + _steps_to(bound, out, runtime)
+                None if bound is None else _quantize_bound(bound, out, zero_point, runtime)
                 for bound in _fields.choice("activation", activation, _ACTIVATION_RANGES)
             )
         limits = np.iinfo(_dtypes.to_numpy(_integer_type(dtype)))
@@ -161,7 +163,11 @@ def _float32_scales(name: str, value: Reals) -> npt.NDArray[np.float32]:
     return scales
 
 
-def _steps_to(bound: float, scale: np.float32, runtime: Runtime) -> int:
-    """Quantizes a bound: ONNX Runtime takes ties to even, and the others away from zero."""
-    steps = float(np.float32(bound) / scale)
-    return round(steps) if runtime == "onnxruntime" else int(steps + math.copysign(0.5, steps))
+def _quantize_bound(bound: float, scale: np.float32, zero_point: int, runtime: Runtime) -> int:
+    """The runtimes differ only at ties."""
+    steps = np.float32(bound) / scale
+    if runtime == "onnxruntime":
+        return round(float(steps)) + zero_point
+    if runtime == "xnnpack":
+        return round(float(steps + np.float32(zero_point)))
+    return int(float(steps) + math.copysign(0.5, steps)) + zero_point
