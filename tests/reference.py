@@ -1,4 +1,4 @@
-"""Plain NumPy versions of the arithmetic, and random inputs, that share no code with the product."""
+"""Random inputs, and NumPy versions of the arithmetic that share no code with the product."""
 
 import itertools
 import math
@@ -65,7 +65,7 @@ def scrambled(rng, array):
 
 
 def conv(x, w, *, strides=1, pads=0, dilations=1, groups=1):
-    """Channels first, in the operands' own type. `pads` is one integer or [(before, after), ...]."""
+    """Channels first, in the operands' type. `pads` is one integer or [(before, after), ...]."""
     rank = x.ndim - 2
     strides, dilations = np.broadcast_to(strides, rank), np.broadcast_to(dilations, rank)
     x = np.pad(x, [(0, 0), (0, 0), *np.broadcast_to(pads, (rank, 2))])

@@ -46,7 +46,9 @@ def _tensor(shape, dtype, buffer, scales, zero_point=0, axis=0):
         zeroPoint=np.full(len(scales), zero_point, np.int64),
         quantizedDimension=axis,
     )
-    return _make(schema.TensorT, shape=list(shape), type=dtype, buffer=buffer, quantization=quantization)
+    return _make(
+        schema.TensorT, shape=list(shape), type=dtype, buffer=buffer, quantization=quantization
+    )
 
 
 def _operator(layer):
@@ -58,14 +60,23 @@ def _operator(layer):
     }
     if layer.depthwise:
         multiplier = len(layer.bias) // layer.x.shape[-1]
-        code, kind = schema.BuiltinOperator.DEPTHWISE_CONV_2D, schema.BuiltinOptions.DepthwiseConv2DOptions
+        code, kind = (
+            schema.BuiltinOperator.DEPTHWISE_CONV_2D,
+            schema.BuiltinOptions.DepthwiseConv2DOptions,
+        )
         options = _make(schema.DepthwiseConv2DOptionsT, depthMultiplier=multiplier, **window)
     else:
         code, kind = schema.BuiltinOperator.CONV_2D, schema.BuiltinOptions.Conv2DOptions
         options = _make(schema.Conv2DOptionsT, **window)
     return (
         _make(schema.OperatorCodeT, builtinCode=code, deprecatedBuiltinCode=code, version=3),
-        _make(schema.OperatorT, inputs=[0, 1, 2], outputs=[3], builtinOptionsType=kind, builtinOptions=options),
+        _make(
+            schema.OperatorT,
+            inputs=[0, 1, 2],
+            outputs=[3],
+            builtinOptionsType=kind,
+            builtinOptions=options,
+        ),
     )
 
 
@@ -81,9 +92,13 @@ def _model(layer):
     ]
     code, operator = _operator(layer)
     graph = _make(schema.SubGraphT, tensors=tensors, inputs=[0], outputs=[3], operators=[operator])
-    constants = [_make(schema.BufferT, data=a.ravel().view(np.uint8)) for a in (layer.w, layer.bias)]
+    constants = [
+        _make(schema.BufferT, data=a.ravel().view(np.uint8)) for a in (layer.w, layer.bias)
+    ]
     buffers = [schema.BufferT(), *constants]
-    model = _make(schema.ModelT, version=3, operatorCodes=[code], subgraphs=[graph], buffers=buffers)
+    model = _make(
+        schema.ModelT, version=3, operatorCodes=[code], subgraphs=[graph], buffers=buffers
+    )
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())

@@ -50,8 +50,12 @@ def test_random_convolutions(client, rng, dtype, channels_last):
             expected = np.moveaxis(expected, -1, 1)
         x, w = x.astype(dtype, order="C"), scrambled(rng, w.astype(dtype))
         actual = client.conv(
-            scrambled(rng, x) if rng.integers(2) else x, client.put(w) if rng.integers(2) else w,
-            channels_last=channels_last, bias=bias, out_layout=rng.choice(["C", "C", "F"]), **options
+            scrambled(rng, x) if rng.integers(2) else x,
+            client.put(w) if rng.integers(2) else w,
+            channels_last=channels_last,
+            bias=bias,
+            out_layout=rng.choice(["C", "C", "F"]),
+            **options,
         )
         assert_same(actual, exactly(expected, dtype))
 
@@ -62,10 +66,14 @@ def test_named_padding(client, rng, mode):
         x_shape, w_shape, options = reference.random_conv(rng)
         spans = (np.array(w_shape[2:]) - 1) * options["dilations"] + 1
         image, strides = np.maximum(x_shape[2:], spans), options["strides"]
-        total = np.maximum((-(-image // strides) - 1) * strides + spans - image, 0) * (mode != "valid")
+        total = np.maximum((-(-image // strides) - 1) * strides + spans - image, 0) * (
+            mode != "valid"
+        )
         before = total // 2 if mode == "same_upper" else total - total // 2
         x, w = small(rng, (*x_shape[:2], *image)), small(rng, w_shape)
-        expected = reference.conv(x, w, **{**options, "pads": np.stack([before, total - before], 1)})
+        expected = reference.conv(
+            x, w, **{**options, "pads": np.stack([before, total - before], 1)}
+        )
         out = np.empty_like(expected)
         assert_same(client.conv(x, w, **{**options, "pads": mode}, out=out), expected)
 
@@ -107,15 +115,29 @@ def test_stages_apply_in_order_and_each_rounds(client, rng, bias_axis):
     x = x + np.float32(1.7) * add
     expected = np.clip(np.where(x < 0, np.float32(0.2) * x, x), -0.5, 2).astype(np.float16)
     actual = client.matmul(
-        a, b, alpha=0.3, bias=bias, bias_axis=bias_axis, add=add, beta=1.7, activation="leaky_relu",
-        slope=0.2, clamp=(-0.5, 2), out_dtype=np.float16
+        a,
+        b,
+        alpha=0.3,
+        bias=bias,
+        bias_axis=bias_axis,
+        add=add,
+        beta=1.7,
+        activation="leaky_relu",
+        slope=0.2,
+        clamp=(-0.5, 2),
+        out_dtype=np.float16,
     )
     assert_same_bits(actual, expected)
 
 
 def test_explicit_stages_come_in_any_order(client, rng):
     a, b, bias = small(rng, (5, 7)), small(rng, (7, 3)), small(rng, 3)
-    stages = [tw.stages.Activate("relu"), tw.stages.Bias(bias), tw.stages.Scale(2), tw.stages.Add(1)]
+    stages = [
+        tw.stages.Activate("relu"),
+        tw.stages.Bias(bias),
+        tw.stages.Scale(2),
+        tw.stages.Add(1),
+    ]
     assert_same(client.matmul(a, b, stages=stages), (np.maximum(a @ b, 0) + bias) * 2 + 1)
 
 
@@ -138,9 +160,13 @@ def test_strict_bits_depend_on_nothing_but_the_values(client, start_server, rng)
 
     assert_same_bits(client.matmul(a[77], b, activation="gelu"), product[77])
     assert_same_bits(client.matmul(a, b[:, 5], activation="gelu"), product[:, 5])
-    assert_same_bits(client.matmul(scrambled(rng, a), client.put(b.T).T, activation="gelu"), product)
+    assert_same_bits(
+        client.matmul(scrambled(rng, a), client.put(b.T).T, activation="gelu"), product
+    )
     assert_same_bits(client.conv(x[1:], client.put(w), pads=1, activation="silu"), image[1:])
-    last = client.conv(np.moveaxis(x, 1, -1).copy(), w, pads=1, activation="silu", channels_last=True)
+    last = client.conv(
+        np.moveaxis(x, 1, -1).copy(), w, pads=1, activation="silu", channels_last=True
+    )
     assert_same_bits(np.moveaxis(last, -1, 1), image)
 
     for isa, threads in zip(client.info().supported_isas, itertools.cycle([1, 5])):

@@ -27,8 +27,11 @@ def test_random_products_are_exact(client, rng, left, right):
         b = full_range(rng, (k, n), right)
         a_zero, b_zero = zero_points(rng, m, left), zero_points(rng, n, right)
         actual = client.matmul(
-            scrambled(rng, a), client.put(b) if rng.integers(2) else scrambled(rng, b),
-            a_zero_point=a_zero, b_zero_point=b_zero, out_layout=rng.choice(["row_major", "column_major"])
+            scrambled(rng, a),
+            client.put(b) if rng.integers(2) else scrambled(rng, b),
+            a_zero_point=a_zero,
+            b_zero_point=b_zero,
+            out_layout=rng.choice(["row_major", "column_major"]),
         )
         assert_same(actual, ((a - a_zero[:, None]) @ (b - b_zero)).astype(np.int32))
 
@@ -45,8 +48,12 @@ def test_random_convolutions_are_exact(client, rng, left, right, channels_last):
         if channels_last:
             x, expected = np.moveaxis(x, 1, -1).copy(), np.moveaxis(expected, 1, -1)
         actual = client.conv(
-            x, client.put(w) if rng.integers(2) else w, x_zero_point=x_zero, w_zero_point=w_zero,
-            channels_last=channels_last, **options
+            x,
+            client.put(w) if rng.integers(2) else w,
+            x_zero_point=x_zero,
+            w_zero_point=w_zero,
+            channels_last=channels_last,
+            **options,
         )
         assert_same(actual, expected)
 
@@ -96,7 +103,9 @@ def test_requantizing_any_sums(client, rng, rounding, dtype):
     scales[:2] = 0, 2.0**29
     zero_point = int(full_range(rng, (), dtype))
     expected = reference.requantize(sums, scales, zero_point, dtype, rounding)
-    assert_same(client.requantize(sums, tw.Requantize(scales, zero_point, dtype, rounding)), expected)
+    assert_same(
+        client.requantize(sums, tw.Requantize(scales, zero_point, dtype, rounding)), expected
+    )
     by_row = tw.Requantize(scales, zero_point, dtype, rounding, axis=0)
     assert_same(client.requantize(sums.T, by_row), expected.T)
     if rounding != "float":
@@ -124,7 +133,9 @@ def test_dequantized_results(client, rng):
     sums = a.astype(np.int64) @ b
     scales, whole, real = normal(rng, 20) ** 2, rng.integers(-99, 99, 20), normal(rng, 20)
     assert_same_bits(client.matmul(a, b, out_dtype="float32"), np.float32(sums))
-    assert_same_bits(client.matmul(a, b, dequantize=scales, bias=whole), np.float32(sums + whole) * scales)
+    assert_same_bits(
+        client.matmul(a, b, dequantize=scales, bias=whole), np.float32(sums + whole) * scales
+    )
     actual = client.matmul(a, b, dequantize=scales, bias=real, activation="relu6")
     assert_same(actual, np.clip(np.float32(sums) * scales + real, 0, 6))
 
@@ -134,7 +145,9 @@ def test_integer_stages(client):
     scaled = client.requantize(sums, stages=[stages.IntegerScale(offset=1, multiplier=3, shift=2)])
     assert_same(scaled, np.int32([[-5, -4, 2, 226, 3751]]))
     assert_same(client.requantize(sums, out_dtype="uint8"), np.uint8([[0, 0, 2, 255, 255]]))
-    assert_same(client.requantize(sums, stages=[stages.Cast("uint8", truncate=True)]), sums.astype(np.uint8))
+    assert_same(
+        client.requantize(sums, stages=[stages.Cast("uint8", truncate=True)]), sums.astype(np.uint8)
+    )
     squashed = client.requantize(sums, stages=[stages.FixedPointTanh(zero=2, amplitude=128)])
     np.testing.assert_allclose(squashed, 2 + 128 * np.tanh((sums - 2) / 128), atol=1)
 

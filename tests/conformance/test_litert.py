@@ -27,22 +27,38 @@ def random_layer(rng, *, depthwise, extreme, y_scale):
     else:
         x, w = rng.integers(-8, 8, x_shape, np.int8), rng.integers(-3, 4, w_shape, np.int8)
     return litert_models.Layer(
-        x=x, w=w, bias=rng.integers(-100, 100, outputs, np.int32), x_scale=np.float32(0.03),
+        x=x,
+        w=w,
+        bias=rng.integers(-100, 100, outputs, np.int32),
+        x_scale=np.float32(0.03),
         x_zero_point=int(rng.integers(-5, 5)),
         w_scales=(rng.uniform(0.5, 2, outputs) * (0.002 if extreme else 0.2)).astype(np.float32),
-        y_scale=np.float32(y_scale), y_zero_point=int(rng.integers(-120, -100)),
-        stride=int(rng.integers(1, 3)), depthwise=depthwise
+        y_scale=np.float32(y_scale),
+        y_zero_point=int(rng.integers(-120, -100)),
+        stride=int(rng.integers(1, 3)),
+        depthwise=depthwise,
     )
 
 
 def convolve(client, layer, runtime):
     requantize = tw.Requantize.like(
-        runtime, layer.x_scale, layer.w_scales, layer.y_scale, layer.y_zero_point, activation="relu6"
+        runtime,
+        layer.x_scale,
+        layer.w_scales,
+        layer.y_scale,
+        layer.y_zero_point,
+        activation="relu6",
     )
     return client.conv(
-        layer.x, tw.view(layer.w).permute((3, 0, 1, 2) if layer.depthwise else (0, 3, 1, 2)),
-        strides=layer.stride, pads="same_upper", groups=layer.x.shape[-1] if layer.depthwise else 1,
-        channels_last=True, x_zero_point=layer.x_zero_point, bias=layer.bias, requantize=requantize
+        layer.x,
+        tw.view(layer.w).permute((3, 0, 1, 2) if layer.depthwise else (0, 3, 1, 2)),
+        strides=layer.stride,
+        pads="same_upper",
+        groups=layer.x.shape[-1] if layer.depthwise else 1,
+        channels_last=True,
+        x_zero_point=layer.x_zero_point,
+        bias=layer.bias,
+        requantize=requantize,
     )
 
 

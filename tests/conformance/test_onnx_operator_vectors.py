@@ -32,7 +32,12 @@ def window(strides=1, dilations=1, group=1, pads=None, auto_pad=b"NOTSET", kerne
         pads = auto_pad.decode().lower()
     elif pads is not None:
         pads = np.reshape(pads, (2, -1)).T
-    return {"strides": strides, "dilations": dilations, "groups": group, "pads": 0 if pads is None else pads}
+    return {
+        "strides": strides,
+        "dilations": dilations,
+        "groups": group,
+        "pads": 0 if pads is None else pads,
+    }
 
 
 def gemm(c, a, b, add=None, *, alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0):
@@ -52,7 +57,9 @@ def conv_integer(c, x, w, x_zero=0, w_zero=0, **attributes):
 
 
 def like_onnx(a_scale, b_scale, y_scale, y_zero):
-    return tw.Requantize.like("onnxruntime", a_scale, b_scale, y_scale.item(), y_zero.item(), y_zero.dtype)
+    return tw.Requantize.like(
+        "onnxruntime", a_scale, b_scale, y_scale.item(), y_zero.item(), y_zero.dtype
+    )
 
 
 def qlinear_matmul(c, a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero):

@@ -25,7 +25,9 @@ def run_op(op_type, first, *constants, outputs=1, **attributes):
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    values = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": first})
+    values = onnxruntime.InferenceSession(model.SerializeToString(), options).run(
+        None, {"x": first}
+    )
     return values[0] if outputs == 1 else values
 
 
@@ -59,7 +61,9 @@ def test_qlinear_matmul(client, rng, kind):
         expected = run_op("QLinearMatMul", a, a_scale, a_zero, b, b_scale, b_zeros, y_scale, y_zero)
         requantize = tw.Requantize.like("onnxruntime", a_scale, b_scale, y_scale, y_zero, a.dtype)
         assert len(np.unique(expected)) > 50
-        actual = client.matmul(a, b, a_zero_point=a_zero, b_zero_point=b_zero, requantize=requantize)
+        actual = client.matmul(
+            a, b, a_zero_point=a_zero, b_zero_point=b_zero, requantize=requantize
+        )
         assert_same(actual, expected)
 
 
@@ -73,8 +77,16 @@ def test_qlinear_conv(client, rng, kind, groups):
         constants = (x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias)
         expected = run_op("QLinearConv", x, *constants, group=groups, pads=[1, 0, 1, 2])
         actual = client.conv(
-            x, w, pads=[(1, 1), (0, 2)], groups=groups, x_zero_point=x_zero, w_zero_point=w_zero, bias=bias,
-            requantize=tw.Requantize.like("onnxruntime", x_scale, w_scale, y_scale, y_zero, x.dtype)
+            x,
+            w,
+            pads=[(1, 1), (0, 2)],
+            groups=groups,
+            x_zero_point=x_zero,
+            w_zero_point=w_zero,
+            bias=bias,
+            requantize=tw.Requantize.like(
+                "onnxruntime", x_scale, w_scale, y_scale, y_zero, x.dtype
+            ),
         )
         assert_same(actual, expected)
 

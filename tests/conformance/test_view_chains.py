@@ -39,7 +39,9 @@ def pad(rng, view, array):
         pads.append((before, after))
         kept = array.take(np.arange(max(-before, 0), length - max(-after, 0)), axis)
         before, after = (
-            np.full((*kept.shape[:axis], max(amount, 0), *kept.shape[axis + 1 :]), value, array.dtype)
+            np.full(
+                (*kept.shape[:axis], max(amount, 0), *kept.shape[axis + 1 :]), value, array.dtype
+            )
             for amount in (before, after)
         )
         array = np.concatenate([before, kept, after], axis)
@@ -93,7 +95,10 @@ def test_products_read_straight_from_views(client, rng, dtype):
         if array.ndim == 0:
             continue
         result = np.int32 if dtype is np.int8 else np.float64 if dtype is np.float64 else np.float32
-        right, left = small(rng, (array.shape[-1], 5), dtype), small(rng, (3, array.shape[-2:][0]), dtype)
+        right, left = (
+            small(rng, (array.shape[-1], 5), dtype),
+            small(rng, (3, array.shape[-2:][0]), dtype),
+        )
         wide = array.astype(result)
         assert_same(client.matmul(view, right, out_dtype=result), wide @ right.astype(result))
         assert_same(client.matmul(left, view, out_dtype=result), left.astype(result) @ wide)
@@ -118,7 +123,9 @@ def test_printed_index_expressions_compile_and_agree(client, rng, tmp_path):
     assert kinds == {"contiguous", "strided", "padded", "reshaped"}
 
     (tmp_path / "views.c").write_text(source)
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", "views.so", "views.c"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", "views.so", "views.c"], cwd=tmp_path, check=True
+    )
     readers = ctypes.CDLL(str(tmp_path / "views.so"))
     for name, (base, expected) in cases.items():
         actual = np.full(expected.shape, np.nan)

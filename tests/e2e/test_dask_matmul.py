@@ -13,7 +13,13 @@ import tilewire.dask
 
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
-    [((9, 11), (11, 7)), ((11,), (11, 7)), ((9, 11), (11,)), ((11,), (11,)), ((2, 1, 5, 6), (5, 6, 4))],
+    [
+        ((9, 11), (11, 7)),
+        ((11,), (11, 7)),
+        ((9, 11), (11,)),
+        ((11,), (11,)),
+        ((2, 1, 5, 6), (5, 6, 4)),
+    ],
 )
 @pytest.mark.parametrize("dtype", [np.float64, np.float16])
 def test_shapes_and_unequal_chunks(client, rng, a_shape, b_shape, dtype):

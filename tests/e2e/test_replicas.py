@@ -21,7 +21,9 @@ def answered(server):
 def connect(servers, style="list", **options):
     """With "resolver", gRPC itself balances over the addresses, as it does for a DNS name."""
     addresses = [server.address for server in servers]
-    return tw.Client(addresses if style == "list" else f"ipv4:{','.join(addresses)}", timeout=120, **options)
+    return tw.Client(
+        addresses if style == "list" else f"ipv4:{','.join(addresses)}", timeout=120, **options
+    )
 
 
 @pytest.mark.parametrize("style", ["list", "resolver"])
@@ -45,7 +47,9 @@ def test_killing_and_restarting_replicas_changes_no_bit(start_server, rng, style
 
         def wait_for_traffic(server):
             goal = answered(server) + 10
-            wait_until(lambda: answered(server) >= goal or any(c.done() for c in callers), "it serves")
+            wait_until(
+                lambda: answered(server) >= goal or any(c.done() for c in callers), "it serves"
+            )
 
         callers = [pool.submit(load, caller) for caller in range(len(x))]
         try:
@@ -113,7 +117,11 @@ def test_a_program_is_restored_once(start_server, rng):
         g = tw.Graph()
         program = client.load(g, {"y": g.input("x", "float32", (None, 100)) @ w @ w.T})
         handle = program.handle
-        for lose in (server.restart, lambda: client.delete(client.put(w).handle), lambda: client.delete(handle)):
+        for lose in (
+            server.restart,
+            lambda: client.delete(client.put(w).handle),
+            lambda: client.delete(handle),
+        ):
             lose()
             assert_same(program.run({"x": x})["y"], x @ w @ w.T)
             before = server.metric("tilewire_requests_total")

@@ -62,7 +62,10 @@ def test_tokens_and_tenants(start_server, tmp_path):
         with pytest.raises(tw.Error, match="UNAUTHENTICATED"):
             works(address, token=token)
 
-    with tw.Client(address, "red-token-0123456789") as red, tw.Client(address, "blue-token-0123456789") as blue:
+    with (
+        tw.Client(address, "red-token-0123456789") as red,
+        tw.Client(address, "blue-token-0123456789") as blue,
+    ):
         handle = red.put(np.ones(3)).handle
         assert blue.list_tensors() == []
         assert not blue.delete(handle)

@@ -141,7 +141,11 @@ def test_return_info(client):
     result, info = client.matmul(A, B, return_info=True, metadata={"X-Request-Id": "mine-1"})
     assert_same(result, A @ B)
     assert (info.request_id, info.operations, info.batch_size) == ("mine-1", 48, 1)
-    assert (info.isa, info.address, info.transport) == (client.info().isa, *client.addresses, "unary")
+    assert (info.isa, info.address, info.transport) == (
+        client.info().isa,
+        *client.addresses,
+        "unary",
+    )
     assert info.algorithm and info.compute_seconds > 0
 
 
@@ -228,6 +232,8 @@ def test_a_closed_client_refuses_calls(client):
 def test_signatures_are_spelled_out_and_the_same_in_both_clients():
     assert {"a", "b", "bias", "out"} < set(inspect.signature(tw.Client().matmul).parameters)
     for name in (name for name in vars(tw.Client) if not name.startswith("_")):
-        blocking, awaited = (inspect.signature(getattr(k, name)) for k in (tw.Client, tw.AsyncClient))
+        blocking, awaited = (
+            inspect.signature(getattr(k, name)) for k in (tw.Client, tw.AsyncClient)
+        )
         assert blocking.parameters == awaited.parameters
         assert not str(blocking.return_annotation).startswith("Procedure")

@@ -12,7 +12,7 @@ from tilewire.v1 import program_pb2
 
 
 def evaluate(client, build, x):
-    """Runs `build(graph, input)`, and checks that the builder foresaw the result's type and shape."""
+    """Runs `build(graph, input)`, and checks that the builder foresaw its type and shape."""
     g = tw.Graph()
     y = build(g, g.input("x", x.dtype, x.shape))
     result = client.load(g, {"y": y}).run({"x": x})["y"]
@@ -68,9 +68,15 @@ OPS = {
     ),
     "max_pool": (lambda g, x: g.max_pool(x, 2), WINDOWS.max((3, 5))),
     "average_pool": (lambda g, x: g.average_pool(x, (2, 2)), WINDOWS.mean((3, 5))),
-    "global_max_pool": (lambda g, x: g.global_max_pool(x, channels_last=True), X.max((1, 2), keepdims=True)),
+    "global_max_pool": (
+        lambda g, x: g.global_max_pool(x, channels_last=True),
+        X.max((1, 2), keepdims=True),
+    ),
     "global_average_pool": (lambda g, x: g.global_average_pool(x), X.mean((2, 3), keepdims=True)),
-    "concat": (lambda g, x: g.concat([x, X[:, :1], x.flip(0)], 1), np.hstack([X, X[:, :1], X[::-1]])),
+    "concat": (
+        lambda g, x: g.concat([x, X[:, :1], x.flip(0)], 1),
+        np.hstack([X, X[:, :1], X[::-1]]),
+    ),
     "softmax": (lambda g, x: g.softmax(x, 1), EXPONENTIALS / EXPONENTIALS.sum(1, keepdims=True)),
     "layer_norm": (
         lambda g, x: g.layer_norm(x, X[0, 0, 0], X[1, 0, 0], epsilon=0.75),
@@ -98,14 +104,18 @@ OPS = {
 @pytest.mark.parametrize("name", OPS)
 def test_op(client, name):
     build, expected = OPS[name]
-    np.testing.assert_allclose(evaluate(client, build, X), expected, rtol=1e-6, atol=1e-6, strict=True)
+    np.testing.assert_allclose(
+        evaluate(client, build, X), expected, rtol=1e-6, atol=1e-6, strict=True
+    )
 
 
 def test_quantized_add_and_pool(client, rng):
     x = full_range(rng, (1, 3, 4, 4), np.uint8)
     one, other = tw.Quantization(0.5, 128), tw.Quantization(2.0, 100)
     total = evaluate(client, lambda g, x: g.add(x, x.flip(), quantization=(one, one, other)), x)
-    assert_same(total, np.uint8(np.clip(np.rint((x + np.flip(x).astype(int) - 256) / 4) + 100, 0, 255)))
+    assert_same(
+        total, np.uint8(np.clip(np.rint((x + np.flip(x).astype(int) - 256) / 4) + 100, 0, 255))
+    )
     mean = evaluate(client, lambda g, x: g.global_average_pool(x, quantization=(one, other)), x)
     assert_same(mean, np.uint8(np.rint((x.mean((2, 3), keepdims=True) - 128) / 4) + 100))
 
@@ -118,7 +128,11 @@ def network(rng):
     y = g.relu(g.conv(x, normal(rng, (8, 3, 3, 3)), pads=1, name="stem") + normal(rng, (8, 1, 1)))
     g.sigmoid(y, name="unused")
     head = tw.Blocks.quantize(normal(rng, (10, 128)), "q8_0")
-    return g, {"logits": g.max_pool(y, 2).reshape(-1, 128) @ head.T}, {"x": normal(rng, (2, 3, 8, 8))}
+    return (
+        g,
+        {"logits": g.max_pool(y, 2).reshape(-1, 128) @ head.T},
+        {"x": normal(rng, (2, 3, 8, 8))},
+    )
 
 
 def test_explain_and_profile(client, network):

@@ -103,7 +103,9 @@ def test_ordinary_arrays_are_staged_in_shared_memory(sharing, sharing_server, rn
         assert_same(result, expected)
     assert_same(sharing.matmul(a, b, out=scrambled(rng, result)), a @ b)
     assert_same(sharing.get(sharing.put(a)), a)
-    assert_same(sharing.materialize(a, out_layout=tw.Tiling(7, 8)).tiles, reference.tiles(a, (7, 8)))
+    assert_same(
+        sharing.materialize(a, out_layout=tw.Tiling(7, 8)).tiles, reference.tiles(a, (7, 8))
+    )
     assert sharing_server.metric("tilewire_shared_memory_bytes") <= 4 << 20, "regions are reused"
 
 
@@ -163,11 +165,15 @@ def test_regions_are_registered_again_after_a_restart(sharing, sharing_server):
         sharing_server.restart()
 
 
-@pytest.mark.parametrize("obstacle", ["server off", "client off", "limit", "no socket", "other socket"])
+@pytest.mark.parametrize(
+    "obstacle", ["server off", "client off", "limit", "no socket", "other socket"]
+)
 def test_without_shared_memory_the_socket_serves(start_server, socket_folder, rng, obstacle):
     path = socket_folder / "memory"
     flags = [] if obstacle == "server off" else ["--shared-memory-socket", path]
-    server = start_server(*flags, *(["--shared-memory-limit", "64KiB"] if obstacle == "limit" else []))
+    server = start_server(
+        *flags, *(["--shared-memory-limit", "64KiB"] if obstacle == "limit" else [])
+    )
     if obstacle.endswith("socket"):
         path.unlink()
     if obstacle == "other socket":  # As when the port is forwarded from elsewhere.

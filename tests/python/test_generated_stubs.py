@@ -27,4 +27,6 @@ def test_stubs_are_fresh(proto, tmp_path):
     (expected,) = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file
     module = importlib.import_module(f"tilewire.v1.{proto.stem}_pb2")
     actual = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
-    assert without_json_names(actual) == without_json_names(expected), "run client/python/generate_stubs.sh"
+    assert without_json_names(actual) == without_json_names(expected), (
+        "run client/python/generate_stubs.sh"
+    )

@@ -6,7 +6,9 @@ import pytest
 from harness import ROOT
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/quantization.md", "client/python/README.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/python.md", "docs/quantization.md", "client/python/README.md"]
+)
 def test_examples(page, server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)

@@ -70,6 +70,9 @@ class Definition:
             try:
                 header = _read_header(file)
                 weights = [_read_weight(file, tensor) for tensor in header.tensors]
+                named = {tensor.handle for tensor in tensors_in(header.program)}
+                if any(weight.handle not in named for weight in weights):
+                    raise invalid("a tensor is damaged: its hash is none that the program names")
             except Error as error:
                 raise invalid(f"{os.fspath(path)}: {error.message}") from None
         return cls(header.program, {weight.handle: weight for weight in weights})

@@ -6,9 +6,12 @@ outcomes. `Client` performs them by blocking and `AsyncClient` by awaiting, and 
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 SERVICE = "/tilewire.v1.ComputeService"
@@ -51,6 +54,15 @@ class Work(NamedTuple):
 
 Effect: TypeAlias = Unary | Stream | Sleep | Work
 Procedure: TypeAlias = Generator[Effect, Any, T]
+
+
+def standing_for(procedure: Callable[..., Any], method: F) -> F:
+    """Gives a method the name, docs and signature of the procedure that it drives."""
+    signature = inspect.signature(procedure)
+    result = signature.return_annotation.removeprefix("Procedure[").removesuffix("]")
+    vars(method)["__signature__"] = signature.replace(return_annotation=result)
+    functools.update_wrapper(method, procedure)
+    return method
 
 
 def slowly(function: Callable[[], T]) -> Procedure[T]:

@@ -16,7 +16,9 @@ from tilewire.views import Operand
 
 # The field that carries each kind of request in Execute and in Explain.
 _PARTS = {
-    field.message_type.name: field.name for field in service_pb2.ExecuteRequest.DESCRIPTOR.fields if field.message_type
+    field.message_type.name: field.name
+    for field in service_pb2.ExecuteRequest.DESCRIPTOR.fields
+    if field.message_type
 }
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -13,7 +12,7 @@ import grpc
 from tilewire import _channels, _compute, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
-from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work
+from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
 from tilewire._ops import Math
 from tilewire._session import Metadata
 from tilewire.graph import Graph
@@ -28,12 +27,11 @@ def _awaitable(
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     """A procedure as a coroutine method."""
 
-    @functools.wraps(method)
     async def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         result: T = await self._drive(method(self, *args, **kwargs))
         return result
 
-    return run
+    return standing_for(method, run)
 
 
 class AsyncProgram(_programs.LoadedProgram):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -13,7 +12,7 @@ import grpc
 from tilewire import _channels, _compute, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
-from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work
+from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
 from tilewire._ops import Math
 from tilewire._session import Metadata
 from tilewire.graph import Graph
@@ -31,12 +30,11 @@ def _blocking(
 ) -> Callable[Concatenate[Any, P], T]:
     """A procedure as a method that returns its result."""
 
-    @functools.wraps(method)
     def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         result: T = self._drive(method(self, *args, **kwargs))
         return result
 
-    return run
+    return standing_for(method, run)
 
 
 class Program(_programs.LoadedProgram):
