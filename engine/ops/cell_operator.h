@@ -19,6 +19,13 @@ template <typename T>
 const T* As(const std::byte* bytes) {
   return reinterpret_cast<const T*>(bytes);
 }
+inline const std::byte* AsBytes(const void* elements) {
+  return static_cast<const std::byte*>(elements);
+}
+
+// The elements in a cell of an element-wise op, few enough that its arrays stay in the nearest
+// caches.
+inline constexpr int64_t kCellElements = 8192;
 
 class CellOperator : public Operator {
  public:

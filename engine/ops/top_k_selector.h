@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tilewire/engine/kernels/reduce_kernels.h"
 #include "tilewire/engine/runtime/cpu.h"
 #include "tilewire/engine/tensor/dtype.h"
 
@@ -32,11 +33,15 @@ class TopKSelector {
   // offered, and the state must be reset before it is used again.
   void Finish(std::byte* state, void* values, int64_t* indices) const;
 
+  // Finish in parts: removes the `count` worst that are still kept, and writes them, the best
+  // first.
+  void TakeWorst(std::byte* state, int64_t count, void* values, int64_t* indices) const;
+
  private:
   DType dtype_;
   int64_t k_;
   bool smallest_;
-  Isa isa_;
+  const ReduceKernels* kernels_;
 };
 
 }  // namespace tilewire
