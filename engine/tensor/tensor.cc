@@ -23,7 +23,7 @@ bool HasBlocksAlong(const View& view, int axis) {
 absl::Status CheckBlocks(const TensorSpec& spec) {
   if (HasBlocksAlong(spec.view, 1) || HasBlocksAlong(spec.view, 0)) return absl::OkStatus();
   if (spec.rank() == 2 && spec.view.is_strided()) {
-    const int64_t depth = spec.shape()[spec.view.kind() == ViewKind::kContiguous ? 1 : 0];
+    const int64_t depth = spec.shape()[spec.view.strides()[1] == 1 ? 1 : 0];
     if (depth % kBlockValues != 0) {
       return Invalid("shape ", ToString(spec.shape()), " has depth ", depth, ", but ",
                      Name(spec.dtype), " needs a multiple of ", kBlockValues);

@@ -8,3 +8,8 @@ find_path(GEMMLOWP_DIR public/gemmlowp.h PATH_SUFFIXES gemmlowp REQUIRED NO_CMAK
 file(CREATE_LINK "${GEMMLOWP_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/gemmlowp" SYMBOLIC)
 target_include_directories(arithmetic_test SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 set_target_properties(arithmetic_test PROPERTIES EXCLUDE_FROM_ALL ON)
+
+tilewire_test(
+  tensor_ops_test
+  SOURCES elementwise_test.cc movement_test.cc pool_test.cc rows_test.cc tensor_op_checks.cc
+  LIBS tilewire::ops tilewire::test_support)
