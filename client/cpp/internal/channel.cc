@@ -1,0 +1,163 @@
+// Makes calls through gRPC's synchronous API, on byte buffers in place of generated stubs.
+#include "tilewire/client/internal/channel.h"
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/impl/codegen/client_unary_call.h>
+#include <grpcpp/impl/rpc_method.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
+#include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/slices.h"
+#include "tilewire/wire/trailers.h"
+
+namespace tilewire::internal {
+namespace {
+
+using grpc::internal::RpcMethod;
+using RawStream = grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+constexpr int kConnectTimeoutMs = 5000;
+constexpr int kMaxReconnectBackoffMs = 2000;
+// gRPC servers punish more frequent pings. Setting it also bounds how long a write may go unanswered.
+constexpr int kKeepaliveMs = 6 * 60 * 1000;
+constexpr int kMaxTrailerBytes = 1 << 20;
+constexpr int kMaxFrameBytes = 4 << 20;
+
+grpc::ChannelArguments ArgumentsFor(const std::string& authority) {
+  grpc::ChannelArguments arguments;
+  if (!authority.empty()) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, authority);
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, kMaxTrailerBytes);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxFrameBytes);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxReconnectBackoffMs);
+  // The session retries, and a new channel must not inherit an old one's backoff.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  return arguments;
+}
+
+// One call's context, which is cancelled when the caller asks to stop.
+class Attempt {
+ public:
+  explicit Attempt(const CallContext& call) : on_stop_(call.stop, Canceller{&context_}) {
+    if (call.deadline) {
+      context_.set_deadline(std::chrono::system_clock::now() + (*call.deadline - Clock::now()));
+    }
+    for (const auto& [key, value] : call.metadata) context_.AddMetadata(key, value);
+  }
+
+  grpc::ClientContext* context() { return &context_; }
+
+  absl::Status Conclude(const grpc::Status& outcome) const {
+    if (outcome.ok()) return absl::OkStatus();
+    absl::Status status(static_cast<absl::StatusCode>(outcome.error_code()), outcome.error_message());
+    const auto& trailers = context_.GetServerTrailingMetadata();
+    for (const char* key : {wire::kRequestIdKey, wire::kReasonKey, wire::kMissingHandlesKey,
+                            wire::kRetryPushbackKey}) {
+      if (const auto found = trailers.find(key); found != trailers.end()) {
+        status.SetPayload(key, absl::Cord(absl::string_view(found->second.data(), found->second.size())));
+      }
+    }
+    return status;
+  }
+
+ private:
+  struct Canceller {
+    void operator()() const { context->TryCancel(); }
+    grpc::ClientContext* context;
+  };
+
+  grpc::ClientContext context_;
+  std::stop_callback<Canceller> on_stop_;
+};
+
+class GrpcStream final : public Stream {
+ public:
+  explicit GrpcStream(RawStream& stream) : stream_(stream) {}
+
+  bool Write(const wire::Payload& message) override {
+    return stream_.Write(wire::ToByteBuffer(message));
+  }
+  void EndWrites() override { stream_.WritesDone(); }
+  std::optional<wire::Payload> Read() override {
+    grpc::ByteBuffer buffer;
+    if (!stream_.Read(&buffer)) return std::nullopt;
+    return wire::FromByteBuffer(buffer).value_or(wire::Payload());
+  }
+
+ private:
+  RawStream& stream_;
+};
+
+}  // namespace
+
+absl::Status CheckMetadata(const Metadata& metadata) {
+  for (const auto& [key, value] : metadata) {
+    if (key.empty() ||
+        key.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string::npos) {
+      return Invalid("metadata: the key \"", absl::CEscape(key),
+                     "\" must be lower-case letters, digits, '-', '_' and '.'");
+    }
+    if (!key.ends_with("-bin") && !std::ranges::all_of(value, absl::ascii_isprint)) {
+      return Invalid("metadata: the value of ", key, " is not printable ASCII");
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string TrailerOf(const absl::Status& status, const char* key) {
+  return std::string(status.GetPayload(key).value_or(absl::Cord()));
+}
+
+Channel::Channel(const std::string& target, const std::string& authority,
+                 const std::optional<Credentials>& tls)
+    : channel_(grpc::CreateCustomChannel(
+          target,
+          tls ? grpc::SslCredentials({tls->roots, tls->key, tls->certificate})
+              : grpc::InsecureChannelCredentials(),
+          ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority))) {}
+
+bool Channel::IsConnected() const { return channel_->GetState(true) == GRPC_CHANNEL_READY; }
+
+bool Channel::HasFailed() const {
+  return channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE;
+}
+
+absl::StatusOr<wire::Payload> Channel::Call(const char* method, const wire::Payload& request,
+                                            const CallContext& context) const {
+  Attempt attempt(context);
+  grpc::ByteBuffer reply;
+  TW_RETURN_IF_ERROR(attempt.Conclude(
+      grpc::internal::BlockingUnaryCall(channel_.get(), RpcMethod(method, RpcMethod::NORMAL_RPC),
+                                        attempt.context(), wire::ToByteBuffer(request), &reply)));
+  return wire::FromByteBuffer(reply);
+}
+
+absl::Status Channel::Talk(const char* method, const CallContext& context,
+                           absl::FunctionRef<absl::Status(Stream&)> talk) const {
+  Attempt attempt(context);
+  attempt.context()->set_initial_metadata_corked(true);  // It leaves with the first message.
+  const std::unique_ptr<RawStream> raw(
+      grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>::Create(
+          channel_.get(), RpcMethod(method, RpcMethod::BIDI_STREAMING), attempt.context()));
+  GrpcStream stream(*raw);
+  const absl::Status talked = talk(stream);
+  if (!talked.ok()) attempt.context()->TryCancel();
+  const absl::Status finished = attempt.Conclude(raw->Finish());
+  return talked.ok() ? finished : talked;
+}
+
+}  // namespace tilewire::internal

@@ -1,0 +1,78 @@
+// A connection to one address, which carries serialized messages. gRPC stays behind this header.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "tilewire/wire/payload.h"
+
+namespace grpc {
+class Channel;
+}  // namespace grpc
+
+namespace tilewire::internal {
+
+using Clock = std::chrono::steady_clock;
+using Metadata = std::vector<std::pair<std::string, std::string>>;
+
+// Certificates and a key in PEM.
+struct Credentials {
+  std::string roots;
+  std::string certificate;
+  std::string key;
+  std::string server_name;
+};
+
+// What all attempts of one call share.
+struct CallContext {
+  std::optional<Clock::time_point> deadline;
+  Metadata metadata;
+  std::stop_token stop;
+};
+
+// gRPC aborts on metadata that HTTP/2 cannot carry.
+absl::Status CheckMetadata(const Metadata& metadata);
+
+// A failed call's status holds the server's trailers as payloads. Empty if it lacks this one.
+std::string TrailerOf(const absl::Status& status, const char* key);
+
+class Stream {
+ public:
+  // False once the call has ended; its status says why.
+  virtual bool Write(const wire::Payload& message) = 0;
+  virtual void EndWrites() = 0;
+  virtual std::optional<wire::Payload> Read() = 0;
+
+ protected:
+  ~Stream() = default;
+};
+
+class Channel {
+ public:
+  // Connects on first use. `target` is gRPC's name for one socket, such as "ipv4:10.0.0.1:50051".
+  Channel(const std::string& target, const std::string& authority,
+          const std::optional<Credentials>& tls);
+
+  // Starts connecting if it is not.
+  bool IsConnected() const;
+  bool HasFailed() const;
+
+  absl::StatusOr<wire::Payload> Call(const char* method, const wire::Payload& request,
+                                     const CallContext& context) const;
+
+  // `talk` reads until the stream ends, or returns an error, which cancels the call.
+  absl::Status Talk(const char* method, const CallContext& context,
+                    absl::FunctionRef<absl::Status(Stream&)> talk) const;
+
+ private:
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace tilewire::internal

@@ -1,0 +1,129 @@
+// Lowers views to a tensor's message, and keyword options to stages.
+#include "tilewire/client/internal/describe.h"
+
+#include <vector>
+
+#include "tilewire/wire/tensor.h"
+
+namespace tilewire::internal {
+namespace {
+
+// The options' own tensors, in the numbering of stage_operands.
+constexpr int kBiasOperand = -1;
+constexpr int kAddOperand = -2;
+
+void AppendRequantize(const Requantize& requantize, std::vector<Stage>& stages) {
+  stages.emplace_back(RequantizeStage{requantize.scales, requantize.multipliers,
+                                      requantize.exponents, requantize.zero_point,
+                                      requantize.rounding, requantize.axis});
+  if (!requantize.min && !requantize.max) return;
+  ClampStage bounds;
+  if (requantize.min) bounds.low = *requantize.min;
+  if (requantize.max) bounds.high = *requantize.max;
+  stages.emplace_back(bounds);
+}
+
+absl::Status CheckPipeline(const ProductOptions& options) {
+  if (options.beta != 1 && !options.add) return Invalid("beta scales add, which is not set");
+  if (!options.requantize) return absl::OkStatus();
+  if (options.activation && options.activation != Activation::kRelu) {
+    return Invalid("activation is ", Name(*options.activation),
+                   ", but with requantize only relu is valid; use its min and max for bounds");
+  }
+  if (options.clamp) return Invalid("with requantize, use its min and max in place of clamp");
+  if (options.out_dtype && options.out_dtype != options.requantize->dtype) {
+    return Invalid("out_dtype is ", Name(*options.out_dtype), " but requantize's dtype is ",
+                   Name(options.requantize->dtype));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<Stage> StagesOf(const ProductOptions& options) {
+  std::vector<Stage> stages;
+  if (options.alpha != 1) stages.emplace_back(ScaleStage{options.alpha});
+  if (options.bias) stages.emplace_back(BiasStage{kBiasOperand, options.bias_axis});
+  if (options.add) stages.emplace_back(AddStage{kAddOperand, options.beta});
+  if (options.activation) stages.emplace_back(ActivateStage{*options.activation, options.slope});
+  if (options.clamp) stages.emplace_back(*options.clamp);
+  if (options.requantize) AppendRequantize(*options.requantize, stages);
+  stages.insert(stages.end(), options.stages.begin(), options.stages.end());
+  if (options.requantize) {
+    stages.emplace_back(CastStage{options.requantize->dtype});
+  } else if (options.out_dtype) {
+    stages.emplace_back(CastStage{*options.out_dtype});
+  }
+  return stages;
+}
+
+}  // namespace
+
+absl::Status Binder::Bind(absl::string_view name, const TensorView& view, v1::Tensor* message) {
+  return Annotate(Dispatch(view, message), name);
+}
+
+absl::Status Binder::Dispatch(const TensorView& view, v1::Tensor* message) {
+  absl::Span<const ViewStep> steps = view.steps();
+  if (const auto* tensor = std::get_if<Tensor>(&view.source())) {
+    TW_ASSIGN_OR_RETURN(const Tensor folded, FoldSteps(*tensor, steps));
+    TW_RETURN_IF_ERROR(BindMemory(folded, message));
+  } else if (const auto* resident = std::get_if<ResidentPtr>(&view.source())) {
+    TW_RETURN_IF_ERROR(BindResident(*resident, message));
+  } else if (const auto* symbol = std::get_if<Symbol>(&view.source())) {
+    TW_RETURN_IF_ERROR(BindSymbol(*symbol, message));
+  } else {
+    return std::get<absl::Status>(view.source());
+  }
+  for (const ViewStep& step : steps) *message->add_steps() = wire::ToProto(step);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> FoldSteps(const Tensor& tensor, absl::Span<const ViewStep>& steps) {
+  TW_RETURN_IF_ERROR(tensor.status());
+  const DType dtype = tensor.dtype();
+  if (steps.empty() || tensor.tiling() || IsBlockFormat(dtype)) return tensor;
+  View view = tensor.spec().view;
+  // Padding is left to the server even where it adds nothing, since its value must be checked.
+  while (!steps.empty() && !std::holds_alternative<PadStep>(steps.front())) {
+    TW_ASSIGN_OR_RETURN(View next, view.Apply(steps.front()));
+    if (!next.is_strided()) break;
+    view = std::move(next);
+    steps.remove_prefix(1);
+  }
+  const std::byte* first = tensor.storage().data();
+  if (view.size() > 0) first += BytesOf(dtype, view.offset());
+  return TensorRef(dtype, first, view.shape(), view.strides(), tensor.owner());
+}
+
+ResultLayout LayoutOf(const Tensor& tensor) {
+  if (tensor.tiling()) return *tensor.tiling();
+  const int64_t offset = tensor.spec().view.offset();
+  if (tensor.is_row_major() && offset == 0) return RowMajorLayout{};
+  return StridedLayout{tensor.strides(), offset};
+}
+
+void DescribeElements(const Tensor& tensor, v1::Tensor* message) {
+  message->set_dtype(wire::ToProto(tensor.dtype()));
+  *message->mutable_layout() = wire::ToLayout(tensor.shape(), LayoutOf(tensor));
+}
+
+absl::Status DescribeStages(const ProductOptions& options, Binder& binder,
+                            wire::StageMessages* out) {
+  TW_RETURN_IF_ERROR(CheckPipeline(options));
+  const auto write = [&](int operand, v1::Tensor* message) {
+    if (operand == kBiasOperand && options.bias) return binder.Bind("values", *options.bias, message);
+    if (operand == kAddOperand && options.add) return binder.Bind("values", *options.add, message);
+    if (operand < 0 || operand >= std::ssize(options.stage_operands)) {
+      return Invalid("operand is ", operand, " but stage_operands has ",
+                     options.stage_operands.size(), " entries");
+    }
+    return binder.Bind("values", options.stage_operands[operand], message);
+  };
+  return wire::ToProto(StagesOf(options), write, out);
+}
+
+absl::Status RefuseZeroPoints(const ProductOptions& options) {
+  if (options.a_zero_points.empty() && options.b_zero_points.empty()) return absl::OkStatus();
+  return Invalid("this op takes no a_zero_points or b_zero_points");
+}
+
+}  // namespace tilewire::internal

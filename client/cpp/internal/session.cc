@@ -1,0 +1,310 @@
+// Balances calls over replicas, retries them, and restores what a replica has lost.
+#include "tilewire/client/internal/session.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <random>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "tilewire/client/internal/files.h"
+#include "tilewire/client/internal/reports.h"
+#include "tilewire/client/internal/transfer.h"
+#include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/handle.h"
+#include "tilewire/wire/trailers.h"
+
+namespace tilewire::internal {
+namespace {
+
+using std::chrono::milliseconds;
+
+// A program can need its handle, its weights and its inputs restored, one after the other.
+constexpr int kMaxRepairs = 6;
+// Below this, asking whether the server has a tensor costs more than sending it.
+constexpr int64_t kMinSkippedUploadBytes = int64_t{256} << 10;
+constexpr size_t kMaxKnownResults = 256;
+// Keeps deadlines clear of overflow.
+constexpr std::chrono::nanoseconds kLongestWait = std::chrono::years(10);
+
+absl::StatusOr<std::string> ReadPem(const std::string& path) {
+  if (path.empty()) return std::string();
+  TW_ASSIGN_OR_RETURN(std::string text, ReadText(path));
+  if (text.find("-----BEGIN ") == std::string::npos) return Invalid(path, ": not a PEM file");
+  return text;
+}
+
+absl::StatusOr<Credentials> ReadCredentials(const TlsOptions& tls) {
+  if (tls.cert_file.empty() != tls.key_file.empty()) {
+    return Invalid("a client certificate needs both cert_file and key_file");
+  }
+  Credentials credentials{.server_name = tls.server_name};
+  TW_ASSIGN_OR_RETURN(credentials.roots, ReadPem(tls.ca_file));
+  TW_ASSIGN_OR_RETURN(credentials.certificate, ReadPem(tls.cert_file));
+  TW_ASSIGN_OR_RETURN(credentials.key, ReadPem(tls.key_file));
+  return credentials;
+}
+
+absl::StatusOr<CallContext> ContextFor(const CallOptions& call, const ClientOptions& client) {
+  TW_RETURN_IF_ERROR(CheckMetadata(call.metadata));
+  CallContext context{.metadata = call.metadata, .stop = call.stop};
+  if (!client.token.empty()) {
+    context.metadata.emplace_back(wire::kAuthorizationKey, wire::kBearerPrefix + client.token);
+  }
+  if (const auto timeout = call.timeout ? call.timeout : client.timeout) {
+    context.deadline = Clock::now() + std::clamp(*timeout, {}, kLongestWait);
+  }
+  return context;
+}
+
+// A server that stops cancels the calls that it has not finished.
+bool IsOutage(const absl::Status& status, const CallContext& context) {
+  return absl::IsUnavailable(status) || (absl::IsCancelled(status) && !context.stop.stop_requested());
+}
+
+// The least wait before a retry, or nothing if none can help.
+std::optional<milliseconds> PushbackOf(const absl::Status& status, const CallContext& context) {
+  if (IsOutage(status, context)) return milliseconds(0);
+  int32_t wait = 0;
+  if (absl::SimpleAtoi(TrailerOf(status, wire::kRetryPushbackKey), &wait) && wait >= 0) {
+    return milliseconds(wait);
+  }
+  return std::nullopt;
+}
+
+// From half the backoff to all of it, so that callers who failed together do not return together.
+Clock::duration Jitter(Clock::duration backoff) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return Clock::duration(std::uniform_int_distribution(backoff.count() / 2, backoff.count())(random));
+}
+
+void SleepUntil(Clock::time_point time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_until(lock, stop, time, [] { return false; });
+}
+
+absl::Status Run(Session::Task task, const Visit& visit) {
+  const absl::Status status = task(visit);
+  if (!IsOutage(status, visit.context)) {
+    if (status.ok() || !ReasonOf(status).empty()) visit.replica.MarkUp();
+    return status;
+  }
+  visit.replica.MarkDown();
+  return Annotate(status, visit.replica.address());
+}
+
+bool NeedsShape(const Download& download) {
+  return !download.spec && std::holds_alternative<OrderedLayout>(download.layout);
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::string_view addresses,
+                                                       ClientOptions options) {
+  TW_ASSIGN_OR_RETURN(std::vector<ReplicaSet::Address> parsed, ReplicaSet::Parse(addresses));
+  if (!CheckMetadata({{wire::kAuthorizationKey, options.token}}).ok()) {
+    return Invalid("the token is not printable ASCII");
+  }
+  if (options.max_retries < 0 || options.first_backoff.count() < 0 ||
+      options.max_backoff < options.first_backoff) {
+    return Invalid("max_retries and first_backoff must not be negative, nor max_backoff less than first_backoff");
+  }
+  std::optional<Credentials> tls;
+  if (options.tls) {
+    TW_ASSIGN_OR_RETURN(tls, Annotate(ReadCredentials(*options.tls), "tls"));
+  }
+  return std::make_shared<Session>(std::move(parsed), std::move(tls), std::move(options));
+}
+
+absl::Status Session::Retry(const CallOptions& options, Round round) {
+  TW_ASSIGN_OR_RETURN(const CallContext context, ContextFor(options, options_));
+  milliseconds backoff = options_.first_backoff;
+  for (int retries = 0; !context.stop.stop_requested(); ++retries) {
+    const absl::StatusOr<Replicas> replicas = replicas_.Rotate(/*after_failure=*/retries > 0);
+    absl::Status status = replicas.ok() ? round(*replicas, context) : replicas.status();
+    if (status.ok()) return status;
+    const std::optional<milliseconds> pushback = PushbackOf(status, context);
+    if (!pushback || retries == options_.max_retries) return status;
+
+    // Where no time is left for another try, the cause says more than DEADLINE_EXCEEDED would.
+    const Clock::time_point next = Clock::now() + std::max<Clock::duration>(*pushback, Jitter(backoff));
+    if (context.deadline && next >= *context.deadline) return status;
+    SleepUntil(next, context.stop);
+    backoff = std::min(2 * backoff, options_.max_backoff);
+  }
+  return absl::CancelledError("the call was cancelled");
+}
+
+absl::Status Session::OnAny(const CallOptions& options, Task task) {
+  return Retry(options, [&](const Replicas& replicas, const CallContext& context) {
+    absl::Status failure;
+    for (const std::shared_ptr<Replica>& replica : replicas) {
+      absl::Status status = Run(task, {*replica, context, options});
+      // Another replica may hold what this one lacks.
+      if (!absl::IsNotFound(status) && !PushbackOf(status, context)) return status;
+      if (failure.ok() || IsOutage(failure, context)) failure = std::move(status);
+    }
+    return failure;
+  });
+}
+
+absl::Status Session::OnAll(const CallOptions& options, Task task) {
+  return Retry(options, [&](const Replicas& replicas, const CallContext& context) {
+    absl::Status outage;
+    bool reached = false;
+    for (const std::shared_ptr<Replica>& replica : replicas) {
+      absl::Status status = Run(task, {*replica, context, options});
+      if (!status.ok() && !IsOutage(status, context)) return status;
+      reached |= status.ok();
+      outage.Update(status);
+    }
+    return reached ? absl::OkStatus() : outage;
+  });
+}
+
+absl::StatusOr<Reply> Session::Call(Request& request, const CallOptions& options) {
+  std::optional<Reply> answer;
+  TW_RETURN_IF_ERROR(OnAny(options, [&](const Visit& visit) -> absl::Status {
+    TW_ASSIGN_OR_RETURN(Reply reply, Send(request, visit));
+    if (options.info != nullptr) {
+      *options.info = FromProto(reply.info);
+      options.info->replica = visit.replica.address();
+      options.info->transport = reply.transport;
+    }
+    answer = std::move(reply);
+    return absl::OkStatus();
+  }));
+  return std::move(answer).value();
+}
+
+absl::StatusOr<Reply> Session::Send(Request& request, const Visit& visit) {
+  for (int repairs = 0;; ++repairs) {
+    absl::StatusOr<Reply> reply = SendOnce(request, visit);
+    if (reply.ok() || repairs == kMaxRepairs) return reply;
+    TW_ASSIGN_OR_RETURN(const bool repaired, Repair(request, reply.status(), visit));
+    if (!repaired) return reply;
+  }
+}
+
+absl::StatusOr<Reply> Session::SendOnce(Request& request, const Visit& visit) {
+  TW_ASSIGN_OR_RETURN(SharedSocket socket, SharedSocketFor(request, visit));
+  const auto unknown = [&](const Download& download) {
+    return NeedsShape(download) || (socket && !download.spec);
+  };
+  if (std::ranges::any_of(request.downloads, unknown)) TW_RETURN_IF_ERROR(LearnResults(request, visit));
+  if (request.explain) {
+    ResetPlacement(request);
+    for (const Download& download : request.downloads) TW_RETURN_IF_ERROR(AskForLayout(download));
+    return Explain(request.ToExplain(), visit);
+  }
+  return Exchange(request, {visit.replica, visit.context, visit.options.progress,
+                            options_.stream_threshold, memory_, std::move(socket)});
+}
+
+absl::StatusOr<bool> Session::Repair(Request& request, const absl::Status& failure,
+                                     const Visit& visit) {
+  const std::string reason = ReasonOf(failure);
+  if (reason == "missing_region") {
+    // Once means that the server has restarted. Twice, that its socket leads to another server.
+    visit.replica.ForgetSharedSocket();
+    if (std::exchange(request.lost_region, true)) visit.replica.SetSharedSocket("");
+    return true;
+  }
+  // gRPC refuses an oversized message before the server can give a reason.
+  if (absl::IsResourceExhausted(failure) && (reason.empty() || reason == "message_limit")) {
+    return !std::exchange(request.must_stream, true);
+  }
+
+  bool repaired = false;
+  const std::string missing = TrailerOf(failure, wire::kMissingHandlesKey);
+  for (const absl::string_view text : absl::StrSplit(missing, ',', absl::SkipEmpty())) {
+    const std::string handle(text);
+    if (!request.Carry(handle)) {
+      const std::optional<Tensor> snapshot = request.FindSnapshot(handle);
+      if (!snapshot) return false;
+      TW_RETURN_IF_ERROR(Store(handle, *snapshot, visit));
+    }
+    repaired = true;
+  }
+  return repaired;
+}
+
+absl::Status Session::Store(const std::string& handle, const Tensor& content, const Visit& visit) {
+  if (std::ssize(content.storage()) >= kMinSkippedUploadBytes) {
+    Request probe;
+    probe.header.mutable_get_tensor()->set_handle(handle);
+    probe.header.mutable_get_tensor()->set_info_only(true);
+    absl::Status found = Send(probe, visit).status();
+    if (!absl::IsNotFound(found)) return found;
+  }
+  Request request;
+  TW_RETURN_IF_ERROR(request.Bind("tensor", content, request.header.mutable_put_tensor()->mutable_tensor()));
+  TW_ASSIGN_OR_RETURN(const Reply reply, Send(request, visit));
+  if (reply.header.put_tensor().tensor().handle() == handle) return absl::OkStatus();
+  return absl::DataLossError("put: the server stored other content than was hashed; did it change meanwhile?");
+}
+
+absl::StatusOr<Tensor> Session::Fetch(const ResidentPtr& resident, const ResultOptions& options) {
+  Request request;
+  request.fetched = resident;
+  request.result_bytes = BytesOf(resident->dtype(), ElementCount(resident->shape()));
+  v1::GetTensorRequest& get = *request.header.mutable_get_tensor();
+  get.set_handle(resident->handle());
+  TW_RETURN_IF_ERROR(request.AddDownload(kResultName, get.mutable_result(), options.out_layout, options.out));
+  request.downloads.front().spec = TensorSpec{resident->dtype(), View(resident->shape())};
+  TW_ASSIGN_OR_RETURN(Reply reply, Call(request, options.call));
+  return std::move(reply.results.at(kResultName));
+}
+
+absl::StatusOr<SharedSocket> Session::SharedSocketFor(const Request& request, const Visit& visit) {
+  if (!options_.shared_memory || request.explain || !visit.replica.endpoint().local) return nullptr;
+  const auto is_worth_it = [this](const Tensor& tensor) {
+    return std::ssize(tensor.storage()) >= kMinStagedBytes || memory_.Find(tensor.storage());
+  };
+  if (request.result_bytes < kMinStagedBytes &&
+      std::ranges::none_of(request.uploads, is_worth_it, &Upload::elements) &&
+      std::ranges::none_of(request.downloads, [&](const Download& download) {
+        return download.out && is_worth_it(*download.out);
+      })) {
+    return nullptr;
+  }
+  if (std::optional<SharedSocket> known = visit.replica.shared_socket()) return *std::move(known);
+  Request question;
+  question.header.mutable_get_info();
+  TW_ASSIGN_OR_RETURN(const Reply reply, Send(question, visit));
+  visit.replica.SetSharedSocket(reply.header.get_info().shared_memory_socket());
+  return visit.replica.shared_socket().value_or(nullptr);
+}
+
+absl::Status Session::LearnResults(Request& request, const Visit& visit) {
+  ResetPlacement(request);
+  v1::ExplainRequest question = request.ToExplain();
+  wire::Sha256 hash;
+  hash.Update(question.SerializeAsString());
+  const std::string key = hash.Finish();
+
+  std::unique_lock lock(mutex_);
+  if (!known_results_.contains(key)) {
+    lock.unlock();
+    TW_ASSIGN_OR_RETURN(const Reply reply, Explain(std::move(question), visit));
+    TW_ASSIGN_OR_RETURN(CallPlan plan, FromProto(reply.header.explain()));
+    lock.lock();
+    if (known_results_.size() >= kMaxKnownResults) known_results_.clear();
+    known_results_[key] = std::move(plan.results);
+  }
+  const std::map<std::string, TensorSpec>& results = known_results_.at(key);
+  for (Download& download : request.downloads) {
+    if (!results.contains(download.name)) return BadReply("the plan lacks " + download.name);
+    download.spec = results.at(download.name);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Reply> Session::Explain(v1::ExplainRequest message, const Visit& visit) {
+  Request request;
+  *request.header.mutable_explain() = std::move(message);
+  return SendOnce(request, visit);
+}
+
+}  // namespace tilewire::internal

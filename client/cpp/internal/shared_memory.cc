@@ -1,0 +1,127 @@
+// Creates memfds and passes them to a server over its Unix socket.
+#include "tilewire/client/internal/shared_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+#include "absl/strings/strip.h"
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire::internal {
+namespace {
+
+constexpr size_t kMaxStagedRegions = 64;
+constexpr timeval kRegistrationTimeout = {.tv_sec = 2};
+
+absl::Status Failure(absl::StatusCode code, const char* action) {
+  return {code, absl::StrCat("shared memory: ", action, ": ", std::generic_category().message(errno))};
+}
+
+absl::StatusOr<Descriptor> Connect(const std::string& path) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  if (path.size() >= sizeof(address.sun_path)) {
+    return absl::UnavailableError("shared memory: the socket's path is too long");
+  }
+  std::ranges::copy(path, address.sun_path);
+  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(connection.get(), SOL_SOCKET, option, &kRegistrationTimeout, sizeof(timeval));
+  }
+  if (connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
+    return Failure(absl::StatusCode::kUnavailable, "connect");
+  }
+  return connection;
+}
+
+bool SendDescriptor(const Descriptor& connection, int descriptor) {
+  char byte = 0;
+  iovec data = {&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
+  msghdr message = {.msg_iov = &data,
+                    .msg_iovlen = 1,
+                    .msg_control = control.data(),
+                    .msg_controllen = control.size()};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(sizeof(int));
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), &descriptor, sizeof(int));
+  return TEMP_FAILURE_RETRY(sendmsg(connection.get(), &message, MSG_NOSIGNAL)) == 1;
+}
+
+absl::StatusOr<std::string> ReceiveId(const Descriptor& connection) {
+  std::array<char, 1024> buffer = {};
+  size_t size = 0;
+  while (size == 0 || buffer[size - 1] != '\n') {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(recv(connection.get(), buffer.data() + size, buffer.size() - size, 0));
+    if (count <= 0) return absl::UnavailableError("shared memory: the server did not answer");
+    size += count;
+  }
+  absl::string_view line(buffer.data(), size - 1);
+  if (absl::ConsumePrefix(&line, "ok ")) return std::string(line);
+  return absl::ResourceExhaustedError(absl::StrCat("shared memory: ", line));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Region>> Region::Create(int64_t size) {
+  Descriptor file(memfd_create("tilewire", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file.valid() || ftruncate(file.get(), size) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return Failure(absl::StatusCode::kResourceExhausted, "create");
+  }
+  TW_ASSIGN_OR_RETURN(std::unique_ptr<Mapping> mapping, Mapping::Create(size, file.get()));
+  return std::make_unique<Region>(std::move(file), std::move(mapping));
+}
+
+absl::StatusOr<std::string> Region::IdAt(const SharedSocket& socket) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(registrations_, [](const Registration& old) { return old.socket.expired(); });
+  for (const Registration& registration : registrations_) {
+    if (registration.socket.lock() == socket) return registration.id;
+  }
+  TW_ASSIGN_OR_RETURN(Descriptor connection, Connect(*socket));
+  if (!SendDescriptor(connection, file_.get())) return Failure(absl::StatusCode::kUnavailable, "send");
+  TW_ASSIGN_OR_RETURN(std::string id, ReceiveId(connection));
+  registrations_.push_back({socket, std::move(connection), id});
+  return id;
+}
+
+absl::StatusOr<std::shared_ptr<Region>> SharedMemory::Allocate(int64_t size) {
+  TW_ASSIGN_OR_RETURN(std::shared_ptr<Region> region, pool_->Take(std::max<int64_t>(size, 1)));
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
+  in_use_[region->bytes().data()] = region;
+  return region;
+}
+
+std::shared_ptr<Region> SharedMemory::Stage(int64_t size) {
+  if (CountInUse() >= kMaxStagedRegions) return nullptr;
+  return Allocate(size).value_or(nullptr);
+}
+
+std::shared_ptr<Region> SharedMemory::Find(std::span<const std::byte> bytes) {
+  std::unique_lock lock(mutex_);
+  const auto after = in_use_.upper_bound(bytes.data());
+  if (bytes.empty() || after == in_use_.begin()) return nullptr;
+  std::shared_ptr<Region> region = std::prev(after)->second.lock();
+  lock.unlock();
+  const bool inside = region && std::less_equal<const std::byte*>()(&bytes.back(), &region->bytes().back());
+  return inside ? region : nullptr;
+}
+
+size_t SharedMemory::CountInUse() {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::count_if(in_use_, [](const auto& entry) { return !entry.second.expired(); });
+}
+
+}  // namespace tilewire::internal

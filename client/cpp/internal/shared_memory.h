@@ -1,0 +1,76 @@
+// Memory that a server on the same host maps too.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tilewire/client/internal/files.h"
+#include "tilewire/client/internal/mapping.h"
+
+namespace tilewire::internal {
+
+// The path at which one run of a server registers regions. A restart gets a new object, and the
+// registrations made under the old one lapse with it.
+using SharedSocket = std::shared_ptr<const std::string>;
+
+// A sealed memfd, mapped.
+class Region {
+ public:
+  static absl::StatusOr<std::unique_ptr<Region>> Create(int64_t size);
+
+  Region(Descriptor file, std::unique_ptr<Mapping> mapping)
+      : file_(std::move(file)), mapping_(std::move(mapping)) {}
+
+  std::span<std::byte> bytes() const { return mapping_->bytes(); }
+
+  // The server's name for the region, which is registered on first use. UNAVAILABLE means that the
+  // socket is out of reach, and RESOURCE_EXHAUSTED that the server refused this region.
+  absl::StatusOr<std::string> IdAt(const SharedSocket& socket);
+
+  // After a failed call the server may still be writing here, so the region must not be used again.
+  void Retire() { reusable_ = false; }
+  bool reusable() const { return reusable_; }
+
+ private:
+  struct Registration {
+    std::weak_ptr<const std::string> socket;
+    Descriptor connection;  // The server drops the region when this closes.
+    std::string id;
+  };
+
+  Descriptor file_;
+  std::unique_ptr<Mapping> mapping_;
+  std::atomic<bool> reusable_ = true;
+  std::mutex mutex_;
+  std::vector<Registration> registrations_;
+};
+
+// One client's regions.
+class SharedMemory {
+ public:
+  absl::StatusOr<std::shared_ptr<Region>> Allocate(int64_t size);
+
+  // A region for one call's operand or result, or null if too many are in use: each holds
+  // descriptors here and a connection at the server.
+  std::shared_ptr<Region> Stage(int64_t size);
+
+  // The region in use that holds these bytes, or null.
+  std::shared_ptr<Region> Find(std::span<const std::byte> bytes);
+
+ private:
+  size_t CountInUse();
+
+  const std::shared_ptr<Pool<Region>> pool_ = std::make_shared<Pool<Region>>();
+  std::mutex mutex_;
+  std::map<const std::byte*, std::weak_ptr<Region>> in_use_;
+};
+
+}  // namespace tilewire::internal

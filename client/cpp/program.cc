@@ -1,0 +1,127 @@
+// Loads, runs, explains and saves programs.
+#include "tilewire/client/program.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "tilewire/client/internal/program_file.h"
+#include "tilewire/client/internal/reports.h"
+#include "tilewire/client/internal/session.h"
+#include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/tensor.h"
+
+namespace tilewire {
+namespace internal {
+
+struct ProgramState {
+  std::shared_ptr<Session> session;
+  ProgramSource source;
+  std::string handle;
+  std::vector<Program::Input> inputs;
+  std::vector<std::string> output_names;
+  std::atomic<int64_t> last_result_bytes = 0;  // The guess for the next run.
+};
+
+}  // namespace internal
+namespace {
+
+using internal::ProgramState;
+using internal::Request;
+
+template <typename ByName>
+absl::Status CheckOutputNames(const char* option, const ByName& given, const ProgramState& program) {
+  for (const auto& [name, unused] : given) {
+    if (std::ranges::count(program.output_names, name) == 0) {
+      return Invalid(option, ": the program has no output named ", name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DescribeRun(const ProgramState& program, const NamedTensors& inputs,
+                         const RunOptions& options, Request& request) {
+  request.program = &program.source;
+  request.result_bytes = program.last_result_bytes;
+  v1::RunRequest& run = *request.header.mutable_run();
+  run.set_handle(program.handle);
+  run.set_profile(options.profile);
+  for (const auto& [name, value] : inputs) {
+    if (run.inputs().contains(name)) return Invalid("the input ", name, " is given twice");
+    TW_RETURN_IF_ERROR(request.Bind(name, value, &(*run.mutable_inputs())[name]));
+  }
+  TW_RETURN_IF_ERROR(CheckOutputNames("out", options.out, program));
+  TW_RETURN_IF_ERROR(CheckOutputNames("out_layouts", options.out_layouts, program));
+  for (const std::string& name : program.output_names) {
+    TW_RETURN_IF_ERROR(request.AddDownload(
+        name, &(*run.mutable_results())[name],
+        options.out_layouts.contains(name) ? options.out_layouts.at(name) : ResultLayout(),
+        options.out.contains(name) ? std::optional(options.out.at(name)) : std::nullopt));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Program> Program::Load(std::shared_ptr<internal::Session> session,
+                                      internal::ProgramSource source, const CallOptions& options) {
+  Request request;
+  request.program = &source;
+  *request.header.mutable_load_program()->mutable_program() = source.program;
+  TW_ASSIGN_OR_RETURN(const internal::Reply reply, session->Call(request, options));
+
+  auto state = std::make_shared<ProgramState>();
+  state->handle = reply.header.load_program().handle();
+  for (const v1::Input& input : source.program.inputs()) {
+    TW_ASSIGN_OR_RETURN(const DType dtype, wire::FromProto(input.dtype()));
+    state->inputs.push_back({input.name(), dtype, wire::ToDims(input.shape())});
+  }
+  for (const v1::Output& output : source.program.outputs()) state->output_names.push_back(output.name());
+  state->session = std::move(session);
+  state->source = std::move(source);
+  return Program(std::move(state));
+}
+
+const std::string& Program::handle() const { return state_->handle; }
+const std::vector<Program::Input>& Program::inputs() const { return state_->inputs; }
+const std::vector<std::string>& Program::output_names() const { return state_->output_names; }
+
+absl::StatusOr<Program::Outputs> Program::Run(const NamedTensors& inputs,
+                                              const RunOptions& options) const {
+  Request request;
+  TW_RETURN_IF_ERROR(Annotate(DescribeRun(*state_, inputs, options, request), "run"));
+  TW_ASSIGN_OR_RETURN(internal::Reply reply, state_->session->Call(request, options.call));
+  int64_t bytes = 0;
+  for (const auto& [name, result] : reply.results) bytes += BytesOf(result.dtype(), result.size());
+  state_->last_result_bytes = bytes;
+  return std::move(reply.results);
+}
+
+Future<Program::Outputs> Program::RunAsync(NamedTensors inputs, RunOptions options) const {
+  std::stop_token outer = options.call.stop;
+  return Future<Outputs>(
+      [program = *this, inputs = std::move(inputs), options = std::move(options)](std::stop_token stop) mutable {
+        options.call.stop = std::move(stop);
+        return program.Run(inputs, options);
+      },
+      std::move(outer));
+}
+
+absl::StatusOr<CallPlan> Program::Explain(const NamedTensors& inputs, const RunOptions& options) const {
+  Request request;
+  request.explain = true;
+  TW_RETURN_IF_ERROR(Annotate(DescribeRun(*state_, inputs, options, request), "run"));
+  TW_ASSIGN_OR_RETURN(const internal::Reply reply, state_->session->Call(request, options.call));
+  return internal::FromProto(reply.header.explain());
+}
+
+absl::Status Program::Save(const std::string& path, const CallOptions& options) const {
+  std::vector<Tensor> weights;
+  for (const auto& [handle, resident] : state_->source.weights) {
+    const std::optional<Tensor> snapshot = resident->snapshot();
+    TW_ASSIGN_OR_RETURN(Tensor content, snapshot ? *snapshot : state_->session->Fetch(resident, {.call = options}));
+    weights.push_back(std::move(content));
+  }
+  return internal::WriteProgramFile(path, state_->source.program, weights);
+}
+
+}  // namespace tilewire
