@@ -34,13 +34,15 @@ absl::StatusOr<Reply> Call(Session& session, const OperationState& operation,
   return session.Call(request, options);
 }
 
-absl::StatusOr<Tensor> Compute(Session& session, const Operation& operation, const CallOptions& options) {
+absl::StatusOr<Tensor> Compute(Session& session, const Operation& operation,
+                               const CallOptions& options) {
   TW_ASSIGN_OR_RETURN(Reply reply, Call(session, operation.state(), options));
   return std::move(reply.results.at(kResultName));
 }
 
 // The view's elements, row-major. They are the caller's own only if no snapshot is wanted.
-absl::StatusOr<Tensor> ContentOf(Session& session, const TensorView& view, const CallOptions& options) {
+absl::StatusOr<Tensor> ContentOf(Session& session, const TensorView& view,
+                                 const CallOptions& options) {
   if (const auto* tensor = std::get_if<Tensor>(&view.source())) {
     absl::Span<const ViewStep> steps = view.steps();
     TW_ASSIGN_OR_RETURN(const Tensor folded, Annotate(internal::FoldSteps(*tensor, steps), "put"));
@@ -52,7 +54,8 @@ absl::StatusOr<Tensor> ContentOf(Session& session, const TensorView& view, const
   return Compute(session, Operation::Materialize(view), options);
 }
 
-absl::Status ListReplica(Session& session, const Visit& visit, std::map<std::string, TensorInfo>& found) {
+absl::Status ListReplica(Session& session, const Visit& visit,
+                         std::map<std::string, TensorInfo>& found) {
   Request request;
   v1::ListTensorsRequest& list = *request.header.mutable_list_tensors();
   do {
@@ -68,14 +71,17 @@ absl::Status ListReplica(Session& session, const Visit& visit, std::map<std::str
 }  // namespace
 
 absl::StatusOr<Client> Client::Connect(std::string_view addresses, ClientOptions options) {
-  TW_ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Session::Open(addresses, std::move(options)));
+  TW_ASSIGN_OR_RETURN(std::shared_ptr<Session> session,
+                      Session::Open(addresses, std::move(options)));
   return Client(std::move(session));
 }
 
 absl::StatusOr<Client::Quantized> Client::Quantize(TensorView x, QuantizeTarget target,
                                                    ResultOptions options) const {
-  const Operation operation = Operation::Quantize(std::move(x), std::move(target), std::move(options));
-  TW_ASSIGN_OR_RETURN(Reply reply, Call(*session_, operation.state(), operation.state().result.call));
+  const Operation operation =
+      Operation::Quantize(std::move(x), std::move(target), std::move(options));
+  TW_ASSIGN_OR_RETURN(Reply reply,
+                      Call(*session_, operation.state(), operation.state().result.call));
   return Quantized{std::move(reply.results.at(kResultName)),
                    wire::FromProto(reply.header.quantize().quantization())};
 }
@@ -97,14 +103,17 @@ Future<Tensor> Client::Start(Operation operation) const {
 
 absl::StatusOr<CallPlan> Client::Explain(const Operation& operation) const {
   const OperationState& state = operation.state();
-  TW_ASSIGN_OR_RETURN(const Reply reply, Call(*session_, state, state.result.call, /*explain=*/true));
+  TW_ASSIGN_OR_RETURN(const Reply reply,
+                      Call(*session_, state, state.result.call, /*explain=*/true));
   return internal::FromProto(reply.header.explain());
 }
 
 absl::StatusOr<Resident> Client::Put(const TensorView& tensor, const CallOptions& options) const {
   TW_ASSIGN_OR_RETURN(const Tensor content, ContentOf(*session_, tensor, options));
   const internal::ResidentPtr state = internal::ResidentState::Of(content);
-  const auto store = [&](const Visit& visit) { return session_->Store(state->handle(), content, visit); };
+  const auto store = [&](const Visit& visit) {
+    return session_->Store(state->handle(), content, visit);
+  };
   if (session_->options().snapshots) {
     TW_RETURN_IF_ERROR(session_->OnAny(options, store));
   } else {
@@ -120,7 +129,8 @@ absl::StatusOr<Resident> Client::Find(const std::string& handle, const CallOptio
   request.header.mutable_get_tensor()->set_handle(handle);
   request.header.mutable_get_tensor()->set_info_only(true);
   TW_ASSIGN_OR_RETURN(const Reply reply, session_->Call(request, options));
-  TW_ASSIGN_OR_RETURN(const TensorInfo info, internal::FromProto(reply.header.get_tensor().tensor()));
+  TW_ASSIGN_OR_RETURN(const TensorInfo info,
+                      internal::FromProto(reply.header.get_tensor().tensor()));
   return Resident(std::make_shared<internal::ResidentState>(handle, info.dtype, info.shape));
 }
 
@@ -130,7 +140,8 @@ absl::StatusOr<Tensor> Client::Get(const Resident& tensor, const ResultOptions& 
 
 absl::StatusOr<std::vector<TensorInfo>> Client::List(const CallOptions& options) const {
   std::map<std::string, TensorInfo> found;
-  TW_RETURN_IF_ERROR(session_->OnAll(options, [&](const Visit& visit) { return ListReplica(*session_, visit, found); }));
+  TW_RETURN_IF_ERROR(session_->OnAll(
+      options, [&](const Visit& visit) { return ListReplica(*session_, visit, found); }));
   std::vector<TensorInfo> tensors;
   tensors.reserve(found.size());
   for (auto& [handle, tensor] : found) tensors.push_back(std::move(tensor));
@@ -160,12 +171,14 @@ absl::StatusOr<Program> Client::Load(const GraphBuilder& graph, const NamedTenso
   return Program::Load(session_, std::move(source), options);
 }
 
-absl::StatusOr<Program> Client::LoadFile(const std::string& path, const CallOptions& options) const {
+absl::StatusOr<Program> Client::LoadFile(const std::string& path,
+                                         const CallOptions& options) const {
   TW_ASSIGN_OR_RETURN(internal::ProgramSource source, internal::ReadProgramFile(path));
   return Annotate(Program::Load(session_, std::move(source), options), path);
 }
 
-absl::StatusOr<Tensor> Client::AllocateShared(DType dtype, DimSpan shape, const ResultLayout& layout) const {
+absl::StatusOr<Tensor> Client::AllocateShared(DType dtype, DimSpan shape,
+                                              const ResultLayout& layout) const {
   TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(dtype, shape, layout));
   TW_ASSIGN_OR_RETURN(const auto region, session_->shared_memory().Allocate(result.bytes));
   return Tensor(dtype, shape, layout, region->bytes().first(result.bytes), region);
@@ -189,7 +202,8 @@ absl::Status Client::CheckHealth(const std::string& service, const CallOptions& 
     return absl::OkStatus();
   });
   if (absl::IsNotFound(status)) {
-    return absl::NotFoundError(absl::StrCat("there is no health service named \"", absl::CEscape(service), "\""));
+    return absl::NotFoundError(
+        absl::StrCat("there is no health service named \"", absl::CEscape(service), "\""));
   }
   return !status.ok() || serving ? status : absl::UnavailableError("the server is not serving");
 }

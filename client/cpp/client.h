@@ -45,7 +45,8 @@ class Client {
   // x is [batch, channels, ...spatial] and w is [output channels, channels / groups, ...kernel].
   absl::StatusOr<Tensor> Conv(TensorView x, TensorView w, Convolution convolution = {},
                               ProductOptions options = {}) const {
-    return Execute(Operation::Conv(std::move(x), std::move(w), std::move(convolution), std::move(options)));
+    return Execute(
+        Operation::Conv(std::move(x), std::move(w), std::move(convolution), std::move(options)));
   }
 
   // Cuts the last two axes into tiles.
@@ -57,7 +58,8 @@ class Client {
   // Joins tiles into a tensor of `shape`. Only the tiling's transposes count; x has the sizes.
   absl::StatusOr<Tensor> Unpack(TensorView x, Dims shape, Tiling tiling = {},
                                 ResultOptions options = {}) const {
-    return Execute(Operation::Unpack(std::move(x), std::move(shape), std::move(tiling), std::move(options)));
+    return Execute(
+        Operation::Unpack(std::move(x), std::move(shape), std::move(tiling), std::move(options)));
   }
 
   // Writes out the elements of a view.
@@ -71,8 +73,10 @@ class Client {
 
   // Integers, or a block format without a quantization, to floats.
   absl::StatusOr<Tensor> Dequantize(TensorView x, Quantization quantization = {},
-                                    DType dtype = DType::kFloat32, ResultOptions options = {}) const {
-    return Execute(Operation::Dequantize(std::move(x), std::move(quantization), dtype, std::move(options)));
+                                    DType dtype = DType::kFloat32,
+                                    ResultOptions options = {}) const {
+    return Execute(
+        Operation::Dequantize(std::move(x), std::move(quantization), dtype, std::move(options)));
   }
 
   // The options' output pipeline on int32 sums.
@@ -87,13 +91,14 @@ class Client {
 
   // Makes the view's elements resident. A large upload is skipped where the server has them.
   absl::StatusOr<Resident> Put(const TensorView& tensor, const CallOptions& options = {}) const;
-  // A tensor that is resident already. It has no snapshot, so it lasts only while a replica keeps it.
+  // A tensor that is resident already. It has no snapshot, so it lasts only while a replica keeps
+  // it.
   absl::StatusOr<Resident> Find(const std::string& handle, const CallOptions& options = {}) const;
   absl::StatusOr<Tensor> Get(const Resident& tensor, const ResultOptions& options = {}) const;
   // What any replica in reach holds, in the order of the handles.
   absl::StatusOr<std::vector<TensorInfo>> List(const CallOptions& options = {}) const;
-  // Drops a tensor or a program from every replica in reach, and says whether any held it. The first
-  // form also drops the snapshot, so that the tensor does not come back.
+  // Drops a tensor or a program from every replica in reach, and says whether any held it. The
+  // first form also drops the snapshot, so that the tensor does not come back.
   absl::StatusOr<bool> Delete(const Resident& tensor, const CallOptions& options = {}) const;
   absl::StatusOr<bool> Delete(const std::string& handle, const CallOptions& options = {}) const;
 

@@ -20,8 +20,9 @@ absl::Status RefusePlacement(const Options& options) {
   return Invalid("a node takes no out or out_layout; give them to Run, for an output");
 }
 
-TensorView AddBinary(GraphState& graph, const char* name, v1::BinaryOperator op, const TensorView& a,
-                     const TensorView& b, const std::optional<ElementQuantization>& quantization) {
+TensorView AddBinary(GraphState& graph, const char* name, v1::BinaryOperator op,
+                     const TensorView& a, const TensorView& b,
+                     const std::optional<ElementQuantization>& quantization) {
   return graph.AddNode(name, [&](Binder& binder, v1::Node& node) {
     v1::Binary& binary = *node.mutable_binary();
     binary.set_op(op);
@@ -44,14 +45,15 @@ TensorView Combine(const char* name, v1::BinaryOperator op, const Term& a, const
   return GraphState::Failed(Invalid(name, ": neither operand is a graph's value"));
 }
 
-TensorView AddPool(GraphState& graph, const char* name, v1::Reduction reduction, const TensorView& x,
-                   const Pooling& pooling) {
+TensorView AddPool(GraphState& graph, const char* name, v1::Reduction reduction,
+                   const TensorView& x, const Pooling& pooling) {
   return graph.AddNode(name, [&](Binder& binder, v1::Node& node) {
     v1::Pool& pool = *node.mutable_pool();
     pool.set_reduction(reduction);
     wire::Assign(pooling.kernel, pool.mutable_kernel());
     const Dims& strides = pooling.strides.empty() ? pooling.kernel : pooling.strides;
-    *pool.mutable_window() = wire::ToProto(Window{strides, pooling.dilations, pooling.pads, pooling.auto_pad});
+    *pool.mutable_window() =
+        wire::ToProto(Window{strides, pooling.dilations, pooling.pads, pooling.auto_pad});
     pool.set_ceil_mode(pooling.ceil_mode);
     pool.set_count_padding(pooling.count_padding);
     pool.set_channels_last(pooling.channels_last);
@@ -90,8 +92,8 @@ GraphBuilder::Quantized GraphBuilder::Quantize(TensorView x, QuantizeTarget targ
 }
 
 TensorView GraphBuilder::ConvTranspose(const TensorView& x, const TensorView& w,
-                                       const Convolution& convolution, const ProductOptions& options,
-                                       DimSpan output_padding) {
+                                       const Convolution& convolution,
+                                       const ProductOptions& options, DimSpan output_padding) {
   return state_->AddNode("conv_transpose", [&](Binder& binder, v1::Node& node) {
     TW_RETURN_IF_ERROR(RefusePlacement(options));
     TW_RETURN_IF_ERROR(internal::RefuseZeroPoints(options));
@@ -101,19 +103,23 @@ TensorView GraphBuilder::ConvTranspose(const TensorView& x, const TensorView& w,
   });
 }
 
-TensorView GraphBuilder::Add(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization) {
+TensorView GraphBuilder::Add(const TensorView& a, const TensorView& b,
+                             const std::optional<ElementQuantization>& quantization) {
   return AddBinary(*state_, "add", v1::BINARY_OPERATOR_ADD, a, b, quantization);
 }
 
-TensorView GraphBuilder::Subtract(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization) {
+TensorView GraphBuilder::Subtract(const TensorView& a, const TensorView& b,
+                                  const std::optional<ElementQuantization>& quantization) {
   return AddBinary(*state_, "subtract", v1::BINARY_OPERATOR_SUBTRACT, a, b, quantization);
 }
 
-TensorView GraphBuilder::Multiply(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization) {
+TensorView GraphBuilder::Multiply(const TensorView& a, const TensorView& b,
+                                  const std::optional<ElementQuantization>& quantization) {
   return AddBinary(*state_, "multiply", v1::BINARY_OPERATOR_MULTIPLY, a, b, quantization);
 }
 
-TensorView GraphBuilder::Divide(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization) {
+TensorView GraphBuilder::Divide(const TensorView& a, const TensorView& b,
+                                const std::optional<ElementQuantization>& quantization) {
   return AddBinary(*state_, "divide", v1::BINARY_OPERATOR_DIVIDE, a, b, quantization);
 }
 
@@ -176,12 +182,20 @@ GraphBuilder::Ranked GraphBuilder::TopK(const TensorView& x, int64_t k, int axis
   return {std::move(values), state_->AddOutput("indices")};
 }
 
-TensorView operator+(const Term& a, const Term& b) { return Combine("add", v1::BINARY_OPERATOR_ADD, a, b); }
+TensorView operator+(const Term& a, const Term& b) {
+  return Combine("add", v1::BINARY_OPERATOR_ADD, a, b);
+}
 
-TensorView operator-(const Term& a, const Term& b) { return Combine("subtract", v1::BINARY_OPERATOR_SUBTRACT, a, b); }
+TensorView operator-(const Term& a, const Term& b) {
+  return Combine("subtract", v1::BINARY_OPERATOR_SUBTRACT, a, b);
+}
 
-TensorView operator*(const Term& a, const Term& b) { return Combine("multiply", v1::BINARY_OPERATOR_MULTIPLY, a, b); }
+TensorView operator*(const Term& a, const Term& b) {
+  return Combine("multiply", v1::BINARY_OPERATOR_MULTIPLY, a, b);
+}
 
-TensorView operator/(const Term& a, const Term& b) { return Combine("divide", v1::BINARY_OPERATOR_DIVIDE, a, b); }
+TensorView operator/(const Term& a, const Term& b) {
+  return Combine("divide", v1::BINARY_OPERATOR_DIVIDE, a, b);
+}
 
 }  // namespace tilewire

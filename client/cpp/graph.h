@@ -74,22 +74,29 @@ class GraphBuilder {
   }
   TensorView Conv(TensorView x, TensorView w, Convolution convolution = {},
                   ProductOptions options = {}) {
-    return Apply(Operation::Conv(std::move(x), std::move(w), std::move(convolution), std::move(options)));
+    return Apply(
+        Operation::Conv(std::move(x), std::move(w), std::move(convolution), std::move(options)));
   }
   Quantized Quantize(TensorView x, QuantizeTarget target = {});
-  TensorView Dequantize(TensorView x, Quantization quantization = {}, DType dtype = DType::kFloat32) {
+  TensorView Dequantize(TensorView x, Quantization quantization = {},
+                        DType dtype = DType::kFloat32) {
     return Apply(Operation::Dequantize(std::move(x), std::move(quantization), dtype));
   }
 
   // w is [channels, output channels / groups, ...kernel], and the pads crop the result.
-  TensorView ConvTranspose(const TensorView& x, const TensorView& w, const Convolution& convolution = {},
-                           const ProductOptions& options = {}, DimSpan output_padding = {});
+  TensorView ConvTranspose(const TensorView& x, const TensorView& w,
+                           const Convolution& convolution = {}, const ProductOptions& options = {},
+                           DimSpan output_padding = {});
 
   // With NumPy's broadcasting.
-  TensorView Add(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization = {});
-  TensorView Subtract(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization = {});
-  TensorView Multiply(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization = {});
-  TensorView Divide(const TensorView& a, const TensorView& b, const std::optional<ElementQuantization>& quantization = {});
+  TensorView Add(const TensorView& a, const TensorView& b,
+                 const std::optional<ElementQuantization>& quantization = {});
+  TensorView Subtract(const TensorView& a, const TensorView& b,
+                      const std::optional<ElementQuantization>& quantization = {});
+  TensorView Multiply(const TensorView& a, const TensorView& b,
+                      const std::optional<ElementQuantization>& quantization = {});
+  TensorView Divide(const TensorView& a, const TensorView& b,
+                    const std::optional<ElementQuantization>& quantization = {});
 
   // The options' output pipeline on its own.
   TensorView Map(const TensorView& x, const ProductOptions& options);
@@ -114,8 +121,8 @@ class GraphBuilder {
   std::shared_ptr<internal::GraphState> state_;
 };
 
-// An operand of + - * /, where a number stands for a float32 scalar. One of the two operands must be
-// a graph's value, and the result is one too.
+// An operand of + - * /, where a number stands for a float32 scalar. One of the two operands must
+// be a graph's value, and the result is one too.
 struct Term {
   // NOLINTBEGIN(google-explicit-constructor)
   template <std::convertible_to<TensorView> T>

@@ -31,7 +31,8 @@ int64_t GuessProductBytes(const TensorView& a_view, const TensorView& b_view) {
 }
 
 // As if the padding were SAME.
-int64_t GuessConvBytes(const TensorView& x_view, const TensorView& w_view, const Convolution& conv) {
+int64_t GuessConvBytes(const TensorView& x_view, const TensorView& w_view,
+                       const Convolution& conv) {
   const absl::StatusOr<TensorSpec> x = x_view.Spec();
   const absl::StatusOr<TensorSpec> w = w_view.Spec();
   if (!x.ok() || !w.ok() || x->rank() < 3 || w->rank() < 3 || x->view.size() == 0) return 0;
@@ -58,34 +59,34 @@ Operation::Operation(internal::OperationState state)
     : state_(std::make_shared<const internal::OperationState>(std::move(state))) {}
 
 Operation Operation::MatMul(TensorView a, TensorView b, ProductOptions options) {
-  return Operation(
-      {"matmul", GuessProductBytes(a, b), TakeResultOptions(options),
-       [a = std::move(a), b = std::move(b), options = std::move(options)](Binder& binder,
-                                                                          v1::Node& node) {
-         v1::MatMulRequest& matmul = *node.mutable_matmul();
-         TW_RETURN_IF_ERROR(binder.Bind("a", a, matmul.mutable_a()));
-         TW_RETURN_IF_ERROR(binder.Bind("b", b, matmul.mutable_b()));
-         wire::Assign(options.a_zero_points, matmul.mutable_a_zero_points());
-         wire::Assign(options.b_zero_points, matmul.mutable_b_zero_points());
-         if (options.math) matmul.set_math(wire::ToProto(*options.math));
-         return DescribeStages(options, binder, matmul.mutable_stages());
-       }});
+  return Operation({"matmul", GuessProductBytes(a, b), TakeResultOptions(options),
+                    [a = std::move(a), b = std::move(b), options = std::move(options)](
+                        Binder& binder, v1::Node& node) {
+                      v1::MatMulRequest& matmul = *node.mutable_matmul();
+                      TW_RETURN_IF_ERROR(binder.Bind("a", a, matmul.mutable_a()));
+                      TW_RETURN_IF_ERROR(binder.Bind("b", b, matmul.mutable_b()));
+                      wire::Assign(options.a_zero_points, matmul.mutable_a_zero_points());
+                      wire::Assign(options.b_zero_points, matmul.mutable_b_zero_points());
+                      if (options.math) matmul.set_math(wire::ToProto(*options.math));
+                      return DescribeStages(options, binder, matmul.mutable_stages());
+                    }});
 }
 
 Operation Operation::Conv(TensorView x, TensorView w, Convolution convolution,
                           ProductOptions options) {
-  return Operation(
-      {"conv", GuessConvBytes(x, w, convolution), TakeResultOptions(options),
-       [x = std::move(x), w = std::move(w), convolution = std::move(convolution),
-        options = std::move(options)](Binder& binder, v1::Node& node) {
-         if (options.a_zero_points.size() > 1) {
-           return Invalid("the image takes one zero point, not ", options.a_zero_points.size());
-         }
-         v1::ConvRequest& conv = *node.mutable_conv();
-         if (!options.a_zero_points.empty()) conv.set_x_zero_point(options.a_zero_points.front());
-         wire::Assign(options.b_zero_points, conv.mutable_w_zero_points());
-         return DescribeConvolution(x, w, convolution, options, binder, conv);
-       }});
+  return Operation({"conv", GuessConvBytes(x, w, convolution), TakeResultOptions(options),
+                    [x = std::move(x), w = std::move(w), convolution = std::move(convolution),
+                     options = std::move(options)](Binder& binder, v1::Node& node) {
+                      if (options.a_zero_points.size() > 1) {
+                        return Invalid("the image takes one zero point, not ",
+                                       options.a_zero_points.size());
+                      }
+                      v1::ConvRequest& conv = *node.mutable_conv();
+                      if (!options.a_zero_points.empty())
+                        conv.set_x_zero_point(options.a_zero_points.front());
+                      wire::Assign(options.b_zero_points, conv.mutable_w_zero_points());
+                      return DescribeConvolution(x, w, convolution, options, binder, conv);
+                    }});
 }
 
 Operation Operation::Pack(TensorView x, Tiling tiling, Scalar pad_value, ResultOptions options) {

@@ -74,14 +74,16 @@ struct ResultOptions {
   CallOptions call;
 };
 
-// For products, convolutions and the output pipeline alone. The fields from `alpha` to `out_dtype`
-// are applied to the sums in that order.
+// For products, convolutions and the output pipeline alone. The fields from `dequantize` to
+// `out_dtype` are applied to the sums in that order.
 struct ProductOptions {
   // Subtracted from 8-bit operands: none, one, or one for each row of a or column of b. In a
   // convolution, a is the image and takes one, and b is the filters and may take one for each.
   std::vector<int32_t> a_zero_points;
   std::vector<int32_t> b_zero_points;
 
+  // Turns integer sums into floats. An integer bias is in the sums' units, and is added first.
+  std::optional<DequantizeStage> dequantize;
   double alpha = 1;
   std::optional<TensorView> bias;
   std::optional<int> bias_axis;   // By default a product's columns or a convolution's channels.
@@ -89,8 +91,8 @@ struct ProductOptions {
   double beta = 1;                // Scales `add`.
   std::optional<Activation> activation;
   double slope = ActivateStage().slope;  // Of leaky ReLU.
-  std::optional<ClampStage> clamp;
   std::optional<Requantize> requantize;
+  std::optional<ClampStage> clamp;
   // Any further stages. A bias or add stage names its tensor by position in stage_operands.
   std::vector<Stage> stages;
   std::vector<TensorView> stage_operands;

@@ -29,7 +29,8 @@ using internal::ProgramState;
 using internal::Request;
 
 template <typename ByName>
-absl::Status CheckOutputNames(const char* option, const ByName& given, const ProgramState& program) {
+absl::Status CheckOutputNames(const char* option, const ByName& given,
+                              const ProgramState& program) {
   for (const auto& [name, unused] : given) {
     if (std::ranges::count(program.output_names, name) == 0) {
       return Invalid(option, ": the program has no output named ", name);
@@ -75,7 +76,8 @@ absl::StatusOr<Program> Program::Load(std::shared_ptr<internal::Session> session
     TW_ASSIGN_OR_RETURN(const DType dtype, wire::FromProto(input.dtype()));
     state->inputs.push_back({input.name(), dtype, wire::ToDims(input.shape())});
   }
-  for (const v1::Output& output : source.program.outputs()) state->output_names.push_back(output.name());
+  for (const v1::Output& output : source.program.outputs())
+    state->output_names.push_back(output.name());
   state->session = std::move(session);
   state->source = std::move(source);
   return Program(std::move(state));
@@ -99,14 +101,16 @@ absl::StatusOr<Program::Outputs> Program::Run(const NamedTensors& inputs,
 Future<Program::Outputs> Program::RunAsync(NamedTensors inputs, RunOptions options) const {
   std::stop_token outer = options.call.stop;
   return Future<Outputs>(
-      [program = *this, inputs = std::move(inputs), options = std::move(options)](std::stop_token stop) mutable {
+      [program = *this, inputs = std::move(inputs),
+       options = std::move(options)](std::stop_token stop) mutable {
         options.call.stop = std::move(stop);
         return program.Run(inputs, options);
       },
       std::move(outer));
 }
 
-absl::StatusOr<CallPlan> Program::Explain(const NamedTensors& inputs, const RunOptions& options) const {
+absl::StatusOr<CallPlan> Program::Explain(const NamedTensors& inputs,
+                                          const RunOptions& options) const {
   Request request;
   request.explain = true;
   TW_RETURN_IF_ERROR(Annotate(DescribeRun(*state_, inputs, options, request), "run"));
@@ -118,7 +122,8 @@ absl::Status Program::Save(const std::string& path, const CallOptions& options) 
   std::vector<Tensor> weights;
   for (const auto& [handle, resident] : state_->source.weights) {
     const std::optional<Tensor> snapshot = resident->snapshot();
-    TW_ASSIGN_OR_RETURN(Tensor content, snapshot ? *snapshot : state_->session->Fetch(resident, {.call = options}));
+    TW_ASSIGN_OR_RETURN(Tensor content,
+                        snapshot ? *snapshot : state_->session->Fetch(resident, {.call = options}));
     weights.push_back(std::move(content));
   }
   return internal::WriteProgramFile(path, state_->source.program, weights);

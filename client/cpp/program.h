@@ -38,7 +38,8 @@ class Program {
   Future<Outputs> RunAsync(NamedTensors inputs, RunOptions options = {}) const;
 
   // Sends the inputs' dtypes and layouts, but not their elements.
-  absl::StatusOr<CallPlan> Explain(const NamedTensors& inputs, const RunOptions& options = {}) const;
+  absl::StatusOr<CallPlan> Explain(const NamedTensors& inputs,
+                                   const RunOptions& options = {}) const;
 
   // Writes the program and its weights to one file. Weights without a snapshot are fetched.
   absl::Status Save(const std::string& path, const CallOptions& options = {}) const;

@@ -16,8 +16,9 @@ enum class Runtime : uint8_t { kGemmlowp, kTfLite, kOnnxRuntime };
 // "gemmlowp", "tflite" or "onnxruntime".
 std::optional<Runtime> ParseRuntime(std::string_view name);
 
-// round(sum * M) + zero_point, clamped to [min, max] and saturated to `dtype`. A list has one entry,
-// or one for each index of `axis`: by default a product's columns or a convolution's channels.
+// round(sum * M) + zero_point, clamped to [min, max] and saturated to `dtype`. A list has one
+// entry, or one for each index of `axis`: by default a product's columns or a convolution's
+// channels.
 struct Requantize {
   // What a quantized model records of one layer.
   struct Layer {

@@ -35,7 +35,8 @@ void ReadRow(const Tensor& matrix, int64_t row, std::span<float> out) {
   const int64_t size = SizeOf(matrix.dtype());
   const auto* element = static_cast<std::byte*>(matrix.data()) + row * matrix.strides()[0] * size;
   for (int64_t column = 0; column < std::ssize(out); ++column) {
-    const Scalar value = DecodeScalar(element + column * matrix.strides()[1] * size, matrix.dtype());
+    const Scalar value =
+        DecodeScalar(element + column * matrix.strides()[1] * size, matrix.dtype());
     out[column] = static_cast<float>(ToDouble(value));
   }
 }
@@ -124,7 +125,8 @@ absl::StatusOr<Tensor> QuantizeWeights(const Tensor& weights, DType format) {
     std::vector<float> row(shape[1]);
     for (int64_t i = 0; i < shape[0]; ++i) {
       ReadRow(weights, i, row);
-      QuantizeBlocks(format, row.data(), shape[1], &blocks.storage()[BytesOf(format, i * shape[1])]);
+      QuantizeBlocks(format, row.data(), shape[1],
+                     &blocks.storage()[BytesOf(format, i * shape[1])]);
     }
   }
   return blocks;

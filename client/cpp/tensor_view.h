@@ -28,8 +28,8 @@ struct Symbol {
 // fails the call that is given the view.
 class TensorView {
  public:
-  using Source =
-      std::variant<Tensor, std::shared_ptr<internal::ResidentState>, internal::Symbol, absl::Status>;
+  using Source = std::variant<Tensor, std::shared_ptr<internal::ResidentState>, internal::Symbol,
+                              absl::Status>;
 
   TensorView(Tensor tensor) : source_(std::move(tensor)) {}  // NOLINT(google-explicit-constructor)
 

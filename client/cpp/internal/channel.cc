@@ -27,7 +27,8 @@ using RawStream = grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr int kConnectTimeoutMs = 5000;
 constexpr int kMaxReconnectBackoffMs = 2000;
-// gRPC servers punish more frequent pings. Setting it also bounds how long a write may go unanswered.
+// gRPC servers punish more frequent pings. Setting it also bounds how long a write may go
+// unanswered.
 constexpr int kKeepaliveMs = 6 * 60 * 1000;
 constexpr int kMaxTrailerBytes = 1 << 20;
 constexpr int kMaxFrameBytes = 4 << 20;
@@ -63,12 +64,14 @@ class Attempt {
 
   absl::Status Conclude(const grpc::Status& outcome) const {
     if (outcome.ok()) return absl::OkStatus();
-    absl::Status status(static_cast<absl::StatusCode>(outcome.error_code()), outcome.error_message());
+    absl::Status status(static_cast<absl::StatusCode>(outcome.error_code()),
+                        outcome.error_message());
     const auto& trailers = context_.GetServerTrailingMetadata();
     for (const char* key : {wire::kRequestIdKey, wire::kReasonKey, wire::kMissingHandlesKey,
                             wire::kRetryPushbackKey}) {
       if (const auto found = trailers.find(key); found != trailers.end()) {
-        status.SetPayload(key, absl::Cord(absl::string_view(found->second.data(), found->second.size())));
+        status.SetPayload(
+            key, absl::Cord(absl::string_view(found->second.data(), found->second.size())));
       }
     }
     return status;

@@ -11,7 +11,8 @@ namespace tilewire::internal {
 // The axes from the largest stride to the smallest, whatever their signs.
 Dims AxesByStride(const Tensor& tensor);
 
-// Whether the storage holds bytes that are not the tensor's, and so may be neither sent nor written.
+// Whether the storage holds bytes that are not the tensor's, and so may be neither sent nor
+// written.
 bool HasGaps(const Tensor& tensor);
 
 // Whether the two read the same positions of storages of the same size.

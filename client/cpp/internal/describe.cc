@@ -30,7 +30,7 @@ absl::Status CheckPipeline(const ProductOptions& options) {
     return Invalid("activation is ", Name(*options.activation),
                    ", but with requantize only relu is valid; use its min and max for bounds");
   }
-  if (options.clamp) return Invalid("with requantize, use its min and max in place of clamp");
+  if (options.dequantize) return Invalid("requantize and dequantize exclude each other");
   if (options.out_dtype && options.out_dtype != options.requantize->dtype) {
     return Invalid("out_dtype is ", Name(*options.out_dtype), " but requantize's dtype is ",
                    Name(options.requantize->dtype));
@@ -38,20 +38,30 @@ absl::Status CheckPipeline(const ProductOptions& options) {
   return absl::OkStatus();
 }
 
+bool IsIntegerTensor(const std::optional<TensorView>& view) {
+  if (!view) return false;
+  const absl::StatusOr<TensorSpec> spec = view->Spec();
+  return spec.ok() && IsInteger(spec->dtype);
+}
+
 std::vector<Stage> StagesOf(const ProductOptions& options) {
   std::vector<Stage> stages;
+  const BiasStage bias{kBiasOperand, options.bias_axis};
+  const bool bias_first = options.dequantize && IsIntegerTensor(options.bias);
+  if (bias_first) stages.emplace_back(bias);
+  if (options.dequantize) stages.emplace_back(*options.dequantize);
   if (options.alpha != 1) stages.emplace_back(ScaleStage{options.alpha});
-  if (options.bias) stages.emplace_back(BiasStage{kBiasOperand, options.bias_axis});
+  if (options.bias && !bias_first) stages.emplace_back(bias);
   if (options.add) stages.emplace_back(AddStage{kAddOperand, options.beta});
   if (options.activation) stages.emplace_back(ActivateStage{*options.activation, options.slope});
-  if (options.clamp) stages.emplace_back(*options.clamp);
   if (options.requantize) AppendRequantize(*options.requantize, stages);
+  if (options.clamp) stages.emplace_back(*options.clamp);
   stages.insert(stages.end(), options.stages.begin(), options.stages.end());
-  if (options.requantize) {
-    stages.emplace_back(CastStage{options.requantize->dtype});
-  } else if (options.out_dtype) {
-    stages.emplace_back(CastStage{*options.out_dtype});
-  }
+
+  const std::optional<DType> dtype =
+      options.requantize ? options.requantize->dtype : options.out_dtype;
+  const auto* cast = stages.empty() ? nullptr : std::get_if<CastStage>(&stages.back());
+  if (dtype && (cast == nullptr || cast->dtype != dtype)) stages.emplace_back(CastStage{*dtype});
   return stages;
 }
 
@@ -110,7 +120,8 @@ absl::Status DescribeStages(const ProductOptions& options, Binder& binder,
                             wire::StageMessages* out) {
   TW_RETURN_IF_ERROR(CheckPipeline(options));
   const auto write = [&](int operand, v1::Tensor* message) {
-    if (operand == kBiasOperand && options.bias) return binder.Bind("values", *options.bias, message);
+    if (operand == kBiasOperand && options.bias)
+      return binder.Bind("values", *options.bias, message);
     if (operand == kAddOperand && options.add) return binder.Bind("values", *options.add, message);
     if (operand < 0 || operand >= std::ssize(options.stage_operands)) {
       return Invalid("operand is ", operand, " but stage_operands has ",

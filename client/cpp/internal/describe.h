@@ -40,8 +40,8 @@ struct OperationState {
   Describer describe;
 };
 
-// A tensor in memory after as many of the steps as leave it strided, which are removed from `steps`.
-// What they slice away then need not travel.
+// A tensor in memory after as many of the steps as leave it strided, which are removed from
+// `steps`. What they slice away then need not travel.
 absl::StatusOr<Tensor> FoldSteps(const Tensor& tensor, absl::Span<const ViewStep>& steps);
 
 // The layout that reads the tensor from its storage().
@@ -51,7 +51,8 @@ ResultLayout LayoutOf(const Tensor& tensor);
 void DescribeElements(const Tensor& tensor, v1::Tensor* message);
 
 // Spells out the options' output pipeline.
-absl::Status DescribeStages(const ProductOptions& options, Binder& binder, wire::StageMessages* out);
+absl::Status DescribeStages(const ProductOptions& options, Binder& binder,
+                            wire::StageMessages* out);
 
 // For ops that have no zero points to subtract.
 absl::Status RefuseZeroPoints(const ProductOptions& options);

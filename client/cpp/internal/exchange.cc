@@ -14,7 +14,8 @@
 namespace tilewire::internal {
 namespace {
 
-// The server writes over the socket without gaps, so a gapped `out` is asked for in its axes' order.
+// The server writes over the socket without gaps, so a gapped `out` is asked for in its axes'
+// order.
 ResultLayout DenseLayout(const Download& download) {
   if (!download.out) return download.layout;
   if (!HasGaps(*download.out)) return LayoutOf(*download.out);
@@ -135,8 +136,8 @@ class Attempt {
     if (route_.socket && Share(download)) return absl::OkStatus();
     if (const std::optional<Staging> staging = StagingFor(result.bytes)) {
       *download.message->mutable_shared() = staging->range;
-      reply_.results.emplace(download.name, Tensor(dtype, shape, layout, staging->block.bytes,
-                                                   staging->block.owner));
+      reply_.results.emplace(
+          download.name, Tensor(dtype, shape, layout, staging->block.bytes, staging->block.owner));
     } else {
       socket_bytes_ += result.bytes;
     }
@@ -147,7 +148,8 @@ class Attempt {
   bool Share(const Download& download) {
     if (!MayWriteInPlace(download)) return false;
     const Tensor& out = *download.out;
-    std::optional<v1::SharedRange> range = Register(route_.memory.Find(out.storage()), out.storage());
+    std::optional<v1::SharedRange> range =
+        Register(route_.memory.Find(out.storage()), out.storage());
     if (!range) return false;
     *download.message = wire::ToResultOptions(out.shape(), LayoutOf(out));
     *download.message->mutable_shared() = *std::move(range);
@@ -200,7 +202,8 @@ class Attempt {
     const int64_t threshold = std::min(route_.stream_threshold, wire::kMaxMessageBytes / 2);
     const bool stream = request_.must_stream || bytes > threshold;
     reply_.transport = stream ? Transport::kStream : Transport::kUnary;
-    return (stream ? TransferStream : TransferUnary)(request_.header, payloads_, route_, receive, reply_);
+    return (stream ? TransferStream : TransferUnary)(request_.header, payloads_, route_, receive,
+                                                     reply_);
   }
 
   // The place for the bytes of a result that comes over the socket.
@@ -213,9 +216,9 @@ class Attempt {
     TW_RETURN_IF_ERROR(CheckFits(*download, *spec));
 
     const bool in_place = MayWriteInPlace(*download) && !HasGaps(*download->out);
-    TW_ASSIGN_OR_RETURN(Tensor result,
-                        in_place ? *download->out
-                                 : Tensor::Allocate(spec->dtype, spec->shape(), DenseLayout(*download)));
+    TW_ASSIGN_OR_RETURN(Tensor result, in_place ? *download->out
+                                                : Tensor::Allocate(spec->dtype, spec->shape(),
+                                                                   DenseLayout(*download)));
     const std::span<std::byte> storage = result.storage();
     if (std::ssize(storage) != size) {
       return BadReply(absl::StrCat(name, " has ", size, " bytes but needs ", storage.size()));

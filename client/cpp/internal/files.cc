@@ -93,7 +93,8 @@ StagedFile::~StagedFile() {
 }
 
 absl::Status StagedFile::Commit() {
-  if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0) return FileError(path_);
+  if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0)
+    return FileError(path_);
   temporary_.clear();
   return absl::OkStatus();
 }

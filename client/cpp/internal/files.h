@@ -37,7 +37,8 @@ class Descriptor {
 absl::StatusOr<Block> ReadFile(const std::string& path);
 absl::StatusOr<std::string> ReadText(const std::string& path);
 
-// A file's next content, which takes its place only on Commit. A device or a pipe is written at once.
+// A file's next content, which takes its place only on Commit. A device or a pipe is written at
+// once.
 class StagedFile {
  public:
   static absl::StatusOr<StagedFile> Write(const std::string& path,

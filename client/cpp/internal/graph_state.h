@@ -15,7 +15,9 @@ namespace tilewire::internal {
 
 class GraphState : public std::enable_shared_from_this<GraphState> {
  public:
-  static TensorView Failed(absl::Status error) { return TensorView(std::in_place, std::move(error)); }
+  static TensorView Failed(absl::Status error) {
+    return TensorView(std::in_place, std::move(error));
+  }
 
   explicit GraphState(Math math);
 

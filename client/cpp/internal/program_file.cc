@@ -35,11 +35,13 @@ absl::StatusOr<v1::SavedProgram> TakeHeader(std::span<std::byte>& rest) {
   std::memcpy(&size, length.data(), sizeof(size));
   TW_ASSIGN_OR_RETURN(const std::span<std::byte> bytes, Take(rest, size));
   v1::SavedProgram header;
-  if (size > wire::kMaxMessageBytes || !header.ParseFromArray(bytes.data(), static_cast<int>(size))) {
+  if (size > wire::kMaxMessageBytes ||
+      !header.ParseFromArray(bytes.data(), static_cast<int>(size))) {
     return Invalid("the header is damaged");
   }
   if (header.version() != kVersion) {
-    return Invalid("the file has version ", header.version(), ", but this client reads version ", kVersion);
+    return Invalid("the file has version ", header.version(), ", but this client reads version ",
+                   kVersion);
   }
   return header;
 }

@@ -62,10 +62,10 @@ absl::StatusOr<std::vector<Endpoint>> Resolve(const Address& address) {
     getnameinfo(entry->ai_addr, entry->ai_addrlen, buffer.data(), buffer.size(), nullptr, 0,
                 NI_NUMERICHOST);
     const std::string ip = buffer.data();
-    endpoints.push_back(
-        {.target = (entry->ai_family == AF_INET6 ? "ipv6:" : "ipv4:") + JoinHostAndPort(ip, address.port),
-         .authority = JoinHostAndPort(address.host, address.port),
-         .local = ip.starts_with("127.") || ip == "::1"});
+    endpoints.push_back({.target = (entry->ai_family == AF_INET6 ? "ipv6:" : "ipv4:") +
+                                   JoinHostAndPort(ip, address.port),
+                         .authority = JoinHostAndPort(address.host, address.port),
+                         .local = ip.starts_with("127.") || ip == "::1"});
   }
   return endpoints;
 }
@@ -146,7 +146,8 @@ absl::StatusOr<Replicas> ReplicaSet::Rotate(bool after_failure) {
 
   const auto unhealthy = std::ranges::stable_partition(order, &Replica::IsHealthy).begin();
   if (const auto healthy = static_cast<size_t>(unhealthy - order.begin()); healthy > 0) {
-    std::rotate(order.begin(), order.begin() + static_cast<ptrdiff_t>(turn_++ % healthy), unhealthy);
+    std::rotate(order.begin(), order.begin() + static_cast<ptrdiff_t>(turn_++ % healthy),
+                unhealthy);
   }
   return order;
 }

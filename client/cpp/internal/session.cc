@@ -59,7 +59,8 @@ absl::StatusOr<CallContext> ContextFor(const CallOptions& call, const ClientOpti
 
 // A server that stops cancels the calls that it has not finished.
 bool IsOutage(const absl::Status& status, const CallContext& context) {
-  return absl::IsUnavailable(status) || (absl::IsCancelled(status) && !context.stop.stop_requested());
+  return absl::IsUnavailable(status) ||
+         (absl::IsCancelled(status) && !context.stop.stop_requested());
 }
 
 // The least wait before a retry, or nothing if none can help.
@@ -75,7 +76,8 @@ std::optional<milliseconds> PushbackOf(const absl::Status& status, const CallCon
 // From half the backoff to all of it, so that callers who failed together do not return together.
 Clock::duration Jitter(Clock::duration backoff) {
   thread_local std::minstd_rand random(std::random_device{}());
-  return Clock::duration(std::uniform_int_distribution(backoff.count() / 2, backoff.count())(random));
+  return Clock::duration(
+      std::uniform_int_distribution(backoff.count() / 2, backoff.count())(random));
 }
 
 void SleepUntil(Clock::time_point time, const std::stop_token& stop) {
@@ -108,7 +110,9 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::string_view addresse
   }
   if (options.max_retries < 0 || options.first_backoff.count() < 0 ||
       options.max_backoff < options.first_backoff) {
-    return Invalid("max_retries and first_backoff must not be negative, nor max_backoff less than first_backoff");
+    return Invalid(
+        "max_retries and first_backoff must not be negative, nor max_backoff less than "
+        "first_backoff");
   }
   std::optional<Credentials> tls;
   if (options.tls) {
@@ -128,7 +132,8 @@ absl::Status Session::Retry(const CallOptions& options, Round round) {
     if (!pushback || retries == options_.max_retries) return status;
 
     // Where no time is left for another try, the cause says more than DEADLINE_EXCEEDED would.
-    const Clock::time_point next = Clock::now() + std::max<Clock::duration>(*pushback, Jitter(backoff));
+    const Clock::time_point next =
+        Clock::now() + std::max<Clock::duration>(*pushback, Jitter(backoff));
     if (context.deadline && next >= *context.deadline) return status;
     SleepUntil(next, context.stop);
     backoff = std::min(2 * backoff, options_.max_backoff);
@@ -192,7 +197,8 @@ absl::StatusOr<Reply> Session::SendOnce(Request& request, const Visit& visit) {
   const auto unknown = [&](const Download& download) {
     return NeedsShape(download) || (socket && !download.spec);
   };
-  if (std::ranges::any_of(request.downloads, unknown)) TW_RETURN_IF_ERROR(LearnResults(request, visit));
+  if (std::ranges::any_of(request.downloads, unknown))
+    TW_RETURN_IF_ERROR(LearnResults(request, visit));
   if (request.explain) {
     ResetPlacement(request);
     for (const Download& download : request.downloads) TW_RETURN_IF_ERROR(AskForLayout(download));
@@ -239,10 +245,12 @@ absl::Status Session::Store(const std::string& handle, const Tensor& content, co
     if (!absl::IsNotFound(found)) return found;
   }
   Request request;
-  TW_RETURN_IF_ERROR(request.Bind("tensor", content, request.header.mutable_put_tensor()->mutable_tensor()));
+  TW_RETURN_IF_ERROR(
+      request.Bind("tensor", content, request.header.mutable_put_tensor()->mutable_tensor()));
   TW_ASSIGN_OR_RETURN(const Reply reply, Send(request, visit));
   if (reply.header.put_tensor().tensor().handle() == handle) return absl::OkStatus();
-  return absl::DataLossError("put: the server stored other content than was hashed; did it change meanwhile?");
+  return absl::DataLossError(
+      "put: the server stored other content than was hashed; did it change meanwhile?");
 }
 
 absl::StatusOr<Tensor> Session::Fetch(const ResidentPtr& resident, const ResultOptions& options) {
@@ -251,7 +259,8 @@ absl::StatusOr<Tensor> Session::Fetch(const ResidentPtr& resident, const ResultO
   request.result_bytes = BytesOf(resident->dtype(), ElementCount(resident->shape()));
   v1::GetTensorRequest& get = *request.header.mutable_get_tensor();
   get.set_handle(resident->handle());
-  TW_RETURN_IF_ERROR(request.AddDownload(kResultName, get.mutable_result(), options.out_layout, options.out));
+  TW_RETURN_IF_ERROR(
+      request.AddDownload(kResultName, get.mutable_result(), options.out_layout, options.out));
   request.downloads.front().spec = TensorSpec{resident->dtype(), View(resident->shape())};
   TW_ASSIGN_OR_RETURN(Reply reply, Call(request, options.call));
   return std::move(reply.results.at(kResultName));
@@ -264,9 +273,9 @@ absl::StatusOr<SharedSocket> Session::SharedSocketFor(const Request& request, co
   };
   if (request.result_bytes < kMinStagedBytes &&
       std::ranges::none_of(request.uploads, is_worth_it, &Upload::elements) &&
-      std::ranges::none_of(request.downloads, [&](const Download& download) {
-        return download.out && is_worth_it(*download.out);
-      })) {
+      std::ranges::none_of(
+          request.downloads,
+          [&](const Download& download) { return download.out && is_worth_it(*download.out); })) {
     return nullptr;
   }
   if (std::optional<SharedSocket> known = visit.replica.shared_socket()) return *std::move(known);

@@ -22,7 +22,8 @@ constexpr size_t kMaxStagedRegions = 64;
 constexpr timeval kRegistrationTimeout = {.tv_sec = 2};
 
 absl::Status Failure(absl::StatusCode code, const char* action) {
-  return {code, absl::StrCat("shared memory: ", action, ": ", std::generic_category().message(errno))};
+  return {code,
+          absl::StrCat("shared memory: ", action, ": ", std::generic_category().message(errno))};
 }
 
 absl::StatusOr<Descriptor> Connect(const std::string& path) {
@@ -90,7 +91,8 @@ absl::StatusOr<std::string> Region::IdAt(const SharedSocket& socket) {
     if (registration.socket.lock() == socket) return registration.id;
   }
   TW_ASSIGN_OR_RETURN(Descriptor connection, Connect(*socket));
-  if (!SendDescriptor(connection, file_.get())) return Failure(absl::StatusCode::kUnavailable, "send");
+  if (!SendDescriptor(connection, file_.get()))
+    return Failure(absl::StatusCode::kUnavailable, "send");
   TW_ASSIGN_OR_RETURN(std::string id, ReceiveId(connection));
   registrations_.push_back({socket, std::move(connection), id});
   return id;
@@ -115,7 +117,8 @@ std::shared_ptr<Region> SharedMemory::Find(std::span<const std::byte> bytes) {
   if (bytes.empty() || after == in_use_.begin()) return nullptr;
   std::shared_ptr<Region> region = std::prev(after)->second.lock();
   lock.unlock();
-  const bool inside = region && std::less_equal<const std::byte*>()(&bytes.back(), &region->bytes().back());
+  const bool inside =
+      region && std::less_equal<const std::byte*>()(&bytes.back(), &region->bytes().back());
   return inside ? region : nullptr;
 }
 

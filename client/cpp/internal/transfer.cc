@@ -57,8 +57,10 @@ absl::Status ReadHeader(
   };
   Message& part = PartOf(reply.header);
   if (auto* info = FindField<v1::CallInfo>(part, "info")) reply.info.Swap(info);
-  if (const auto* result = FindField<v1::Tensor>(part, kResultName)) return read(kResultName, *result);
-  for (const auto& [name, tensor] : reply.header.run().outputs()) TW_RETURN_IF_ERROR(read(name, tensor));
+  if (const auto* result = FindField<v1::Tensor>(part, kResultName))
+    return read(kResultName, *result);
+  for (const auto& [name, tensor] : reply.header.run().outputs())
+    TW_RETURN_IF_ERROR(read(name, tensor));
   return absl::OkStatus();
 }
 
@@ -89,7 +91,8 @@ class StreamReader {
 
   absl::Status Read(const wire::Payload& serialized) {
     v1::ExecuteResponse message;
-    const absl::StatusOr<std::optional<wire::Chunk>> chunk = wire::DecodeStreamed(serialized, &message);
+    const absl::StatusOr<std::optional<wire::Chunk>> chunk =
+        wire::DecodeStreamed(serialized, &message);
     if (!chunk.ok()) return BadReply(chunk.status().message());
     if (const std::optional<wire::Chunk>& data = *chunk) return Store(*data);
     if (message.has_info()) {
@@ -98,11 +101,12 @@ class StreamReader {
     }
     if (has_header() || message.part_case() != part_number_) return BadReply("a stray header");
     reply_.header.Swap(&message);
-    return ReadHeader(reply_, receive_, [this](const v1::StreamedData& data, std::span<std::byte> place) {
-      progress_.total_bytes += data.size();
-      return unfilled_.emplace(data.id(), place).second ? absl::OkStatus()
-                                                        : BadReply("two results share an id");
-    });
+    return ReadHeader(
+        reply_, receive_, [this](const v1::StreamedData& data, std::span<std::byte> place) {
+          progress_.total_bytes += data.size();
+          return unfilled_.emplace(data.id(), place).second ? absl::OkStatus()
+                                                            : BadReply("two results share an id");
+        });
   }
 
   bool is_complete() const { return has_header() && progress_.bytes == progress_.total_bytes; }
@@ -155,14 +159,15 @@ absl::Status TransferStream(v1::ExecuteRequest& request, const wire::Payloads& p
                             const Route& route, Receiver receive, Reply& reply) {
   TW_ASSIGN_OR_RETURN(const wire::Payload header, wire::Encode(request));
   StreamReader reader(request.part_case(), route, receive, reply);
-  TW_RETURN_IF_ERROR(route.replica.channel()->Talk(kExecutePath, route.context, [&](Stream& stream) {
-    if (stream.Write(header)) SendChunks(payloads, stream, route);
-    stream.EndWrites();
-    while (const std::optional<wire::Payload> message = stream.Read()) {
-      TW_RETURN_IF_ERROR(reader.Read(*message));
-    }
-    return absl::OkStatus();
-  }));
+  TW_RETURN_IF_ERROR(
+      route.replica.channel()->Talk(kExecutePath, route.context, [&](Stream& stream) {
+        if (stream.Write(header)) SendChunks(payloads, stream, route);
+        stream.EndWrites();
+        while (const std::optional<wire::Payload> message = stream.Read()) {
+          TW_RETURN_IF_ERROR(reader.Read(*message));
+        }
+        return absl::OkStatus();
+      }));
   return reader.is_complete() ? absl::OkStatus() : BadReply("the stream ended early");
 }
 

@@ -1,0 +1,31 @@
+// The commands. Each prints its answer on standard output and returns any failure.
+#pragma once
+
+#include "absl/status/status.h"
+#include "tilewire/cli/arguments.h"
+#include "tilewire/client/client.h"
+
+namespace tilewire::cli {
+
+struct Invocation {
+  const Arguments& arguments;
+  const Client& client;
+  CallOptions call;
+};
+
+// compute_commands.cc. RunOp takes any command that is one op. Both also explain.
+absl::Status RunOp(const Invocation& invocation);
+absl::Status RunProgram(const Invocation& invocation);
+absl::Status Get(const Invocation& invocation);
+
+// server_commands.cc.
+absl::Status Put(const Invocation& invocation);
+absl::Status List(const Invocation& invocation);
+absl::Status Delete(const Invocation& invocation);
+absl::Status Info(const Invocation& invocation);
+absl::Status Health(const Invocation& invocation);
+
+// load_command.cc.
+absl::Status GenerateLoad(const Invocation& invocation);
+
+}  // namespace tilewire::cli

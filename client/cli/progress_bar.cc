@@ -1,0 +1,46 @@
+// Draws the progress bar, at most ten times a second.
+#include "tilewire/cli/progress_bar.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+
+namespace tilewire::cli {
+namespace {
+
+constexpr int64_t kWidth = 30;
+constexpr std::chrono::milliseconds kRedrawInterval(100);
+
+double Mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+void ProgressBar::Update(const Progress& progress) {
+  const Clock::time_point now = Clock::now();
+  const Progress last = std::exchange(last_, progress);
+  if (last.bytes == last.total_bytes || progress.bytes <= last.bytes ||
+      progress.sending != last.sending) {
+    Finish();
+    started_ = now;
+    next_draw_ = now + delay_;
+  }
+  const bool complete = progress.bytes == progress.total_bytes;
+  if (progress.total_bytes == 0 || (now < next_draw_ && !(complete && line_open_))) return;
+
+  const std::string filled(progress.bytes * kWidth / progress.total_bytes, '#');
+  absl::FPrintF(stderr, "\r%-9s [%-*s] %3d%%  %.0f of %.0f MiB  %.1f s",
+                progress.sending ? "sending" : "receiving", kWidth, filled,
+                progress.bytes * 100 / progress.total_bytes, Mebibytes(progress.bytes),
+                Mebibytes(progress.total_bytes),
+                std::chrono::duration<double>(now - started_).count());
+  line_open_ = true;
+  next_draw_ = now + kRedrawInterval;
+  if (complete) Finish();
+}
+
+void ProgressBar::Finish() {
+  if (std::exchange(line_open_, false)) absl::FPrintF(stderr, "\n");
+}
+
+}  // namespace tilewire::cli

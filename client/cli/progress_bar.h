@@ -1,0 +1,30 @@
+// Shows a transfer's progress on one line of standard error.
+#pragma once
+
+#include <chrono>
+
+#include "tilewire/client/options.h"
+
+namespace tilewire::cli {
+
+class ProgressBar {
+ public:
+  // Nothing is drawn for a transfer that is over within `delay`.
+  explicit ProgressBar(std::chrono::milliseconds delay) : delay_(delay) {}
+
+  void Update(const Progress& progress);
+
+  // Ends the line of a transfer that was cut short.
+  void Finish();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::chrono::milliseconds delay_;
+  Progress last_;
+  Clock::time_point started_;
+  Clock::time_point next_draw_;
+  bool line_open_ = false;
+};
+
+}  // namespace tilewire::cli

@@ -1,0 +1,2 @@
+add_executable(tilewire-demo demo.cc)
+target_link_libraries(tilewire-demo PRIVATE tilewire::client)
