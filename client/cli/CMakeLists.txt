@@ -1,4 +1,5 @@
 # The `tilewire` command. Its .npy reader and load generator are libraries, for tests and benchmarks.
+find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

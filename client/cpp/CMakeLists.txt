@@ -1,4 +1,5 @@
 # The C++ client. Its public headers include neither gRPC nor protobuf.
+find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
 
 tilewire_library(
