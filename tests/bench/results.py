@@ -57,9 +57,11 @@ class Ratio:
 
 
 def paired_ratio(ours: Timing, peers: Iterable[Timing]) -> Ratio | None:
-    """The ratio against the fastest of `peers`, if there is any."""
+    """The ratio against the fastest of `peers`. One that left early was seen to be slower."""
+    peers = list(peers)
+    longest = max((len(peer.seconds) for peer in peers), default=0)
     ratios = []
-    for peer in peers:
+    for peer in (peer for peer in peers if len(peer.seconds) == longest):
         rounds = [theirs / own for own, theirs in zip(ours.seconds, peer.seconds, strict=False)]
         if len(rounds) == 1:
             rounds *= 2

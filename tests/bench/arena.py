@@ -1,0 +1,152 @@
+"""Enters Tilewire's engine and every peer that can do a piece of work, like with like."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import limits
+from .native_worker import NativeWorker
+from .pairing import Contestant
+from .results import Case, Result
+from .session import Session
+from .work import Layer, Work
+
+# Tilewire has no AMX kernels, so these libraries run both with and without theirs.
+AMX_CAPS = {
+    "onednn": {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE_BF16"},
+    "mkl": {"MKL_ENABLE_INSTRUCTIONS": "AVX512_E3"},
+}
+# After a suite that took this long, the limits are measured again and the higher ones kept.
+STALE_LIMITS_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Event:
+    """Work to be timed at each thread count."""
+
+    group: str
+    work: Work
+    tags: tuple[str, ...]
+    resident: bool = True
+    # Whether `fast` math is timed too.
+    fast: bool = False
+
+
+def _peers(event: Event) -> dict[str, str]:
+    """The names and kinds of the peers that have code for an event's type of work."""
+    conv = isinstance(event.work.shape, Layer)
+    if event.work.dtype == "q4_0":
+        return {"onnxruntime": "", "onnxruntime_int8": "fast"}
+    if event.work.dtype == "bf16":
+        return {"onednn": "", "mkl": ""}
+    names = ["onednn", "onnxruntime"] + (["onednn_reordered"] if conv else ["mkl"])
+    names += [] if conv or event.resident else ["onednn_gemm"]
+    if event.work.dtype == "int8":
+        exact = [] if conv else ["onnxruntime_u8u8", "gemmlowp"]
+        return dict.fromkeys(names, "saturating") | dict.fromkeys(exact, "exact")
+    peers = dict.fromkeys(names + (["ncnn"] if conv else ["openblas", "blis"]), "")
+    return peers | ({"ncnn_winograd": "fast"} if conv and event.fast else {})
+
+
+class Arena:
+    """The processes and files that one suite's events share."""
+
+    def __init__(self, session: Session, folder: Path) -> None:
+        self._session = session
+        self._folder = folder
+        self._workers: dict[tuple[str, int, bool], NativeWorker] = {}
+        self._written: Work | None = None
+        self._amx = "amx_tile" in Path("/proc/cpuinfo").read_text()
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()
+
+    def contestants(self, event: Event, threads: int) -> Iterator[Contestant]:
+        if self._written is not event.work:
+            self._written = event.work
+            for name, operand in event.work.operands.items():
+                operand.tofile(self._folder / name)
+        for math in ("strict", "fast") if event.fast else ("strict",):
+            if ours := self._native(math, "fast" if math == "fast" else "", event, threads):
+                ours.ours = True
+                yield ours
+        for name, kind in _peers(event).items():
+            if self._session.wants_peer(name):
+                yield from filter(None, self._peer(name, kind, event, threads))
+
+    def _peer(self, name: str, kind: str, event: Event, threads: int) -> list[Contestant | None]:
+        # These two take long to import, which a run that filters them out need not pay.
+        if name.startswith("onnxruntime"):
+            from . import onnxruntime_peer
+
+            return [onnxruntime_peer.enter(name, kind, event.work, event.resident, threads)]
+        if name.startswith("ncnn"):
+            from . import ncnn_peer
+
+            return [ncnn_peer.enter(name, kind, event.work, threads, self._folder)]
+        entries = [self._native(name, kind, event, threads)]
+        if (
+            self._amx
+            and name in AMX_CAPS
+            and (free := self._native(name, "uncapped", event, threads))
+        ):
+            free.name += "_amx"
+            entries.append(free)
+        return entries
+
+    def _native(self, method: str, kind: str, event: Event, threads: int) -> Contestant | None:
+        library = "tilewire" if method in ("strict", "fast") else method.partition("_")[0]
+        capped = self._amx and kind != "uncapped"
+        if (library, threads, capped) not in self._workers:
+            program = "tilewire-bench" if library == "tilewire" else "tilewire-bench-peers"
+            environment = {"OMP_NUM_THREADS": str(threads)}
+            environment |= AMX_CAPS.get(library, {}) if capped else {}
+            worker = NativeWorker(self._session.build / "bin" / program, environment)
+            self._workers[library, threads, capped] = worker
+        work = event.work
+        load = (
+            f'load "{self._folder}" {work.shape.arguments} --type {work.dtype} --threads {threads}'
+        )
+        load += "" if event.resident else " --inline"
+        return self._workers[library, threads, capped].enter(method, load, work, kind)
+
+
+def _cases(session: Session, suite: str, events: Iterable[Event]) -> Iterator[tuple[Event, Case]]:
+    for event in events:
+        work = event.work
+        tags = (work.dtype, *event.tags)
+        for threads in session.threads:
+            case = Case(
+                suite, event.group, work.shape.name, threads, tags, work.operations, work.bytes
+            )
+            if session.wants(case):
+                yield event, case
+
+
+def run_events(session: Session, suite: str, events: Iterable[Event], seconds: float) -> None:
+    """Times the events that the filters select for about `seconds` each, and the limits with them."""
+    start = time.monotonic()
+    peaks: dict[int, Result] = {}
+    with (
+        tempfile.TemporaryDirectory(prefix="tilewire-bench-") as folder,
+        contextlib.closing(Arena(session, Path(folder))) as arena,
+    ):
+        for event, case in _cases(session, suite, events):
+            if case.threads not in peaks:
+                machine = Case(suite, limits.GROUP, "machine", case.threads)
+                figures = limits.measure(session.build, case.threads)
+                peaks[case.threads] = session.record(machine, figures)
+            try:
+                session.compare(case, arena.contestants(event, case.threads), seconds)
+            except Exception as error:  # A crash must not cost the rest of a long run.
+                session.add(Result(case, failures=[str(error)]))
+    if time.monotonic() - start > STALE_LIMITS_SECONDS:
+        for threads, result in peaks.items():
+            for name, value in limits.measure(session.build, threads).items():
+                result.figures[name] = max(result.figures[name], value)
