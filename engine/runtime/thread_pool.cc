@@ -1,11 +1,14 @@
 #include "tilewire/engine/runtime/thread_pool.h"
 
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <thread>
 
 namespace tilewire {
@@ -50,8 +53,14 @@ class Job {
 // Callers never enter the arena, where they would queue for a slot behind one another's work.
 struct ThreadPool::Arena : tbb::task_arena {
   explicit Arena(int workers) : tbb::task_arena(workers, /*reserved_for_masters=*/0) {
+    // Unless told, oneTBB starts no more threads than there are processors.
+    if (workers >= tbb::info::default_concurrency()) {
+      allowance.emplace(tbb::global_control::max_allowed_parallelism, workers + 1);
+    }
     initialize();
   }
+
+  std::optional<tbb::global_control> allowance;
 };
 
 ThreadPool::ThreadPool(int threads)
