@@ -4,6 +4,9 @@ include("${PROJECT_SOURCE_DIR}/cmake/Testing.cmake")
 # Without the service:
 add_subdirectory(support)
 add_subdirectory(engine)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(bench)
+endif()
 
 if(TILEWIRE_SERVICE)
   # With the service:

@@ -130,7 +130,7 @@ def _cases(session: Session, suite: str, events: Iterable[Event]) -> Iterator[tu
 
 
 def run_events(session: Session, suite: str, events: Iterable[Event], seconds: float) -> None:
-    """Times the events that the filters select for about `seconds` each, and the limits with them."""
+    """Times the selected events for about `seconds` each, and the limits with them."""
     start = time.monotonic()
     peaks: dict[int, Result] = {}
     with (

@@ -34,7 +34,14 @@ GOALS = [
     Goal("f32 strict, large and transformer", f"{BIG} f32", 0.98, 1.05),
     Goal("f32 strict, small and skinny", "gemm small,skinny f32", 1.1, 1.5),
     Goal("f32 fast, 2048³ and up", "gemm huge f32", 0.98, 1.2, "fast"),
-    Goal("int8, large and transformer, against saturating peers", f"{BIG} int8", 0.78, 1.0, peers="saturating", floor=0.65),
+    Goal(
+        "int8, large and transformer, against saturating peers",
+        f"{BIG} int8",
+        0.78,
+        1.0,
+        peers="saturating",
+        floor=0.65,
+    ),
     Goal("the same against oneDNN", f"{BIG} int8", 0.75, peers="onednn,onednn_gemm", floor=0.65),
     Goal("the same against gemmlowp", f"{BIG} int8", 1.8, peers="gemmlowp"),
     Goal("int8, all classes, against exact peers", "gemm int8", 1.0, 1.3, peers="exact"),
@@ -42,10 +49,24 @@ GOALS = [
     Goal("conv strict, channels last", "conv f32 last", 1.0, 1.15),
     Goal("the same, ResNet-50's layers", "conv resnet50 f32 last", 0.9),
     Goal("conv strict, channels first", "conv f32 first", 1.2, 1.6),
-    Goal("dense 3×3 stride-1 conv fast, against oneDNN and ONNX Runtime", "conv f32 3x3s1", 1.4, 2.0, "fast", "onednn,onednn_reordered,onnxruntime"),
+    Goal(
+        "dense 3×3 stride-1 conv fast, against oneDNN and ONNX Runtime",
+        "conv f32 3x3s1",
+        1.4,
+        2.0,
+        "fast",
+        "onednn,onednn_reordered,onnxruntime",
+    ),
     Goal("the same against ncnn", "conv f32 3x3s1", 1.0, 1.2, "fast", "ncnn*"),
-    Goal("int8 conv against saturating oneDNN", "conv int8", 0.78, 1.0, peers="onednn,onednn_reordered", floor=0.65),
-]  # fmt: skip
+    Goal(
+        "int8 conv against saturating oneDNN",
+        "conv int8",
+        0.78,
+        1.0,
+        peers="onednn,onednn_reordered",
+        floor=0.65,
+    ),
+]
 
 
 @dataclass(frozen=True)

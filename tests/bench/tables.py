@@ -187,6 +187,6 @@ def shapes(report: Report) -> str:
     legend = (
         "Each cell holds the time of a call, its speed, the share of the nearer limit (arithmetic\n"
         "or memory), and the median ratio against the fastest peer with its quartiles. Above 1,\n"
-        "Tilewire is faster. For int8 products, a second ratio is against the fastest exact peer.\n\n"
+        "Tilewire is faster. For int8 products, a second ratio is against the exact peers.\n\n"
     )
     return legend + _sections((title, _shapes_of(report, rows)) for title, rows in groups.items())
