@@ -26,6 +26,8 @@ struct RowKernels {
 
   // Adds the rows to `sums`, in order and in float64.
   void (*add_rows)(const std::byte* x, int64_t rows, int64_t columns, double* sums);
+  // Writes sums / divisors.
+  void (*average)(const double* sums, const double* divisors, int64_t count, std::byte* out);
 };
 
 struct FloatRange {

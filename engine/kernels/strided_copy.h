@@ -20,6 +20,10 @@ struct CopyBlock {
   CopyLoop columns;
 };
 
+// Transposes of up to this many elements are fastest where the planes continue the source's rows or
+// the destination's columns.
+inline constexpr int64_t kSmallTileElements = 64;
+
 // Vectorized where the columns are adjacent in `to`, and in `from` either they are 1, 2, 0 or -1
 // apart or the rows are adjacent. It may read between the source's elements, but not beyond them.
 using StridedCopyKernel = void (*)(const std::byte* from, std::byte* to, const CopyBlock& block);

@@ -67,13 +67,12 @@ class PoolOperator final : public CellOperator {
         taps_(geometry.kernel, kGatheredElements / outputs_.capacity()),
         x_(geometry.windows, type_, taps_.capacity() * outputs_.capacity(), cpu.isa,
            scratch_layout()),
-        y_(geometry.outputs,
-           reduction_ == Reduction::kAverage && !scales_ ? DType::kFloat64 : type_,
-           outputs_.capacity(), cpu.isa, scratch_layout()) {
-    if (reduction_ == Reduction::kAverage)
-      divisors_ = scratch_layout().Add(sizeof(double), outputs_.capacity());
-    if (scales_.has_value()) {
+        y_(geometry.outputs, type_, outputs_.capacity(), cpu.isa, scratch_layout()) {
+    if (reduction_ == Reduction::kAverage) {
       sums_ = scratch_layout().Add(sizeof(double), outputs_.capacity());
+      divisors_ = scratch_layout().Add(sizeof(double), outputs_.capacity());
+    }
+    if (scales_.has_value()) {
       floats_ = scratch_layout().Add(sizeof(float), taps_.capacity() * outputs_.capacity());
     }
     Schedule(outputs_.cells(), info().operations, cpu);
@@ -117,22 +116,21 @@ class PoolOperator final : public CellOperator {
   absl::Status TakeAverages(const Call& call, const Cell& cell, std::byte* y,
                             std::byte* scratch) const {
     const int64_t count = cell.count();
-    std::byte* const sums = scales_.has_value() ? scratch + sums_ : y;
+    auto* const sums = As<double>(scratch + sums_);
+    auto* const divisors = As<double>(scratch + divisors_);
     std::byte* const floats = scratch + floats_;
-    std::fill_n(As<double>(sums), count, 0);
+    std::fill_n(sums, count, 0);
     TW_RETURN_IF_ERROR(ScanTaps(call, cell, scratch, [&](const std::byte* x, int64_t taps, bool) {
       if (scales_.has_value()) {
         kernels_->elements.dequantize(type_, x, scales_->x.elements(), As<float>(floats),
                                       taps * count);
         x = floats;
       }
-      row_kernels_->add_rows(x, taps, count, As<double>(sums));
+      row_kernels_->add_rows(x, taps, count, sums);
     }));
-    WriteDivisors(cell, As<double>(scratch + divisors_));
-    kernels_->elements.binary(BinaryOperator::kDivide, DType::kFloat64, sums, scratch + divisors_,
-                              sums, count);
+    WriteDivisors(cell, divisors);
+    row_kernels_->average(sums, divisors, count, scales_.has_value() ? floats : y);
     if (scales_.has_value()) {
-      kernels_->convert(DType::kFloat64, sums, DType::kFloat32, floats, count);
       kernels_->elements.quantize(As<float>(floats), scales_->result.elements(), type_, y, count);
     }
     return absl::OkStatus();
@@ -143,10 +141,17 @@ class PoolOperator final : public CellOperator {
     divisors[0] = 1;
     int64_t inner = 1;
     for (size_t axis = axes_.size(); axis-- > 0; inner *= cell.size[axis]) {
+      double previous = 0;
       for (int64_t i = cell.size[axis]; i-- > 0;) {
         const int64_t taps = CountedTaps(axes_[axis], cell.begin[axis] + i, count_padding_);
         const auto factor = static_cast<double>(std::max<int64_t>(taps, 1));
-        for (int64_t j = 0; j < inner; ++j) divisors[i * inner + j] = divisors[j] * factor;
+        double* const slice = divisors + i * inner;
+        if (inner > 1 && factor == previous) {
+          std::copy_n(slice + inner, inner, slice);
+        } else {
+          for (int64_t j = 0; j < inner; ++j) slice[j] = divisors[j] * factor;
+        }
+        previous = factor;
       }
     }
   }

@@ -26,21 +26,33 @@ int64_t CountBelow(int64_t limit, int64_t step, int64_t count) {
   return std::clamp<int64_t>(step == 1 ? limit : CeilDiv(limit, step), 0, count);
 }
 
-// Leaves innermost the two loops that the kernel does best with.
+// Moves the loop with this source stride to `place`, if one lies outside that.
+bool BringInwards(LoopNest& nest, int64_t from, Loop* place) {
+  Loop* const found =
+      std::find_if(nest.loops.data(), place + 1, [&](Loop loop) { return loop.from == from; });
+  if (found > place) return false;
+  std::rotate(found, found + 1, place + 1);
+  return true;
+}
+
+// Leaves innermost the loops that the kernel does best with.
 void ChooseInnerLoops(LoopNest& nest) {
   constexpr int64_t kShortLoop = 4;
-  auto& loops = nest.loops;
-  if (loops.size() < 2) return;
-  Loop* const inner = &loops.back();
-  if (inner->to == 1 && std::abs(inner->from) <= 1) return;
-  Loop* const along_source = std::find_if(loops.data(), inner, [](Loop l) { return l.from == 1; });
-  if (inner->to == 1 && along_source != inner) {
-    if (inner->from != 2 || inner->count < along_source->count) {
-      std::rotate(along_source, along_source + 1, inner);
+  constexpr int64_t kLongLoop = 16;
+  if (nest.loops.size() < 2) return;
+  Loop* const columns = &nest.loops.back();
+  Loop* const rows = columns - 1;
+  if (columns->to == 1) {
+    if (std::abs(columns->from) <= 1 || (columns->from == 2 && columns->count >= kLongLoop)) return;
+    if (BringInwards(nest, 1, rows)) {
+      if (nest.loops.size() > 3 && rows->to == columns->count &&
+          rows->count * columns->count <= kSmallTileElements) {
+        BringInwards(nest, rows->count, rows - 1);
+      }
+      return;
     }
-  } else if (inner->count < kShortLoop && inner[-1].count > inner->count) {
-    std::swap(inner[-1], *inner);
   }
+  if (columns->count < kShortLoop && rows->count > columns->count) std::swap(*rows, *columns);
 }
 
 }  // namespace

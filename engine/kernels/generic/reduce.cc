@@ -124,6 +124,14 @@ void AddRows(const std::byte* x, int64_t rows, int64_t columns, double* sums) {
   });
 }
 
+template <typename T>
+void Average(const double* sums, const double* divisors, int64_t count, std::byte* out) {
+  ForEachVector<F64>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    const F64 mean = LoadAt<F64>(sums, first, lanes) / LoadAt<F64>(divisors, first, lanes);
+    StoreAt(out, first, lanes, Convert<Vector<T, kLanes<F64> * sizeof(T)>>(mean));
+  });
+}
+
 template <typename V>
 constexpr RowKernels kRowKernels = {.max = RowMax<V>,
                                     .sum = RowSum<V>,
@@ -131,7 +139,8 @@ constexpr RowKernels kRowKernels = {.max = RowMax<V>,
                                     .exponentiate = Exponentiate<V>,
                                     .divide = Divide<V>,
                                     .standardize = Standardize<V>,
-                                    .add_rows = AddRows<Lane<V>>};
+                                    .add_rows = AddRows<Lane<V>>,
+                                    .average = Average<Lane<V>>};
 
 template <typename V>
 TW_INLINE V Larger(V a, V b) {

@@ -182,6 +182,34 @@ void Transpose(const T* from, T* to, const CopyBlock& block) {
   });
 }
 
+// Transposes small tiles that are dense on one side and lie side by side on the other. Many at a
+// time make one wide transpose, for which a buffer gathers them. Returns whether the block was of
+// this sort.
+template <typename T>
+bool TryTransposingTiles(const T* from, T* to, const CopyBlock& block) {
+  constexpr int64_t kCapacity = 4096 / sizeof(T);
+  const auto [planes, rows, columns] = block;
+  const int64_t tile = rows.count * columns.count;
+  const bool packs = rows.to == columns.count && planes.from == rows.count;
+  const bool unpacks = columns.from == rows.count && planes.to == columns.count;
+  if (planes.count == 1 || tile > kSmallTileElements || !(packs || unpacks)) return false;
+
+  alignas(kVectorBytes) T buffer[kCapacity];
+  for (int64_t first = 0; first < planes.count; first += kCapacity / tile) {
+    const int64_t count = Min(kCapacity / tile, planes.count - first);
+    const T* in = from + first * planes.from;
+    T* out = to + first * planes.to;
+    if (packs) {
+      Transpose(in, buffer, {.rows = {count * rows.count, 1, rows.to}, .columns = columns});
+      CopyRows<1>(buffer, out, {.rows = {count, tile, planes.to}, .columns = {tile}});
+    } else {
+      CopyRows<1>(in, buffer, {.rows = {count, planes.from, tile}, .columns = {tile}});
+      Transpose(buffer, out, {.rows = rows, .columns = {count * columns.count, columns.from, 1}});
+    }
+  }
+  return true;
+}
+
 template <typename T>
 void StridedCopy(const std::byte* from_bytes, std::byte* to_bytes, const CopyBlock& block) {
   // From here on, the C library's copy makes up for its call.
@@ -201,13 +229,16 @@ void StridedCopy(const std::byte* from_bytes, std::byte* to_bytes, const CopyBlo
     case -1:
       return CopyRows<-1>(from, to, block);
     case 2:
-      if (block.rows.from == 1 && block.rows.count > block.columns.count) break;
+      // Short rows do better as a transpose.
+      if (block.rows.from == 1 && block.rows.count > 1 &&
+          block.columns.count < kLanes<Vector<T, 16>>)
+        break;
       return CopyRows<2>(from, to, block);
     default:
       break;
   }
-  if (block.rows.from == 1 && block.rows.count > 1) return Transpose(from, to, block);
-  CopyEach(from, to, block);
+  if (block.rows.from != 1 || block.rows.count == 1) return CopyEach(from, to, block);
+  if (!TryTransposingTiles(from, to, block)) Transpose(from, to, block);
 }
 
 }  // namespace

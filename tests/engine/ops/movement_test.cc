@@ -97,6 +97,20 @@ TEST(Pack, MatchesTheDefinitionAndUnpackUndoesIt) {
   }
 }
 
+TEST(Pack, TakesWideMatricesInSmallTiles) {
+  Random random(1);
+  for (const DType dtype : {DType::kInt8, DType::kFloat32}) {
+    const Array x = RandomArray(random, dtype, {19, 600});
+    for (int order = 0; order < 4; ++order) {
+      const Tiling tiling = {8, 4, order % 2 == 1, order / 2 == 1};
+      const Array packed = Packed(x, tiling, 0);
+      EXPECT_EQ(Evaluate(With(PlanPack, {tiling}), {x})[0].bytes, packed.bytes);
+      const UnpackOptions back = {x.shape, tiling.transpose_inner, tiling.transpose_outer};
+      EXPECT_EQ(Evaluate(With(PlanUnpack, back), {packed})[0].bytes, x.bytes);
+    }
+  }
+}
+
 TEST(Pack, NamesWhatIsWrong) {
   const TensorSpec x = {DType::kInt8, View({9, 4})};
   const TensorSpec tiles = {DType::kInt8, View({2, 1, 4, 4})};

@@ -75,7 +75,7 @@ double Reduce(const WindowContent& content, const PoolOptions& options, DType dt
   const int64_t count =
       options.count_padding ? content.taps_within_padding : std::ssize(content.values);
   const double mean = count == 0 ? 0 : sum / static_cast<double>(count);
-  if (IsFloat(dtype)) return mean;
+  if (IsFloat(dtype)) return dtype == DType::kFloat64 ? mean : static_cast<float>(mean);
   return Quantized(static_cast<float>(mean), static_cast<float>(to.scales[0]), to.zero_points[0],
                    dtype);
 }
