@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 
 from . import limits
@@ -23,6 +24,8 @@ AMX_CAPS = {
 }
 # After a suite that took this long, the limits are measured again and the higher ones kept.
 STALE_LIMITS_SECONDS = 20
+# A peer this many times slower than another of its kind on a large product skips the huge ones.
+OUTCLASSED = 4
 
 
 @dataclass(frozen=True)
@@ -61,13 +64,21 @@ class Arena:
         self._folder = folder
         self._workers: dict[tuple[str, int, bool], NativeWorker] = {}
         self._written: Work | None = None
+        self._outclassed: set[tuple[str, str]] = set()
         self._amx = "amx_tile" in Path("/proc/cpuinfo").read_text()
 
     def close(self) -> None:
         for worker in self._workers.values():
             worker.close()
 
-    def contestants(self, event: Event, threads: int) -> Iterator[Contestant]:
+    def compare(self, event: Event, case: Case, seconds: float) -> None:
+        result = self._session.compare(case, self._contestants(event, case.threads), seconds)
+        peers = [timing for timing in result.timings if not timing.ours]
+        for slow, fast in permutations(peers if event.group == "large" else [], 2):
+            if slow.kind == fast.kind != "exact" and slow.median > OUTCLASSED * fast.median:
+                self._outclassed.add((slow.name, event.work.dtype))
+
+    def _contestants(self, event: Event, threads: int) -> Iterator[Contestant]:
         if self._written is not event.work:
             self._written = event.work
             for name, operand in event.work.operands.items():
@@ -77,7 +88,8 @@ class Arena:
                 ours.ours = True
                 yield ours
         for name, kind in _peers(event).items():
-            if self._session.wants_peer(name):
+            spared = "huge" in event.tags and (name, event.work.dtype) in self._outclassed
+            if self._session.wants_peer(name) and not spared:
                 yield from filter(None, self._peer(name, kind, event, threads))
 
     def _peer(self, name: str, kind: str, event: Event, threads: int) -> list[Contestant | None]:
@@ -143,7 +155,7 @@ def run_events(session: Session, suite: str, events: Iterable[Event], seconds: f
                 figures = limits.measure(session.build, case.threads)
                 peaks[case.threads] = session.record(machine, figures)
             try:
-                session.compare(case, arena.contestants(event, case.threads), seconds)
+                arena.compare(event, case, seconds)
             except Exception as error:  # A crash must not cost the rest of a long run.
                 session.add(Result(case, failures=[str(error)]))
     if time.monotonic() - start > STALE_LIMITS_SECONDS:

@@ -102,14 +102,20 @@ class Entrant:
         self._calls = math.ceil(BLOCK_SECONDS / max(seconds, 1e-9))
 
 
+def _noise(seconds: float, rounds: int) -> float:
+    """How much slower than it is a peer may look at its best, on calls of about `seconds`."""
+    if seconds >= LONG_CALL_SECONDS:
+        return 1.05
+    return 1.3 if rounds > 1 or seconds >= LONG_CALL_SECONDS / 10 else 4
+
+
 def _contenders(entrants: list[Entrant]) -> list[Entrant]:
     """Ours, and the peers that may yet turn out the fastest of their kind."""
 
     def contends(timing: Timing) -> bool:
         rivals = (e.timing for e in entrants if not e.timing.ours and e.timing.kind == timing.kind)
         best = min(min(rival.seconds) for rival in rivals)
-        noise = 1.05 if best >= LONG_CALL_SECONDS else 1.3 if len(timing.seconds) > 1 else 2
-        return min(timing.seconds) <= best * noise
+        return min(timing.seconds) <= best * _noise(best, len(timing.seconds))
 
     return [entrant for entrant in entrants if entrant.timing.ours or contends(entrant.timing)]
 

@@ -10,7 +10,7 @@ from ..arena import Event, run_events
 from ..session import Session
 from ..work import Layer, Work
 
-SECONDS = 0.08
+SECONDS = 0.1
 
 
 def _resnet50() -> Iterator[Layer]:
