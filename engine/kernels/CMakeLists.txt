@@ -1,7 +1,8 @@
 # The files in generic/ are compiled once for each instruction set, against that set's simd.h.
 set(families copy elements reduce strided_copy)
 # What an extension of a set compiles again. It takes the other families from its base.
-set(integer_families)
+set(integer_families integer_gemm block_gemm)
+list(APPEND families output panels float_gemm channelwise winograd ${integer_families})
 
 set_property(GLOBAL PROPERTY TILEWIRE_KERNEL_FAMILIES ${families})
 set_property(GLOBAL PROPERTY TILEWIRE_INTEGER_FAMILIES ${integer_families})

@@ -7,6 +7,9 @@
 #include "tilewire/engine/kernels/element_kernels.h"
 #include "tilewire/engine/kernels/reduce_kernels.h"
 #include "tilewire/engine/kernels/strided_copy.h"
+#include "tilewire/engine/kernels/conv.h"
+#include "tilewire/engine/kernels/gemm.h"
+#include "tilewire/engine/kernels/output.h"
 #include "tilewire/engine/tensor/dtype.h"
 
 namespace tilewire {
@@ -15,6 +18,12 @@ enum class Isa : uint8_t;
 
 // Strides are in bytes. No kernel needs aligned operands, or touches memory beyond them.
 struct Kernels {
+  GemmKernels gemm;
+  ConvKernels conv;
+
+  // Runs the output pipeline on float32, float64 or int32 sums, which begin at `block`'s corner.
+  void (*finish)(DType dtype, ConstRows sums, const Block& block, const Output& output);
+
   // out[c][r] = in[r][c] for a `rows` x `columns` input with elements of 1, 2, 4 or 8 bytes.
   void (*transpose)(int64_t element_bytes, const std::byte* in, int64_t in_stride, std::byte* out,
                     int64_t out_stride, int64_t rows, int64_t columns);

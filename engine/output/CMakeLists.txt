@@ -1,4 +1,4 @@
 tilewire_library(
   output
-  SOURCES multiplier.cc names.cc
+  SOURCES fixed_point_tanh.cc multiplier.cc names.cc
   PUBLIC tilewire::tensor)

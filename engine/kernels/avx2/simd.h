@@ -65,16 +65,16 @@ TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
 #endif
 }
 
-using QuadLeft = uint8_t;
+#define TW_UNSIGNED_QUADS
 
 #ifdef TW_VNNI
-inline constexpr bool kQuadsSaturate = false;
+#define TW_QUADS_SATURATE 0
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return As<I32>(_mm256_dpbusd_avx_epi32(Raw(sums), Raw(a), Raw(b)));
 }
 #else
-inline constexpr bool kQuadsSaturate = true;
+#define TW_QUADS_SATURATE 1
 
 // Adds to each lane of `sums` the products of its two int16 in `a` and in `b`.
 TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
@@ -90,8 +90,12 @@ TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return DotPairs(sums, As<I32>(DotQuadsIn16Bits(a, b)), Splat<I32>(0x00010001));
 }
 
+TW_INLINE I16 WidenBytes(Vector<uint8_t, kVectorBytes / 2> x) {
+  return As<I16>(_mm256_cvtepu8_epi16(As<__m128i>(x)));
+}
+#endif
+
 // Negates each byte of `x` whose byte of `signs` is negative.
 TW_INLINE I32 CopySign(I32 x, I32 signs) { return As<I32>(_mm256_sign_epi8(Raw(x), Raw(signs))); }
-#endif
 
 }  // namespace tilewire::TW_ISA

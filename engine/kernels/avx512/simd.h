@@ -66,16 +66,16 @@ TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
 #endif
 }
 
-using QuadLeft = uint8_t;
+#define TW_UNSIGNED_QUADS
 
 #ifdef TW_VNNI
-inline constexpr bool kQuadsSaturate = false;
+#define TW_QUADS_SATURATE 0
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return As<I32>(_mm512_dpbusd_epi32(Raw(sums), Raw(a), Raw(b)));
 }
 #else
-inline constexpr bool kQuadsSaturate = true;
+#define TW_QUADS_SATURATE 1
 
 TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
   return sums + As<I32>(_mm512_madd_epi16(Raw(a), Raw(b)));
@@ -89,10 +89,14 @@ TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return DotPairs(sums, As<I32>(DotQuadsIn16Bits(a, b)), Splat<I32>(0x00010001));
 }
 
+TW_INLINE I16 WidenBytes(Vector<uint8_t, kVectorBytes / 2> x) {
+  return As<I16>(_mm512_cvtepu8_epi16(As<__m256i>(x)));
+}
+#endif
+
 TW_INLINE I32 CopySign(I32 x, I32 signs) {
   const auto bytes = As<Vector<uint8_t>>(x);
   return As<I32>(As<Vector<int8_t>>(signs) < 0 ? -bytes : bytes);
 }
-#endif
 
 }  // namespace tilewire::TW_ISA

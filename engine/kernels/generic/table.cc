@@ -16,11 +16,18 @@ Kernels MakeTable() {
   Kernels kernels = TW_BASE_ISA::Table();
 #else
   Kernels kernels{};
+  AddOutputKernels(kernels);
+  AddPanelKernels(kernels);
+  AddFloatGemmKernels(kernels);
+  AddChannelwiseKernels(kernels);
+  AddWinogradKernels(kernels);
   AddCopyKernels(kernels);
   AddElementKernels(kernels);
   AddReduceKernels(kernels);
   AddStridedCopyKernels(kernels);
 #endif
+  AddIntegerGemmKernels(kernels);
+  AddBlockGemmKernels(kernels);
   return kernels;
 }
 

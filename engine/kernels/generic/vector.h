@@ -15,6 +15,20 @@ TW_INLINE V Max(V x, V bound) {
   return bound > x ? bound : x;
 }
 
+// Combines all lanes with f, which must take vectors of any width and be indifferent to order.
+template <typename V, typename F>
+TW_INLINE Lane<V> FoldLanes(V x, F f) {
+  if constexpr (kLanes<V> == 2) {
+    return f(x[0], x[1]);
+  } else {
+    struct Halved {
+      Vector<Lane<V>, sizeof(V) / 2> low, high;
+    };
+    const auto halves = As<Halved>(x);
+    return FoldLanes(f(halves.low, halves.high), f);
+  }
+}
+
 // Integer arithmetic that wraps.
 TW_INLINE I32 WrappingAdd(I32 a, I32 b) { return As<I32>(As<U32>(a) + As<U32>(b)); }
 TW_INLINE I32 WrappingMultiply(I32 a, I32 b) { return As<I32>(As<U32>(a) * As<U32>(b)); }

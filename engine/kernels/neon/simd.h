@@ -55,8 +55,7 @@ TW_INLINE void Pin(V& accumulator) {
   asm("" : "+w"(accumulator));
 }
 
-using QuadLeft = int8_t;
-inline constexpr bool kQuadsSaturate = false;
+#define TW_QUADS_SATURATE 0
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   const auto x = As<int8x16_t>(a);

@@ -62,11 +62,11 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t /*stride*/) { return L
 template <typename V>
 TW_INLINE void Pin(V& /*accumulator*/) {}
 
-// Adds to each lane of `sums` the products of its four QuadLeft bytes in `a` and int8 in `b`.
-// kQuadsSaturate says that this is exact only while each two neighbouring products fit 16 bits
-// together; such a set also has DotPairs, DotQuadsIn16Bits and CopySign.
-using QuadLeft = int8_t;
-inline constexpr bool kQuadsSaturate = false;
+// DotQuads adds to each lane of `sums` the products of its four int8 in `a` and in `b`. With
+// TW_UNSIGNED_QUADS, `a` holds uint8 and the set also has CopySign. TW_QUADS_SATURATE says that the
+// sum is exact only while each two neighbouring products fit 16 bits together; such a set also has
+// DotPairs, DotQuadsIn16Bits and WidenBytes.
+#define TW_QUADS_SATURATE 0
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   using U16 = Vector<uint16_t>;

@@ -1,0 +1,104 @@
+// The kernels of the matrix product, and the operand formats that they read.
+//
+// The left operand is rows, read an element at a time and broadcast, so they may lie anywhere. The
+// right operand is panels, each as wide as the register tile and stored one step of depth after
+// another. A step is one element of floats, four or eight of int8, or a block of 32.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tilewire/engine/kernels/output.h"
+
+namespace tilewire {
+
+// A run of whole steps, in bytes from the start of each row.
+struct Segment {
+  int64_t begin;
+  int64_t end;
+};
+
+// Row r is the segments, one after another, of the bytes at data + offsets[r]. A matrix has one
+// segment; a convolution's offsets are its positions and its segments are its taps.
+struct LeftRows {
+  const std::byte* data;
+  const int64_t* offsets;
+  int64_t count;
+  const Segment* segments;
+  int64_t segment_count;
+};
+
+// Strides are in bytes. Whole vectors are read, even where `columns` ends inside one.
+struct Panels {
+  const std::byte* data;
+  int64_t columns;
+  int64_t step_stride;
+  int64_t panel_stride;
+};
+
+// The product of some rows and some panels over one block of the depth.
+struct GemmBlock {
+  LeftRows left;
+  Panels right;
+
+  // Three optional arrays of sums, each [panel][row][tile column] with this many bytes to a panel.
+  int64_t sums_stride;
+  const std::byte* start;    // What the chains of additions begin from, instead of zero.
+  const std::byte* earlier;  // The sums of the earlier depth blocks, to which the chains are added.
+  std::byte* sums;           // Where the totals go if there is no output.
+  const Output* output;
+
+  // If not null, the panels come from beyond the core's caches, and this one is read after them.
+  const std::byte* next_panel;
+  // Room for one expanded panel.
+  std::byte* expanded;
+};
+
+struct GemmKernel {
+  // Null where the instruction set has no such kernel.
+  void (*multiply)(const GemmBlock& block);
+  // For left formats other than floats: writes one row and pads it to a whole step with zeros.
+  // Integers are XORed with `flip` on the way; kQ8_0 takes float32.
+  void (*pack_left)(const std::byte* in, int64_t count, uint8_t flip, std::byte* out);
+
+  DType left;  // kInt16 is uint8, widened. kQ8_0 is int8 in blocks with a scale.
+  DType right;
+  DType sums;
+  int64_t tile_rows;
+  int64_t tile_columns;
+  int64_t step_depth;
+  int64_t left_step_bytes;
+  int64_t panel_step_bytes;
+  int64_t expanded_step_bytes;
+};
+
+struct GemmKernels {
+  // By the type of the panels.
+  GemmKernel float32;
+  GemmKernel float64;
+  GemmKernel float16;
+  GemmKernel bfloat16;
+  GemmKernel int8;
+  GemmKernel int7;  // Exact only for panels within [-64, 63], and then faster than int8.
+  GemmKernel q8_strict;
+  GemmKernel q4_strict;
+  GemmKernel q8_fast;
+  GemmKernel q4_fast;
+
+  // These write panels, `out.stride` apart, with the spare lanes filled.
+  // From `depth` rows of floats.
+  void (*pack_floats)(ConstRows in, int64_t depth, int64_t row_bytes, int64_t panel_step_bytes,
+                      Rows out);
+  // From `depth` rows of bytes, in groups of four rows.
+  void (*pack_quads)(ConstRows in, int64_t depth, int64_t padded_depth, int64_t columns,
+                     uint8_t fill, Rows out);
+  // From one row of `blocks` GGUF blocks for each column.
+  void (*pack_blocks)(DType format, ConstRows in, int64_t columns, int64_t blocks, Rows out);
+
+  // XORs one int8 panel with `flip`, stores its columns' sums, and says whether int7 may read it.
+  bool (*settle_quads)(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums);
+  // Adds the sum of each integer row to `sums`.
+  void (*sum_rows)(const LeftRows& rows, int32_t* sums);
+};
+
+}  // namespace tilewire

@@ -1,0 +1,192 @@
+// The light steps of the output pipeline, which kernels run on the tile that they have just summed.
+#pragma once
+
+#include "tilewire/engine/kernels/generic/families.h"
+#include "tilewire/engine/kernels/generic/functions.h"
+#include "tilewire/engine/kernels/generic/tile.h"
+
+namespace tilewire::TW_ISA {
+
+template <typename V>
+TW_INLINE V NumberOf(const OutputStep& step, int which) {
+  return Splat<V>(Load<Lane<V>>(&step.numbers[which]));
+}
+
+// A tile on its way through the pipeline. One of 32-bit lanes holds floats or integers by turns.
+template <typename T>
+class Finisher {
+ public:
+  // The tile lies at (row, column) of the output's block, and its first `columns` count.
+  TW_INLINE Finisher(const T& sums, const Output& output, int64_t row, int64_t column,
+                     int64_t columns = T::kColumns)
+      : tile_(sums), output_(output), row_(row), column_(column), columns_(columns) {}
+
+  // Replaces each register x, seen as a V, with f(x, registers of `others`...).
+  template <typename V, typename F, typename... Others>
+  TW_INLINE void Apply(F f, const Others&... others) {
+    tile_ = TileAs<Register>(Map(f, TileAs<V>(tile_), others...));
+  }
+
+  // The same, with the entries of the step's lists kList... as the others, each seen as an Entry.
+  template <typename V, typename Entry, int... kList, typename F>
+  TW_INLINE void ApplyLists(const OutputStep& step, F f) {
+    const auto list = [&](int which, int64_t index) TW_INLINE_LAMBDA {
+      return static_cast<const Lane<Entry>*>(step.lists[which]) + index;
+    };
+    if (step.along == Along::kRows) {
+      Apply<V>(f, ForRows<Entry, T>(list(kList, output_.list_row + row_))...);
+    } else {
+      const int64_t index = step.along == Along::kColumns ? output_.list_column + column_ : 0;
+      Apply<V>(f, ForColumns<Entry, T>(list(kList, index))...);
+    }
+  }
+
+  TW_INLINE void Correct() {
+    const auto add_product = [](I32 x, I32 a, I32 b) TW_INLINE_LAMBDA {
+      return WrappingAdd(x, WrappingMultiply(a, b));
+    };
+    const auto add = [](I32 x, I32 a) TW_INLINE_LAMBDA { return WrappingAdd(x, a); };
+    for (const auto& [rows, columns] : output_.corrections) {
+      if (rows == nullptr) {
+        if (columns != nullptr) Apply<I32>(add, ForColumns<I32, T>(columns + column_));
+      } else if (columns == nullptr) {
+        Apply<I32>(add, ForRows<I32, T>(rows + row_));
+      } else {
+        Apply<I32>(add_product, ForRows<I32, T>(rows + row_),
+                   ForColumns<I32, T>(columns + column_));
+      }
+    }
+  }
+
+  // Each of these two returns whether the step was one of its own.
+  TW_INLINE bool FloatStep(const OutputStep& step) {
+    if (step.kind == StepKind::kAddFloats) {
+      ApplyLists<Float, Float, 0>(step, [](Float x, Float b) TW_INLINE_LAMBDA { return x + b; });
+    } else if (step.kind == StepKind::kClampFloats) {
+      const auto low = NumberOf<Float>(step, 0);
+      const auto high = NumberOf<Float>(step, 1);
+      Apply<Float>([&](Float x) TW_INLINE_LAMBDA { return Clamp(x, low, high); });
+    } else if (step.kind == StepKind::kAddTensor) {
+      const auto beta = NumberOf<Float>(step, 0);
+      const ConstRows addend = output_.addends[step.addend];
+      Apply<Float>([&](Float x, Float y) TW_INLINE_LAMBDA { return x + beta * y; },
+                   LoadTile<Tile<Float, T::kRows, T::kVectors>>(
+                       addend.data + row_ * addend.stride + column_ * sizeof(Lane<Float>),
+                       addend.stride, columns_));
+    } else if (step.kind == StepKind::kScale) {
+      const auto alpha = NumberOf<Float>(step, 0);
+      Apply<Float>([&](Float x) TW_INLINE_LAMBDA { return x * alpha; });
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  TW_INLINE bool IntegerStep(const OutputStep& step) {
+    if (step.kind == StepKind::kAddIntegers) {
+      ApplyLists<I32, I32, 0>(step, [](I32 x, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(x, b); });
+    } else if (step.kind == StepKind::kRequantizeFloat) {
+      ApplyLists<I32, F32, 0>(step, [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
+      RoundWithin(step);
+    } else if (step.kind == StepKind::kDequantize) {
+      ApplyLists<I32, F32, 0>(step, [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
+    } else if (step.kind == StepKind::kClampIntegers) {
+      const auto low = NumberOf<I32>(step, 0);
+      const auto high = NumberOf<I32>(step, 1);
+      Apply<I32>([&](I32 x) TW_INLINE_LAMBDA { return Min(Max(x, low), high); });
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  // The bounds are whole numbers, so clamping before rounding is the same as after.
+  TW_INLINE void RoundWithin(const OutputStep& step) {
+    const auto low = NumberOf<F32>(step, 0);
+    const auto high = NumberOf<F32>(step, 1);
+    const auto zero_point = NumberOf<I32>(step, 2);
+    Apply<F32>([&](F32 x) TW_INLINE_LAMBDA {
+      return WrappingAdd(RoundToInt(Min(Max(x, low), high)), zero_point);
+    });
+  }
+
+  // Stores f(x) for each register x, seen as a V.
+  template <typename V, typename F>
+  TW_INLINE void StoreAs(F f) const {
+    StoreTile(Map(f, TileAs<V>(tile_)), Destination(sizeof(Lane<decltype(f(V{}))>)),
+              output_.result.stride, columns_);
+  }
+
+  TW_INLINE void StoreAsItIs() const {
+    StoreTile(tile_, Destination(sizeof(Lane<Register>)), output_.result.stride, columns_);
+  }
+
+  TW_INLINE std::byte* Destination(int64_t element_bytes) const {
+    return output_.result.data + row_ * output_.result.stride + column_ * element_bytes;
+  }
+
+  TW_INLINE const T& tile() const { return tile_; }
+
+ private:
+  using Register = typename T::Register;
+  using Float = std::conditional_t<sizeof(Lane<Register>) == sizeof(double), F64, F32>;
+
+  T tile_;
+  const Output& output_;
+  int64_t row_;
+  int64_t column_;
+  int64_t columns_;
+};
+
+// Finishes a whole tile of a light output, without its leaving the registers.
+template <typename T>
+TW_INLINE void FinishLight(const T& sums, const Output& output, int64_t row, int64_t column) {
+  constexpr bool kIntegers = std::is_same_v<typename T::Register, I32>;
+  Finisher<T> finisher(sums, output, row, column);
+  if constexpr (kIntegers) finisher.Correct();
+  for (int i = 0; i < output.step_count; ++i) {
+    if constexpr (kIntegers) {
+      if (finisher.IntegerStep(output.steps[i])) continue;
+    }
+    finisher.FloatStep(output.steps[i]);
+  }
+  if constexpr (kIntegers) {
+    if (output.dtype == DType::kInt8 || output.dtype == DType::kUInt8) {
+      return finisher.template StoreAs<I32>([](I32 x) TW_INLINE_LAMBDA { return Narrow<uint8_t>(x); });
+    }
+  }
+  finisher.StoreAsItIs();
+}
+
+template <typename V>
+inline constexpr DType kDTypeOf = std::is_same_v<V, I32>   ? DType::kInt32
+                                  : std::is_same_v<V, F32> ? DType::kFloat32
+                                                           : DType::kFloat64;
+
+// Finishes any tile. Only the shapes that do the bulk of the work (kCommon) are worth their own copy
+// of the steps; the others, ragged edges and heavy steps pass through the first-level cache.
+template <bool kCommon, typename T>
+TW_INLINE void FinishTile(const T& sums, const Output& output, int64_t row, int64_t column,
+                          int64_t columns) {
+  if constexpr (kCommon) {
+    if (output.light && columns == T::kColumns) return FinishLight(sums, output, row, column);
+  }
+  constexpr int64_t kStride = T::kVectors * kVectorBytes;
+  alignas(kVectorBytes) std::byte spilled[T::kRows * kStride];
+  StoreTile(sums, spilled, kStride);
+  TW_BASE_ISA::FinishBlock(kDTypeOf<typename T::Register>, {spilled, kStride},
+                           {row, T::kRows, column, columns}, output);
+}
+
+// Asks for the lines that a tile will write, while its sums are still being computed.
+template <typename T>
+TW_INLINE void PrefetchResult(const Output& output, int64_t element_bytes, int64_t row,
+                              int64_t column) {
+  const std::byte* first = output.result.data + row * output.result.stride + column * element_bytes;
+  constexpr int kLines = (T::kVectors * kVectorBytes + 63) / 64;
+  Unroll<T::kRows * kLines>([&](int64_t i) TW_INLINE_LAMBDA {
+    __builtin_prefetch(first + i / kLines * output.result.stride + i % kLines * 64 + 63, 1);
+  });
+}
+
+}  // namespace tilewire::TW_ISA

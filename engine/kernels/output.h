@@ -1,0 +1,91 @@
+// What a kernel is told about the output pipeline and about where its results go.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tilewire/engine/output/activation.h"
+#include "tilewire/engine/tensor/dtype.h"
+
+namespace tilewire {
+
+// Rows of adjacent elements, `stride` bytes apart.
+struct Rows {
+  std::byte* data;
+  int64_t stride;
+};
+struct ConstRows {
+  const std::byte* data;
+  int64_t stride;
+};
+
+// Stages, lowered. Below, a, b and c are a step's numbers and A, B and C the entries of its lists.
+enum class StepKind : uint8_t {
+  // Light steps, which kernels run on their accumulators.
+  kScale,            // x * a
+  kAddFloats,        // x + A
+  kAddTensor,        // x + a * addend
+  kClampFloats,      // within [a, b]
+  kAddIntegers,      // x + A, known not to overflow
+  kClampIntegers,    // within [a, b]
+  kRequantizeFloat,  // round(float(x) * A within [a, b]) + c
+  kDequantize,       // float(x) * A
+  // Heavy steps, which need registers of their own.
+  kActivate,         // function(x), with slope a
+  kAddChecked,       // x + A, reporting overflow
+  kRequantizeFixed,  // x * A / 2^B with ties up, then / 2^C with ties away, within [a, b], + c
+  kIntegerScale,     // (x + A) * B / 2^a with ties away
+  kFixedPointTanh,   // with zero a and amplitude b
+  kQuantize,         // round(x / A within [a, b]) + c
+};
+
+// What indexes a step's lists.
+enum class Along : uint8_t { kNothing, kRows, kColumns };
+
+// Kernels load whole tiles from lists, so each has this many entries after its last. A list along
+// nothing repeats its value through them.
+inline constexpr int64_t kListPadding = 64;
+
+struct OutputStep {
+  StepKind kind;
+  Along along;
+  Activation function;
+  uint8_t addend;  // Which of Output::addends.
+  const void* lists[3];
+  // The bits of each number, in the type in which the step uses it.
+  uint64_t numbers[3];
+};
+
+// Adds rows[r] * columns[c] to the sum at (r, c), wrapping. One null list stands for ones, and two
+// for no correction.
+struct Correction {
+  const int32_t* rows;
+  const int32_t* columns;
+};
+
+// How to finish one block of sums. Rows and columns count from the block's first.
+struct Output {
+  Correction corrections[2];
+  const OutputStep* steps;
+  int step_count;
+  // All steps are light, and the result has the sums' width or 8 bits.
+  bool light;
+  // Where the block begins in the steps' lists.
+  int64_t list_row;
+  int64_t list_column;
+  const ConstRows* addends;
+  // Integers that are narrower than 32 bits are truncated, so a step must clamp them first.
+  DType dtype;
+  Rows result;
+  bool* overflow;
+};
+
+// The part of a matrix that starts at (row, column).
+struct Block {
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+};
+
+}  // namespace tilewire
