@@ -20,7 +20,7 @@ struct ChannelwiseBlock {
   int64_t channels;
   // The sums are whole numbers, and enter the pipeline as int32.
   bool integers;
-  const Output* output;
+  const BlockOutput* output;
 };
 
 // Winograd's F(m x m, 3 x 3). A tile is m x m outputs, and has (m + 2)^2 points once transformed.

@@ -46,7 +46,7 @@ struct GemmBlock {
   const std::byte* start;    // What the chains of additions begin from, instead of zero.
   const std::byte* earlier;  // The sums of the earlier depth blocks, to which the chains are added.
   std::byte* sums;           // Where the totals go if there is no output.
-  const Output* output;
+  const BlockOutput* output;
 
   // If not null, the panels come from beyond the core's caches, and this one is read after them.
   const std::byte* next_panel;

@@ -22,7 +22,7 @@ struct Kernels {
   ConvKernels conv;
 
   // Runs the output pipeline on float32, float64 or int32 sums, which begin at `block`'s corner.
-  void (*finish)(DType dtype, ConstRows sums, const Block& block, const Output& output);
+  void (*finish)(DType dtype, ConstRows sums, const Block& block, const BlockOutput& output);
 
   // out[c][r] = in[r][c] for a `rows` x `columns` input with elements of 1, 2, 4 or 8 bytes.
   void (*transpose)(int64_t element_bytes, const std::byte* in, int64_t in_stride, std::byte* out,

@@ -50,7 +50,7 @@ struct OutputStep {
   StepKind kind;
   Along along;
   Activation function;
-  uint8_t addend;  // Which of Output::addends.
+  uint8_t addend;  // Which of BlockOutput::addends.
   const void* lists[3];
   // The bits of each number, in the type in which the step uses it.
   uint64_t numbers[3];
@@ -64,7 +64,7 @@ struct Correction {
 };
 
 // How to finish one block of sums. Rows and columns count from the block's first.
-struct Output {
+struct BlockOutput {
   Correction corrections[2];
   const OutputStep* steps;
   int step_count;

@@ -22,4 +22,28 @@ struct MatMulOptions {
 OperatorOr PlanMatMul(absl::Span<const TensorSpec> operands, const MatMulOptions& options,
                       const ResultLayout& layout, const Cpu& cpu);
 
+// Finished values of a product. Rows count through all the batches.
+struct ProductBlock {
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+  const std::byte* values;  // In the result's type, and valid only during the call that they are given to.
+  int64_t stride;           // In bytes, between rows.
+};
+
+// A product that can also hand its result over block by block, while each is in cache.
+class BlockwiseProduct : public Operator {
+ public:
+  // Gets each element once, in no set order. Calls that overlap in time have different workers, which
+  // are below info().threads.
+  using Consumer = absl::FunctionRef<void(int worker, const ProductBlock& block)>;
+
+  virtual absl::Status RunInto(absl::Span<const Operand> operands, Consumer consumer,
+                               const Context& context) const = 0;
+};
+
+absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanBlockwiseProduct(
+    absl::Span<const TensorSpec> operands, const MatMulOptions& options, const Cpu& cpu);
+
 }  // namespace tilewire

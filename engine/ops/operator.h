@@ -9,18 +9,10 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "tilewire/engine/runtime/context.h"
-#include "tilewire/engine/runtime/pack_cache.h"
+#include "tilewire/engine/runtime/operand.h"
 #include "tilewire/engine/tensor/tensor.h"
 
 namespace tilewire {
-
-// The data of an operand whose TensorSpec the plan was made for.
-struct Operand {
-  // The start of the storage, aligned to the element size.
-  const std::byte* data = nullptr;
-  // For a resident tensor. Without it, packed forms are made anew in each run.
-  PackCache* packed = nullptr;
-};
 
 struct OperatorInfo {
   // Such as "gemm" or "winograd_f4".

@@ -24,7 +24,7 @@ void AddStridedCopyKernels(Kernels& kernels);
 // What other families call directly. An extension of an instruction set takes these from its base.
 namespace tilewire::TW_BASE_ISA {
 
-void FinishBlock(DType dtype, ConstRows sums, const Block& block, const Output& output);
+void FinishBlock(DType dtype, ConstRows sums, const Block& block, const BlockOutput& output);
 void ConvertElements(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);
 void TransposeElements(int64_t element_bytes, const std::byte* in, int64_t in_stride,
                        std::byte* out, int64_t out_stride, int64_t rows, int64_t columns);

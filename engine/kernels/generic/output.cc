@@ -114,7 +114,7 @@ TW_INLINE void StoreConverted(const Finisher<T>& finisher, DType from, DType to,
 }
 
 // One strip of 32-bit sums, whether they are floats or integers.
-void FinishStrip(const Strip<I32>& sums, const Output& output, int64_t row, int64_t column,
+void FinishStrip(const Strip<I32>& sums, const BlockOutput& output, int64_t row, int64_t column,
                  int64_t columns) {
   Finisher<Strip<I32>> finisher(sums, output, row, column, columns);
   finisher.Correct();
@@ -140,7 +140,7 @@ void FinishStrip(const Strip<I32>& sums, const Output& output, int64_t row, int6
   }
 }
 
-void FinishStrip(const Strip<F64>& sums, const Output& output, int64_t row, int64_t column,
+void FinishStrip(const Strip<F64>& sums, const BlockOutput& output, int64_t row, int64_t column,
                  int64_t columns) {
   Finisher<Strip<F64>> finisher(sums, output, row, column, columns);
   for (int i = 0; i < output.step_count; ++i) {
@@ -152,7 +152,7 @@ void FinishStrip(const Strip<F64>& sums, const Output& output, int64_t row, int6
 
 // Takes what it can of a light output in tiles like T, and returns how many columns that was.
 template <typename T>
-int64_t FinishWholeTiles(const std::byte* sums, int64_t stride, const Output& output, int64_t row,
+int64_t FinishWholeTiles(const std::byte* sums, int64_t stride, const BlockOutput& output, int64_t row,
                          int64_t column, int64_t columns) {
   int64_t done = 0;
   for (; done + T::kColumns <= columns; done += T::kColumns) {
@@ -163,7 +163,7 @@ int64_t FinishWholeTiles(const std::byte* sums, int64_t stride, const Output& ou
 }
 
 template <typename V>
-void Finish(ConstRows sums, const Block& block, const Output& output) {
+void Finish(ConstRows sums, const Block& block, const BlockOutput& output) {
   using Bits = std::conditional_t<std::is_same_v<V, F64>, F64, I32>;
   constexpr int kBand = 4;
   for (int64_t r = 0; r < block.rows;) {
@@ -186,7 +186,7 @@ void Finish(ConstRows sums, const Block& block, const Output& output) {
 
 }  // namespace
 
-void FinishBlock(DType dtype, ConstRows sums, const Block& block, const Output& output) {
+void FinishBlock(DType dtype, ConstRows sums, const Block& block, const BlockOutput& output) {
   if (dtype == DType::kFloat32) return Finish<F32>(sums, block, output);
   if (dtype == DType::kInt32) return Finish<I32>(sums, block, output);
   Finish<F64>(sums, block, output);

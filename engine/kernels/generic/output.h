@@ -17,7 +17,7 @@ template <typename T>
 class Finisher {
  public:
   // The tile lies at (row, column) of the output's block, and its first `columns` count.
-  TW_INLINE Finisher(const T& sums, const Output& output, int64_t row, int64_t column,
+  TW_INLINE Finisher(const T& sums, const BlockOutput& output, int64_t row, int64_t column,
                      int64_t columns = T::kColumns)
       : tile_(sums), output_(output), row_(row), column_(column), columns_(columns) {}
 
@@ -132,7 +132,7 @@ class Finisher {
   using Float = std::conditional_t<sizeof(Lane<Register>) == sizeof(double), F64, F32>;
 
   T tile_;
-  const Output& output_;
+  const BlockOutput& output_;
   int64_t row_;
   int64_t column_;
   int64_t columns_;
@@ -140,7 +140,7 @@ class Finisher {
 
 // Finishes a whole tile of a light output, without its leaving the registers.
 template <typename T>
-TW_INLINE void FinishLight(const T& sums, const Output& output, int64_t row, int64_t column) {
+TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row, int64_t column) {
   constexpr bool kIntegers = std::is_same_v<typename T::Register, I32>;
   Finisher<T> finisher(sums, output, row, column);
   if constexpr (kIntegers) finisher.Correct();
@@ -166,7 +166,7 @@ inline constexpr DType kDTypeOf = std::is_same_v<V, I32>   ? DType::kInt32
 // Finishes any tile. Only the shapes that do the bulk of the work (kCommon) are worth their own copy
 // of the steps; the others, ragged edges and heavy steps pass through the first-level cache.
 template <bool kCommon, typename T>
-TW_INLINE void FinishTile(const T& sums, const Output& output, int64_t row, int64_t column,
+TW_INLINE void FinishTile(const T& sums, const BlockOutput& output, int64_t row, int64_t column,
                           int64_t columns) {
   if constexpr (kCommon) {
     if (output.light && columns == T::kColumns) return FinishLight(sums, output, row, column);
@@ -180,7 +180,7 @@ TW_INLINE void FinishTile(const T& sums, const Output& output, int64_t row, int6
 
 // Asks for the lines that a tile will write, while its sums are still being computed.
 template <typename T>
-TW_INLINE void PrefetchResult(const Output& output, int64_t element_bytes, int64_t row,
+TW_INLINE void PrefetchResult(const BlockOutput& output, int64_t element_bytes, int64_t row,
                               int64_t column) {
   const std::byte* first = output.result.data + row * output.result.stride + column * element_bytes;
   constexpr int kLines = (T::kVectors * kVectorBytes + 63) / 64;

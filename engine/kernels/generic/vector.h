@@ -38,7 +38,9 @@ template <int kPiece>
 TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
   if (bytes >= kPiece) {
     __builtin_memcpy(to, from, kPiece);
-    __builtin_memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
+    // The mask changes nothing, but shows the compiler that this stays in bounds.
+    const int64_t rest = bytes & (kPiece - 1);
+    __builtin_memcpy(to + rest, from + rest, kPiece);
   } else if constexpr (kPiece > 1) {
     CopyFew<kPiece / 2>(to, from, bytes);
   }

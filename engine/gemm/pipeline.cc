@@ -1,0 +1,382 @@
+#include "tilewire/engine/gemm/pipeline.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <utility>
+#include <variant>
+
+#include "tilewire/engine/output/fixed_point_tanh.h"
+#include "tilewire/engine/output/multiplier.h"
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr IntegerRange kInt32Range = {INT32_MIN, INT32_MAX};
+
+constexpr std::array<const char*, std::variant_size_v<Stage>> kStageNames = {
+    "scale",         "bias",             "add",        "activation", "clamp", "requantize",
+    "integer_scale", "fixed_point_tanh", "dequantize", "quantize",   "cast"};
+
+uint64_t IntegerBits(int64_t value) { return static_cast<uint32_t>(value); }
+int32_t FloatBits(double value) { return std::bit_cast<int32_t>(static_cast<float>(value)); }
+
+// The float nearest to `bound` that is no further from zero, so that int32 holds it.
+uint64_t InwardFloatBits(int64_t bound) {
+  auto value = static_cast<float>(bound);
+  if (std::abs(static_cast<int64_t>(value)) > std::abs(bound)) value = std::nextafter(value, 0.0F);
+  return std::bit_cast<uint32_t>(value);
+}
+
+absl::Status CheckScales(absl::Span<const double> scales, double limit) {
+  for (const double scale : scales) {
+    if (!(scale >= 0) || std::isinf(scale)) {
+      return Invalid("scale ", scale, " must be finite and not negative");
+    }
+    if (scale >= limit) return Invalid("scale ", scale, " must be below ", limit);
+  }
+  return absl::OkStatus();
+}
+
+class Lowering {
+ public:
+  Lowering(absl::Span<const TensorSpec> operands, const PipelineSite& site)
+      : operands_(operands), site_(site), values_(site.sums) {
+    pipeline_.sums = site.sums;
+    pipeline_.dtype = site.dtype;
+  }
+
+  absl::Status Add(const Stage& stage) {
+    if (cast_) return Invalid("no stage may follow a cast");
+    return std::visit([&](const auto& which) { return Lower(which); }, stage);
+  }
+
+  absl::StatusOr<Pipeline> Finish() && {
+    if (!integers()) return std::move(pipeline_);
+    const IntegerRange range = RangeOf(pipeline_.dtype);
+    if (zero_point_ < range.min || zero_point_ > range.max) {
+      return Invalid("the output zero_point ", zero_point_, " is outside ", Name(pipeline_.dtype));
+    }
+    if (pipeline_.dtype != DType::kInt32 && !truncate_) ClampIntegers(range);
+    return std::move(pipeline_);
+  }
+
+ private:
+  struct ListAxis {
+    Along along;
+    int64_t length;
+  };
+
+  bool integers() const { return values_ == DType::kInt32; }
+
+  absl::Status NeedFloats() const {
+    if (!integers()) return absl::OkStatus();
+    return Invalid("needs floats, but the values are integers here; dequantize them first");
+  }
+
+  absl::Status NeedIntegers() const {
+    if (integers()) return absl::OkStatus();
+    return Invalid("needs integers, but the values are ", Name(values_), " here");
+  }
+
+  uint64_t RealBits(double value) const {
+    return values_ == DType::kFloat64 ? std::bit_cast<uint64_t>(value) : IntegerBits(FloatBits(value));
+  }
+
+  OutputStep& Push(StepKind kind, Along along = Along::kNothing) {
+    bounds_.reset();
+    return pipeline_.steps.emplace_back(OutputStep{.kind = kind, .along = along});
+  }
+
+  absl::StatusOr<ListAxis> ResolveListAxis(std::optional<int> axis) const {
+    if (!axis) axis = site_.default_axis;
+    if (!axis) return ListAxis{Along::kNothing, 1};
+    TW_ASSIGN_OR_RETURN(const int resolved, ResolveAxis(*axis, static_cast<int>(site_.shape.size())));
+    if (resolved == site_.row_axis) return ListAxis{Along::kRows, site_.shape[resolved]};
+    if (resolved == site_.column_axis) return ListAxis{Along::kColumns, site_.shape[resolved]};
+    return Invalid("axis ", *axis, " of the result ", ToString(site_.shape),
+                   " is not its rows, columns or channels");
+  }
+
+  static absl::Status CheckLength(const char* field, size_t count, const ListAxis& axis) {
+    if (count == 1 || std::cmp_equal(count, axis.length)) return absl::OkStatus();
+    return Invalid(field, " has ", count, " entries, but needs 1 or one for each of the ", axis.length,
+                   " on its axis");
+  }
+
+  // Adds a step with the given lists, each of one entry or one for each index of the axis.
+  OutputStep& PushLists(StepKind kind, const ListAxis& axis, std::vector<std::vector<int32_t>> lists) {
+    const bool varies = std::ranges::any_of(lists, [](const auto& list) { return list.size() != 1; });
+    OutputStep& step = Push(kind, varies ? axis.along : Along::kNothing);
+    for (size_t i = 0; i < lists.size(); ++i) {
+      const int32_t last = lists[i].empty() ? 0 : lists[i].back();
+      lists[i].resize((varies ? axis.length : 1) + kListPadding, last);
+      step.lists[i] = pipeline_.lists.emplace_back(std::move(lists[i])).data();
+    }
+    return step;
+  }
+
+  static std::vector<int32_t> FloatList(absl::Span<const double> values) {
+    std::vector<int32_t> bits(values.size());
+    std::ranges::transform(values, bits.begin(), FloatBits);
+    return bits;
+  }
+
+  absl::StatusOr<TensorSpec> OperandAt(int index) const {
+    if (index < 0 || std::cmp_greater_equal(index, operands_.size())) {
+      return Invalid("operand ", index, " does not exist");
+    }
+    const TensorSpec& spec = operands_[index];
+    TW_RETURN_IF_ERROR(CheckSpec(spec));
+    if (IsBlockFormat(spec.dtype) || spec.dtype == DType::kBool || (integers() && IsFloat(spec.dtype))) {
+      return Invalid("the values are ", Name(spec.dtype), ", but the sums are ", Name(values_),
+                     "; cast them to ", Name(values_));
+    }
+    return spec;
+  }
+
+  // The last step rounds and adds zero_point_; its results are to lie within `bounds`.
+  void BoundLastStep(IntegerRange bounds) {
+    OutputStep& step = pipeline_.steps.back();
+    const auto encode = step.kind == StepKind::kRequantizeFixed ? IntegerBits : InwardFloatBits;
+    step.numbers[0] = encode(std::max<int64_t>(bounds.min - zero_point_, INT32_MIN));
+    step.numbers[1] = encode(std::min<int64_t>(bounds.max - zero_point_, INT32_MAX));
+    step.numbers[2] = IntegerBits(zero_point_);
+    bounds_ = bounds;
+  }
+
+  void Rescaled(int32_t zero_point) {
+    zero_point_ = zero_point;
+    rescaled_ = true;
+    values_ = pipeline_.dtype = DType::kInt32;
+  }
+
+  // A step that rounds has to clamp anyway, so it takes over the bounds that a float holds exactly.
+  void ClampIntegers(IntegerRange range) {
+    const auto exact = [&](int64_t bound) {
+      return bound == INT32_MIN || bound == INT32_MAX || std::abs(bound - zero_point_) <= 1 << 24;
+    };
+    if (bounds_ && exact(range.min) && exact(range.max)) {
+      return BoundLastStep({std::clamp(bounds_->min, range.min, range.max),
+                            std::clamp(bounds_->max, range.min, range.max)});
+    }
+    OutputStep& step = Push(StepKind::kClampIntegers);
+    step.numbers[0] = IntegerBits(range.min);
+    step.numbers[1] = IntegerBits(range.max);
+  }
+
+  absl::Status Lower(const ScaleStage& stage) {
+    TW_RETURN_IF_ERROR(NeedFloats());
+    Push(StepKind::kScale).numbers[0] = RealBits(stage.alpha);
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const BiasStage& stage) {
+    TW_ASSIGN_OR_RETURN(TensorSpec spec, OperandAt(stage.operand));
+    TW_ASSIGN_OR_RETURN(ListAxis axis, ResolveListAxis(stage.axis));
+    if (spec.rank() > 1) return Invalid("is ", ToString(spec.shape()), ", but must be a vector");
+    TW_RETURN_IF_ERROR(CheckLength("it", spec.view.size(), axis));
+    if (spec.view.size() == 1) axis = {Along::kNothing, kListPadding};
+    TW_ASSIGN_OR_RETURN(spec.view, spec.view.Expand({axis.length}));
+    pipeline_.biases.push_back(
+        {static_cast<int>(pipeline_.steps.size()), stage.operand, std::move(spec), values_});
+    Push(integers() ? StepKind::kAddChecked : StepKind::kAddFloats, axis.along);
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const AddStage& stage) {
+    TW_RETURN_IF_ERROR(NeedFloats());
+    TW_ASSIGN_OR_RETURN(TensorSpec spec, OperandAt(stage.operand));
+    absl::StatusOr<View> view = spec.view.Expand(site_.shape);
+    if (!view.ok()) {
+      return Invalid(ToString(spec.shape()), " does not broadcast to the result's ",
+                     ToString(site_.shape));
+    }
+    spec.view = *std::move(view);
+    OutputStep& step = Push(StepKind::kAddTensor);
+    step.addend = static_cast<uint8_t>(pipeline_.addends.size());
+    step.numbers[0] = RealBits(stage.beta);
+    pipeline_.addends.push_back(
+        {static_cast<int>(pipeline_.steps.size()) - 1, stage.operand, std::move(spec), values_});
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const ActivateStage& stage) {
+    if (integers() && (stage.function != Activation::kRelu || rescaled_)) {
+      return Invalid(Name(stage.function),
+                     " cannot be applied to these integers: only relu can, before they are "
+                     "requantized; give other bounds as min and max");
+    }
+    if (stage.function == Activation::kRelu) return Lower(ClampStage{0, kInfinity});
+    if (stage.function == Activation::kRelu6) return Lower(ClampStage{0, 6});
+    OutputStep& step = Push(StepKind::kActivate);
+    step.function = stage.function;
+    step.numbers[0] = RealBits(stage.slope);
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const ClampStage& stage) {
+    const double low = integers() ? std::ceil(stage.low) : stage.low;
+    const double high = integers() ? std::floor(stage.high) : stage.high;
+    if (!(low <= high)) return Invalid("no value lies from ", stage.low, " to ", stage.high);
+    if (integers()) {
+      const auto bound = [](double x) {
+        return static_cast<int64_t>(std::clamp<double>(x, INT32_MIN, INT32_MAX));
+      };
+      ClampIntegers({bound(low), bound(high)});
+    } else {
+      OutputStep& step = Push(StepKind::kClampFloats);
+      step.numbers[0] = RealBits(low);
+      step.numbers[1] = RealBits(high);
+    }
+    return absl::OkStatus();
+  }
+
+  static absl::StatusOr<std::vector<FixedPointScale>> FixedScales(const RequantizeStage& stage) {
+    std::vector<FixedPointScale> scales;
+    for (const double scale : stage.scales) scales.push_back(ToFixedPoint(scale));
+    if (stage.multipliers.size() != stage.exponents.size()) {
+      return Invalid("there are ", stage.multipliers.size(), " multipliers but ",
+                     stage.exponents.size(), " exponents");
+    }
+    for (size_t i = 0; i < stage.multipliers.size(); ++i) {
+      const auto [multiplier, exponent] = scales.emplace_back(stage.multipliers[i], stage.exponents[i]);
+      if (multiplier < 0) return Invalid("multiplier ", multiplier, " is negative");
+      if (exponent < -31 || exponent > 30) {
+        return Invalid("exponent ", exponent, " is outside -31 to 30");
+      }
+    }
+    return scales;
+  }
+
+  absl::Status Lower(const RequantizeStage& stage) {
+    TW_RETURN_IF_ERROR(NeedIntegers());
+    TW_ASSIGN_OR_RETURN(const ListAxis axis, ResolveListAxis(stage.axis));
+    const bool fixed = !stage.multipliers.empty() || !stage.exponents.empty();
+    if (fixed && !stage.scales.empty()) return Invalid("give scales or multipliers, not both");
+    if (fixed && stage.rounding == Rounding::kFloat) {
+      return Invalid("multipliers need the double or single rounding; float rounding takes scales");
+    }
+    TW_RETURN_IF_ERROR(fixed ? CheckLength("multipliers", stage.multipliers.size(), axis)
+                             : CheckLength("scales", stage.scales.size(), axis));
+    TW_RETURN_IF_ERROR(CheckScales(stage.scales, kMaxScale));
+    if (stage.rounding == Rounding::kFloat) {
+      PushLists(StepKind::kRequantizeFloat, axis, {FloatList(stage.scales)});
+    } else {
+      TW_ASSIGN_OR_RETURN(const std::vector<FixedPointScale> scales, FixedScales(stage));
+      // The two roundings differ only in whether a negative exponent gets a shift of its own.
+      std::vector<std::vector<int32_t>> lists(3);
+      for (const auto [multiplier, exponent] : scales) {
+        const int32_t second = stage.rounding == Rounding::kDouble ? std::max(-exponent, 0) : 0;
+        lists[0].push_back(multiplier);
+        lists[1].push_back(31 - exponent - second);
+        lists[2].push_back(second);
+      }
+      PushLists(StepKind::kRequantizeFixed, axis, std::move(lists));
+    }
+    Rescaled(stage.zero_point);
+    BoundLastStep(kInt32Range);
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const IntegerScaleStage& stage) {
+    TW_RETURN_IF_ERROR(NeedIntegers());
+    TW_ASSIGN_OR_RETURN(const ListAxis axis, ResolveListAxis(stage.axis));
+    const std::vector<int32_t> offsets = stage.offsets.empty() ? std::vector{0} : stage.offsets;
+    TW_RETURN_IF_ERROR(CheckLength("offsets", offsets.size(), axis));
+    TW_RETURN_IF_ERROR(CheckLength("multipliers", stage.multipliers.size(), axis));
+    if (stage.shift < 0 || stage.shift > 31) return Invalid("shift ", stage.shift, " is outside 0 to 31");
+    PushLists(StepKind::kIntegerScale, axis, {offsets, stage.multipliers}).numbers[0] = stage.shift;
+    Rescaled(0);
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const FixedPointTanhStage& stage) {
+    TW_RETURN_IF_ERROR(NeedIntegers());
+    if (stage.amplitude < 1 || stage.amplitude > kMaxTanhAmplitude) {
+      return Invalid("amplitude ", stage.amplitude, " is outside 1 to ", kMaxTanhAmplitude);
+    }
+    if (std::abs(int64_t{stage.zero}) + stage.amplitude > INT32_MAX) {
+      return Invalid("zero ", stage.zero, " with amplitude ", stage.amplitude, " leaves int32");
+    }
+    OutputStep& step = Push(StepKind::kFixedPointTanh);
+    step.numbers[0] = IntegerBits(stage.zero);
+    step.numbers[1] = IntegerBits(stage.amplitude);
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const DequantizeStage& stage) {
+    TW_RETURN_IF_ERROR(NeedIntegers());
+    TW_ASSIGN_OR_RETURN(const ListAxis axis, ResolveListAxis(stage.axis));
+    TW_RETURN_IF_ERROR(CheckLength("scales", stage.scales.size(), axis));
+    TW_RETURN_IF_ERROR(CheckScales(stage.scales, std::numeric_limits<float>::max()));
+    PushLists(StepKind::kDequantize, axis, {FloatList(stage.scales)});
+    values_ = pipeline_.dtype = DType::kFloat32;
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const QuantizeStage& stage) {
+    if (values_ != DType::kFloat32) {
+      return Invalid("needs float32, but the values are ", Name(values_), " here");
+    }
+    TW_RETURN_IF_ERROR(CheckScales({stage.scale}, std::numeric_limits<float>::max()));
+    if (static_cast<float>(stage.scale) == 0) return Invalid("scale ", stage.scale, " must be positive");
+    PushLists(StepKind::kQuantize, {Along::kNothing, 1}, {FloatList({stage.scale})});
+    Rescaled(stage.zero_point);
+    BoundLastStep(kInt32Range);
+    return absl::OkStatus();
+  }
+
+  absl::Status Lower(const CastStage& stage) {
+    const DType to = stage.dtype;
+    if (integers() && !IsByteInteger(to) && to != DType::kInt16 && to != DType::kInt32) {
+      return Invalid("integers become int32, int16, int8 or uint8, not ", Name(to),
+                     IsFloat(to) ? "; dequantize them first" : "");
+    }
+    if (!integers() && !IsFloat(to)) {
+      return Invalid("floats become floats, not ", Name(to), "; quantize them first");
+    }
+    if (!integers() && stage.truncate) return Invalid("only integers can be truncated");
+    pipeline_.dtype = to;
+    truncate_ = stage.truncate;
+    cast_ = true;
+    return absl::OkStatus();
+  }
+
+  absl::Span<const TensorSpec> operands_;
+  const PipelineSite& site_;
+  Pipeline pipeline_;
+  DType values_;  // What the tile holds after the stages so far.
+  int64_t zero_point_ = 0;
+  std::optional<IntegerRange> bounds_;  // Set while the last step is one that rounds.
+  bool rescaled_ = false;
+  bool cast_ = false;
+  bool truncate_ = false;
+};
+
+}  // namespace
+
+bool Pipeline::HasListsAlong(Along along) const {
+  return std::ranges::any_of(steps, [&](const OutputStep& step) { return step.along == along; });
+}
+
+absl::StatusOr<Pipeline> PlanPipeline(absl::Span<const Stage> stages,
+                                      absl::Span<const TensorSpec> operands,
+                                      const PipelineSite& site) {
+  if (stages.size() > kMaxStages) {
+    return Invalid("there are ", stages.size(), " stages, and the most is ", kMaxStages);
+  }
+  Lowering lowering(operands, site);
+  for (size_t i = 0; i < stages.size(); ++i) {
+    if (const absl::Status status = lowering.Add(stages[i]); !status.ok()) {
+      return Annotate(status, absl::StrCat(kStageNames[stages[i].index()], " (stages[", i, "])"));
+    }
+  }
+  return std::move(lowering).Finish();
+}
+
+}  // namespace tilewire

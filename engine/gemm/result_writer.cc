@@ -1,0 +1,141 @@
+#include "tilewire/engine/gemm/result_writer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "tilewire/engine/runtime/scratch.h"
+
+namespace tilewire {
+namespace {
+
+// Room for a bias in either of its types.
+int64_t ListBytes(const StepOperand& bias) {
+  return RoundUp((bias.spec.view.size() + kListPadding) * int64_t{sizeof(double)}, kAlignment);
+}
+
+int64_t LargestMagnitude(std::span<const int32_t> values) {
+  int32_t low = 0;
+  int32_t high = 0;
+  for (const int32_t value : values) {
+    low = std::min(low, value);
+    high = std::max(high, value);
+  }
+  return std::max(-int64_t{low}, int64_t{high});
+}
+
+bool IsLight(std::span<const OutputStep> steps, DType sums, DType result) {
+  const bool stored_lightly =
+      result == sums || (sums == DType::kInt32 && (result == DType::kFloat32 || IsByteInteger(result)));
+  return stored_lightly && std::ranges::all_of(steps, [](const OutputStep& step) {
+           return step.kind < StepKind::kActivate;
+         });
+}
+
+}  // namespace
+
+absl::Status SumOverflowError() {
+  return absl::OutOfRangeError("a sum, with its bias, overflows int32");
+}
+
+ResultWriter::ResultWriter(Pipeline pipeline, ResultSpec result, ToMatrix to_matrix,
+                           int64_t row_period, Isa isa)
+    : pipeline_(std::move(pipeline)),
+      result_(std::move(result)),
+      matrix_({pipeline_.dtype, to_matrix(result_.tensor.view)}, isa),
+      kernels_(&KernelsFor(isa)),
+      row_period_(std::max<int64_t>(row_period, 1)) {
+  ScratchLayout shared;
+  for (const StepOperand& bias : pipeline_.biases) {
+    biases_.emplace_back(bias.spec, isa);
+    shared.Add(ListBytes(bias), 2);
+  }
+  shared_bytes_ = shared.bytes();
+  for (const StepOperand& addend : pipeline_.addends) {
+    addends_.emplace_back(TensorSpec{addend.spec.dtype, to_matrix(addend.spec.view)}, isa);
+  }
+}
+
+int64_t ResultWriter::StagingBytes(int64_t rows, int64_t columns) const {
+  int64_t bytes = rows * MaxPaddedStride(columns * SizeOf(pipeline_.dtype));
+  for (size_t i = 0; i < addends_.size(); ++i) {
+    bytes += addends_[i].FetchBytes(rows, columns, pipeline_.addends[i].as);
+  }
+  return bytes;
+}
+
+absl::Status ResultWriter::Bind(absl::Span<const Operand> operands, Destination destination,
+                                std::byte* shared, int64_t sum_bound, Bound& bound) const {
+  bound.writer_ = this;
+  bound.operands_ = operands;
+  bound.destination_ = destination;
+  std::ranges::copy(pipeline_.steps, bound.steps_.begin());
+
+  for (size_t i = 0; i < biases_.size(); ++i) {
+    const StepOperand& bias = pipeline_.biases[i];
+    const int64_t count = bias.spec.view.size();
+    const int64_t size = SizeOf(bias.as);
+    std::byte* list = shared;
+    shared += 2 * ListBytes(bias);
+    const ConstRows given = biases_[i].Fetch(operands[bias.operand].data, {0, 1, 0, count},
+                                             bias.spec.dtype, list + ListBytes(bias));
+    if (count > 0 && !ConvertRow(*kernels_, bias.spec.dtype, given.data, bias.as, list, count)) {
+      return absl::OutOfRangeError("the bias holds a value outside int32");
+    }
+    std::memset(list + count * size, 0, kListPadding * size);
+
+    OutputStep& step = bound.steps_[bias.step];
+    step.lists[0] = list;
+    if (bias.step == 0 && step.kind == StepKind::kAddChecked) {
+      const std::span values(reinterpret_cast<const int32_t*>(list), count);
+      if (sum_bound + LargestMagnitude(values) <= INT32_MAX) step.kind = StepKind::kAddIntegers;
+    }
+  }
+  bound.light_ = IsLight({bound.steps_.data(), pipeline_.steps.size()}, pipeline_.sums, pipeline_.dtype);
+  if (result_.tile_padding && result_.bytes > 0) std::memset(destination.storage, 0, result_.bytes);
+  return absl::OkStatus();
+}
+
+absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byte* staging,
+                                        absl::FunctionRef<void(BlockOutput&)> compute) const {
+  const Pipeline& pipeline = writer_->pipeline_;
+  const Matrix& matrix = writer_->matrix_;
+  // Kernels store rows. Any other layout gets each block from the staging, while that is in cache.
+  const bool direct = destination_.consumer == nullptr && matrix.IsRowMajor(block);
+  Rows result{staging, PaddedStride(block.columns * SizeOf(pipeline.dtype))};
+  staging += block.rows * result.stride;
+  if (direct) {
+    result = {destination_.storage + matrix.Offset(block.row, block.column), matrix.row_stride()};
+  }
+
+  std::array<ConstRows, kMaxStages> addends;
+  for (size_t i = 0; i < pipeline.addends.size(); ++i) {
+    const StepOperand& addend = pipeline.addends[i];
+    const Matrix& source = writer_->addends_[i];
+    addends[i] = source.Fetch(operands_[addend.operand].data, block, addend.as, staging);
+    staging += source.FetchBytes(block.rows, block.columns, addend.as);
+  }
+
+  bool overflow = false;
+  BlockOutput output{.steps = steps_.data(),
+                .step_count = static_cast<int>(pipeline.steps.size()),
+                .light = light_,
+                .list_row = block.row % writer_->row_period_,
+                .list_column = block.column,
+                .addends = addends.data(),
+                .dtype = pipeline.dtype,
+                .result = result,
+                .overflow = &overflow};
+  compute(output);
+  if (overflow) return SumOverflowError();
+
+  if (destination_.consumer != nullptr) {
+    (*destination_.consumer)(worker, block, {result.data, result.stride});
+  } else if (!direct) {
+    matrix.Write(destination_.storage, block, {result.data, result.stride});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tilewire

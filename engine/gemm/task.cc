@@ -1,0 +1,300 @@
+// Runs a planned product: the loops over one piece of it.
+#include <algorithm>
+#include <utility>
+
+#include "tilewire/engine/gemm/gemm.h"
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire {
+namespace {
+
+// A sweep reads this many rows of the right operand at once, few enough for the hardware to follow.
+constexpr int64_t kSweepDepth = 8;
+
+// What the pieces of one run share.
+struct RunState {
+  absl::Span<const Operand> operands;
+  const Context& context;
+  const GemmKernel* kernel;
+  PackedForm packed;
+  ResultWriter::Bound writer;
+};
+
+}  // namespace
+
+// Rows and columns count from the piece's first.
+class Gemm::Task {
+ public:
+  Task(const Gemm& gemm, const RunState& run, Partition::Piece piece, int worker, std::byte* scratch)
+      : gemm_(gemm),
+        run_(run),
+        kernel_(*run.kernel),
+        worker_(worker),
+        scratch_(scratch),
+        first_column_(piece.columns.begin),
+        columns_(piece.columns.end - piece.columns.begin),
+        right_batch_(gemm.RightBatch(piece.batch)),
+        left_{run.operands[gemm.problem_.left_operand].data, run.kernel, piece.batch,
+              std::move(piece.rows), columns_, scratch + gemm.parts_.left},
+        row_blocks_(left_.rows.count, 1, gemm.block_rows_, gemm.problem_.kernel->tile_rows),
+        sum_row_bytes_(kernel_.tile_columns * SizeOf(kernel_.sums)),
+        sums_stride_((left_.rows.count | 1) * sum_row_bytes_) {}
+
+  absl::Status Run() {
+    gemm_.problem_.left->Open(left_);
+    do {
+      depth_.end = std::min(depth_.begin + gemm_.block_depth_, gemm_.depth_);
+      if (integers() && (depth_.begin == 0 || gemm_.wide_)) {
+        std::fill_n(row_sums(), left_.rows.count, 0);
+        std::fill_n(column_sums(), columns_, 0);
+      }
+      for (int64_t block = 0; block < row_blocks_.count(); ++block) {
+        TW_RETURN_IF_ERROR(MultiplyRows(row_blocks_[block]));
+      }
+      depth_.begin = depth_.end;
+    } while (depth_.begin < gemm_.depth_);
+    return absl::OkStatus();
+  }
+
+ private:
+  // Some panels, and how to read them.
+  struct Right {
+    Panels panels;
+    const std::byte* next = nullptr;
+    bool sweep = false;
+  };
+
+  template <typename T = std::byte>
+  T* Part(int64_t offset) const {
+    return reinterpret_cast<T*>(scratch_ + offset);
+  }
+  int32_t* row_sums() const { return Part<int32_t>(gemm_.parts_.row_sums); }
+  int32_t* column_sums() const { return Part<int32_t>(gemm_.parts_.column_sums); }
+  bool integers() const { return kernel_.sums == DType::kInt32; }
+  bool last_depth_block() const { return depth_.end == gemm_.depth_; }
+  int64_t depth() const { return depth_.end - depth_.begin; }
+
+  // Where a block's sums begin in an array of the piece's.
+  int64_t SumsOffset(const Block& block) const {
+    return block.column / kernel_.tile_columns * sums_stride_ + block.row * sum_row_bytes_;
+  }
+
+  absl::Status MultiplyRows(Interval rows) {
+    const LeftRows left =
+        gemm_.problem_.left->Fetch(left_, {rows.begin, rows.end - rows.begin, depth_.begin, depth()});
+    if (integers() && !gemm_.problem_.right_zero_points.zero()) {
+      gemm_.kernels_->gemm.sum_rows(left, row_sums() + rows.begin);
+    }
+    for (int64_t column = 0; column < columns_;) {
+      TW_RETURN_IF_ERROR(run_.context.CheckCancelled());
+      Block block{rows.begin, left.count, column, std::min(gemm_.group_columns_, columns_ - column)};
+      const Right right = run_.packed.data != nullptr ? KeptPanels(block) : FreshPanels(block);
+      block.columns = right.panels.columns;
+      TW_RETURN_IF_ERROR(MultiplyBlock(block, left, right));
+      column += block.columns;
+    }
+    return absl::OkStatus();
+  }
+
+  Right KeptPanels(const Block& block) {
+    const auto panels_at = [&](int64_t depth, int64_t column) {
+      return gemm_.right_.PanelsAt(run_.packed.data, right_batch_, depth, first_column_ + column,
+                                   block.columns);
+    };
+    Right right{panels_at(depth_.begin, block.column)};
+    if (block.row == 0) {
+      AddColumnSums(block, gemm_.right_.SumsAt(run_.packed.data, right_batch_, depth_.begin,
+                                               first_column_ + block.column));
+    } else if (gemm_.panels_stay_cached_) {
+      return right;
+    }
+    const int64_t end = block.column + block.columns;
+    const bool rows_remain = block.row + block.rows < left_.rows.count;
+    right.next = end < columns_ ? panels_at(depth_.begin, end).data
+                                : panels_at(rows_remain || last_depth_block() ? depth_.begin : depth_.end, 0).data;
+    return right;
+  }
+
+  // May cover fewer columns than the block asks for.
+  Right FreshPanels(const Block& block) {
+    const PanelSource& source = gemm_.right_.source();
+    const std::byte* storage = run_.operands[gemm_.problem_.right_operand].data;
+    const int64_t width = kernel_.tile_columns;
+    Block wanted{right_batch_ * gemm_.columns_ + first_column_ + block.column, block.columns,
+                 depth_.begin, depth()};
+    const bool in_place = gemm_.access_ != RightAccess::kPack;
+    if (in_place && block.columns >= width) {
+      // Kernels read whole vectors, so a ragged last panel is packed after all.
+      wanted.rows = RoundDown(block.columns, width);
+      return {.panels = source.InPlace(storage, wanted), .sweep = gemm_.access_ == RightAccess::kSweep};
+    }
+
+    // Panels are kept only for later blocks of rows. Otherwise each group reuses the same cache lines.
+    const int64_t stride = source.PanelBytes(depth());
+    std::byte* first = Part(gemm_.parts_.panels);
+    std::byte* panels = first + (in_place || row_blocks_.count() == 1 ? 0 : block.column / width * stride);
+    Right right{{panels, block.columns, kernel_.panel_step_bytes, stride}};
+    if (block.row == 0) {
+      auto* sums = Part<int32_t>(gemm_.parts_.packed_sums);
+      source.Pack(storage, wanted, panels, sums, Part(gemm_.parts_.panel_staging));
+      AddColumnSums(block, sums);
+    } else if (!gemm_.panels_stay_cached_) {
+      right.next = block.column + block.columns < columns_ ? panels + block.columns / width * stride : first;
+    }
+    return right;
+  }
+
+  void AddColumnSums(const Block& block, const int32_t* sums) const {
+    if (!integers() || gemm_.problem_.left_zero_points.zero()) return;
+    int32_t* totals = column_sums() + block.column;
+    for (int64_t c = 0; c < block.columns; ++c) totals[c] += sums[c];
+  }
+
+  absl::Status MultiplyBlock(const Block& block, const LeftRows& left, const Right& right) {
+    std::byte* sums = Part(gemm_.parts_.sums) + SumsOffset(block);
+    GemmBlock call{.left = left,
+                   .right = right.panels,
+                   .sums_stride = sums_stride_,
+                   .earlier = depth_.begin > 0 && !gemm_.wide_ ? sums : nullptr,
+                   .sums = sums,
+                   .next_panel = right.next,
+                   .expanded = Part(gemm_.parts_.expanded)};
+    Segment rest{};
+    if (right.sweep) SweepAllButLast(block, call, rest);
+    if (gemm_.wide_) {
+      kernel_.multiply(call);
+      return AddWide(block, sums);
+    }
+    if (!last_depth_block()) {
+      kernel_.multiply(call);
+      return absl::OkStatus();
+    }
+    return Write(block, [&](BlockOutput& output) {
+      if (integers()) {
+        SetCorrections(gemm_.problem_.left_zero_points, gemm_.problem_.right_zero_points,
+                       {row_sums() + block.row, column_sums() + block.column, gemm_.depth_},
+                       block.rows, block.columns, Part<int32_t>(gemm_.parts_.corrections), output);
+      }
+      call.output = &output;
+      kernel_.multiply(call);
+    });
+  }
+
+  // Runs the chains across all the columns a few steps at a time, and leaves `call` with the last few.
+  void SweepAllButLast(const Block& block, GemmBlock& call, Segment& rest) const {
+    const int64_t bytes = kSweepDepth * kernel_.left_step_bytes;
+    GemmBlock sweep = call;
+    sweep.earlier = nullptr;
+    sweep.sums = Part(gemm_.parts_.chains) + SumsOffset(block);
+    for (rest = call.left.segments[0]; rest.end - rest.begin > bytes; rest.begin += bytes) {
+      const Segment steps{rest.begin, rest.begin + bytes};
+      sweep.left.segments = &steps;
+      kernel_.multiply(sweep);
+      sweep.start = sweep.sums;
+      sweep.right.data += kSweepDepth * sweep.right.step_stride;
+    }
+    call.left.segments = &rest;
+    call.right = sweep.right;
+    call.start = sweep.start;
+  }
+
+  Block InResult(Block block) const {
+    const bool beside = gemm_.problem_.side_by_side;
+    block.row += left_.rows.first + (beside ? 0 : left_.batch * gemm_.rows_);
+    block.column += first_column_ + (beside ? left_.batch * gemm_.columns_ : 0);
+    return block;
+  }
+
+  absl::Status Write(const Block& block, absl::FunctionRef<void(BlockOutput&)> compute) const {
+    return run_.writer.Write(InResult(block), worker_, Part(gemm_.parts_.result_staging), compute);
+  }
+
+  // Where int32 might overflow, each depth block's sums, which cannot, are corrected and added up in
+  // wide integers.
+  absl::Status AddWide(const Block& block, std::byte* sums) const {
+    const int64_t width = kernel_.tile_columns;
+    const auto sum = [&](int64_t r, int64_t c) -> int32_t& {
+      return reinterpret_cast<int32_t*>(sums + c / width * sums_stride_)[r * width + c % width];
+    };
+    const auto total = [&](int64_t r, int64_t c) -> WideInt& {
+      return Part<WideInt>(gemm_.parts_.wide_sums)[(block.row + r) * columns_ + block.column + c];
+    };
+    const int64_t first_column = InResult(block).column;
+    for (int64_t r = 0; r < block.rows; ++r) {
+      const WideInt za = gemm_.problem_.left_zero_points[left_.rows.first + block.row + r];
+      for (int64_t c = 0; c < block.columns; ++c) {
+        const int64_t zb = gemm_.problem_.right_zero_points[first_column + c];
+        total(r, c) = (depth_.begin == 0 ? 0 : total(r, c)) + sum(r, c) - zb * row_sums()[block.row + r] -
+                      za * (column_sums()[block.column + c] - depth() * zb);
+      }
+    }
+    if (!last_depth_block()) return absl::OkStatus();
+
+    return Write(block, [&](BlockOutput& output) {
+      // A bias may bring a sum back into range, so it is added before the check.
+      const OutputStep* bias = nullptr;
+      if (output.step_count > 0 && output.steps->kind == StepKind::kAddChecked) {
+        bias = output.steps++;
+        --output.step_count;
+      }
+      for (int64_t r = 0; r < block.rows; ++r) {
+        for (int64_t c = 0; c < block.columns; ++c) {
+          const WideInt value = total(r, c) + (bias == nullptr ? 0 : ListEntry(*bias, output, r, c));
+          sum(r, c) = static_cast<int32_t>(value);
+          if (sum(r, c) != value) *output.overflow = true;
+        }
+      }
+      for (int64_t c = 0; c < block.columns; c += width) {
+        gemm_.kernels_->finish(DType::kInt32, {sums + c / width * sums_stride_, sum_row_bytes_},
+                               {0, block.rows, c, std::min(width, block.columns - c)}, output);
+      }
+    });
+  }
+
+  static int32_t ListEntry(const OutputStep& step, const BlockOutput& output, int64_t r, int64_t c) {
+    const int64_t index = step.along == Along::kRows      ? output.list_row + r
+                          : step.along == Along::kColumns ? output.list_column + c
+                                                          : 0;
+    return static_cast<const int32_t*>(step.lists[0])[index];
+  }
+
+  const Gemm& gemm_;
+  const RunState& run_;
+  const GemmKernel& kernel_;
+  int worker_;
+  std::byte* scratch_;
+  int64_t first_column_;
+  int64_t columns_;
+  int64_t right_batch_;
+  LeftTask left_;
+  EvenSplit row_blocks_;
+  int64_t sum_row_bytes_;
+  int64_t sums_stride_;  // An odd number of rows, so that panels do not share cache sets.
+  Interval depth_;
+};
+
+absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destination,
+                       const Context& context) const {
+  std::byte* scratch = context.scratch.data();
+  const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, workers_};
+  RunState run{operands, context, problem_.kernel};
+  TW_RETURN_IF_ERROR(
+      writer_.Bind(operands, destination, scratch, std::min<int64_t>(sum_bound_, UINT32_MAX), run.writer));
+
+  if (keep_packed_ || problem_.pack_right_once) {
+    const Operand& right = operands[problem_.right_operand];
+    TW_ASSIGN_OR_RETURN(
+        run.packed, ObtainForm(right, right_.key(), right_.bytes(),
+                               problem_.pack_right_once ? scratch + once_offset_ : nullptr,
+                               [&](std::byte* to) { return right_.Build(right.data, to, context, workers); }));
+    const GemmKernel& cheaper = kernels_->gemm.int7;
+    if (run.packed.data != nullptr && cheaper.multiply != nullptr && PackedRight::IsNarrow(run.packed.data)) {
+      run.kernel = &cheaper;
+    }
+  }
+  return ParallelFor(context, partition_.count(), workers_, problem_.math, [&](int64_t piece, int worker) {
+    return Task(*this, run, partition_[piece], worker, workers[worker]).Run();
+  });
+}
+
+}  // namespace tilewire

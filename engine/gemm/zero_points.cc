@@ -1,0 +1,66 @@
+#include "tilewire/engine/gemm/zero_points.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire {
+namespace {
+
+// The low 32 bits of f(0) to f(count - 1).
+template <typename F>
+const int32_t* Tabulate(int32_t*& scratch, int64_t count, int64_t padding, F f) {
+  int32_t* list = std::exchange(scratch, scratch + count + padding);
+  for (int64_t i = 0; i < count; ++i) list[i] = static_cast<int32_t>(f(i));
+  return list;
+}
+
+}  // namespace
+
+absl::StatusOr<ZeroPoints> ZeroPoints::Make(const char* field, absl::Span<const int32_t> given,
+                                            DType dtype, int64_t lines) {
+  ZeroPoints points;
+  if (!IsByteInteger(dtype)) {
+    if (std::ranges::all_of(given, [](int32_t value) { return value == 0; })) return points;
+    return Invalid(field, " is for 8-bit integers, but the operand is ", Name(dtype));
+  }
+  if (given.size() > 1 && std::cmp_not_equal(given.size(), lines)) {
+    return Invalid(field, " has ", given.size(), " entries, but needs 1 or ", lines);
+  }
+  const auto [low, high] = given.empty() ? std::ranges::min_max_result{0, 0} : std::ranges::minmax(given);
+  points.values_.assign(given.begin(), low == high && !given.empty() ? given.begin() + 1 : given.end());
+  points.dtype_ = dtype;
+  points.reach_ = std::max(RangeOf(dtype).max - low, high - RangeOf(dtype).min);
+  return points;
+}
+
+void ZeroPoints::Flip(uint8_t flip) { shift_ = dtype_ == DType::kInt8 ? flip : -flip; }
+
+std::string ZeroPoints::Fingerprint() const {
+  return zero() ? "" : absl::StrJoin(values_, ",");
+}
+
+void SetCorrections(const ZeroPoints& left, const ZeroPoints& right, const OperandSums& sums,
+                    int64_t rows, int64_t columns, int32_t* scratch, BlockOutput& output) {
+  const auto minus_za = [&](int64_t r) { return -static_cast<uint32_t>(left[output.list_row + r]); };
+  const auto minus_zb = [&](int64_t c) { return -static_cast<uint32_t>(right[output.list_column + c]); };
+  // One zero point for all lines goes into the other list, and saves the kernel a multiplication.
+  if (!right.zero()) {
+    const uint32_t factor = right.uniform() ? minus_zb(0) : 1;
+    output.corrections[0] = {
+        Tabulate(scratch, rows, 0, [&](int64_t r) { return factor * sums.rows[r]; }),
+        right.uniform() ? nullptr : Tabulate(scratch, columns, kListPadding, minus_zb)};
+  }
+  if (!left.zero()) {
+    const uint32_t factor = left.uniform() ? minus_za(0) : 1;
+    const auto depth = static_cast<uint32_t>(sums.depth);
+    output.corrections[1] = {left.uniform() ? nullptr : Tabulate(scratch, rows, 0, minus_za),
+                             Tabulate(scratch, columns, kListPadding, [&](int64_t c) {
+                               return factor * (sums.columns[c] + depth * minus_zb(c));
+                             })};
+  }
+}
+
+}  // namespace tilewire

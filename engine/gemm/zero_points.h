@@ -1,0 +1,65 @@
+// Turns a kernel's sum of ab into the sum of (a - za)(b - zb):
+//
+//   sum(ab) - zb * sum(a) - za * (sum(b) - depth * zb)
+//
+// In wrapping 32-bit arithmetic this is exact whenever the true sum fits.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "tilewire/engine/kernels/gemm.h"
+
+namespace tilewire {
+
+// Holds any sum of products, whatever the zero points.
+__extension__ using WideInt = __int128;
+
+// The zero points of one operand: one for all its lines (rows of a, columns of b), or one for each.
+class ZeroPoints {
+ public:
+  ZeroPoints() = default;
+  // Refuses a list of the wrong length, and zero points for floats. `field` names it in errors.
+  static absl::StatusOr<ZeroPoints> Make(const char* field, absl::Span<const int32_t> given,
+                                         DType dtype, int64_t lines);
+
+  // The same zero points once packing has XORed the operand with `flip`.
+  void Flip(uint8_t flip);
+
+  bool uniform() const { return values_.size() <= 1; }
+  bool zero() const { return uniform() && (*this)[0] == 0; }
+  int64_t operator[](int64_t line) const {
+    return shift_ + (values_.empty() ? 0 : values_[uniform() ? 0 : line]);
+  }
+  // The furthest that a value can lie from its zero point.
+  int64_t reach() const { return reach_; }
+  // For the keys of packed forms that depend on the zero points.
+  std::string Fingerprint() const;
+
+ private:
+  std::vector<int32_t> values_;
+  DType dtype_ = DType::kUInt8;
+  int64_t shift_ = 0;
+  int64_t reach_ = 0;
+};
+
+// The sums that packing took of a block's rows of a and columns of b.
+struct OperandSums {
+  const int32_t* rows;
+  const int32_t* columns;
+  int64_t depth;
+};
+
+// The int32 of scratch that SetCorrections needs.
+constexpr int64_t CorrectionEntries(int64_t rows, int64_t columns) {
+  return 2 * (rows + columns + kListPadding);
+}
+
+// Fills in output.corrections for a block of `rows` x `columns`.
+void SetCorrections(const ZeroPoints& left, const ZeroPoints& right, const OperandSums& sums,
+                    int64_t rows, int64_t columns, int32_t* scratch, BlockOutput& output);
+
+}  // namespace tilewire

@@ -1,0 +1,51 @@
+// A checked convolution in the one form that all its algorithms take, and those algorithms.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "tilewire/engine/gemm/result_writer.h"
+#include "tilewire/engine/gemm/zero_points.h"
+#include "tilewire/engine/ops/operator.h"
+#include "tilewire/engine/pack/image_window.h"
+#include "tilewire/engine/runtime/cpu.h"
+
+namespace tilewire {
+
+// Always three spatial axes, of which the leading ones may have length 1. The result's matrix has a
+// row for each position and a column for each output channel, and is not empty.
+struct ConvProblem {
+  TensorSpec image;    // [batch, depth, height, width, channels]
+  TensorSpec filters;  // [groups, outputs, depth, height, width, inputs]
+  ImageWindow::Axes axes;
+  int64_t groups;
+  int64_t inputs;  // Channels in one group.
+  int64_t outputs;
+  ZeroPoints image_zero_point;
+  ZeroPoints filter_zero_points;
+  DType sums;
+  Math math;
+
+  int64_t taps() const { return axes[1].kernel * axes[2].kernel * axes[3].kernel; }
+  int64_t depth() const { return taps() * inputs; }
+  int64_t positions() const {
+    return axes[0].output * axes[1].output * axes[2].output * axes[3].output;
+  }
+  // Padding holds the zero point, so it contributes nothing once the zero point is subtracted.
+  uint8_t pad_byte() const { return static_cast<uint8_t>(image_zero_point[0]); }
+  bool channels_adjacent() const {
+    return image.view.is_strided() && image.view.strides().back() == 1;
+  }
+};
+
+// For groups too narrow to fill a vector, which then spans several of them.
+bool SuitsChannelwise(const ConvProblem& problem);
+std::unique_ptr<const Operator> PlanChannelwise(const ConvProblem& problem, ResultWriter writer,
+                                                const Cpu& cpu);
+
+// The m of the F(m x m, 3 x 3) that should be fastest, or 0 if none applies or beats a plain product.
+int ChooseWinogradTile(const ConvProblem& problem);
+std::unique_ptr<const Operator> PlanWinograd(const ConvProblem& problem, int tile,
+                                             ResultWriter writer, const Cpu& cpu);
+
+}  // namespace tilewire

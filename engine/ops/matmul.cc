@@ -1,0 +1,150 @@
+#include "tilewire/engine/ops/matmul.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "tilewire/engine/ops/gemm_operator.h"
+#include "tilewire/engine/ops/product_types.h"
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire {
+namespace {
+
+// A vector counts as one row of a or one column of b, and the result lacks that axis.
+struct MatMulShape {
+  Dims batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  PipelineSite site;
+};
+
+DimSpan BatchAxes(const TensorSpec& spec) {
+  return DimSpan(spec.shape()).first(std::max(spec.rank() - 2, 0));
+}
+
+Dims Join(DimSpan batch, int64_t first, int64_t second) {
+  Dims shape(batch.begin(), batch.end());
+  shape.push_back(first);
+  shape.push_back(second);
+  return shape;
+}
+
+absl::StatusOr<MatMulShape> ResolveShape(const TensorSpec& a, const TensorSpec& b) {
+  if (a.rank() == 0 || b.rank() == 0) {
+    return Invalid(a.rank() == 0 ? "a" : "b", " is a scalar, but needs at least one axis");
+  }
+  const auto mismatch = [&](const auto&... cause) {
+    return Invalid("a is ", ToString(a.shape()), " but b is ", ToString(b.shape()), "; ", cause...);
+  };
+  const int64_t depth = a.shape().back();
+  const int64_t b_depth = b.shape()[std::max(b.rank() - 2, 0)];
+  if (depth != b_depth) return mismatch(depth, " ≠ ", b_depth);
+  absl::StatusOr<Dims> batch = BroadcastShapes(BatchAxes(a), BatchAxes(b));
+  if (!batch.ok()) return mismatch("their batch axes do not broadcast");
+
+  MatMulShape shape{*batch, a.rank() > 1 ? a.shape()[a.rank() - 2] : 1,
+                    b.rank() > 1 ? b.shape().back() : 1, depth, {.shape = *batch}};
+  PipelineSite& site = shape.site;
+  if (a.rank() > 1) {
+    site.default_axis = site.row_axis = static_cast<int>(site.shape.size());
+    site.shape.push_back(shape.rows);
+  }
+  if (b.rank() > 1) {
+    site.default_axis = site.column_axis = static_cast<int>(site.shape.size());
+    site.shape.push_back(shape.columns);
+  }
+  TW_RETURN_IF_ERROR(Annotate(CheckShape(site.shape), "the result"));
+  return shape;
+}
+
+absl::StatusOr<View> WithShape(const View& view, DimSpan shape) {
+  return view.shape() == shape ? view : view.Reshape(shape);
+}
+
+// [batch..., columns, depth], with `batch_axes` of its own lengths.
+absl::StatusOr<TensorSpec> RightOperand(const TensorSpec& b, const MatMulShape& shape,
+                                        size_t batch_axes) {
+  Dims batch(BatchAxes(b).begin(), BatchAxes(b).end());
+  // Axes are added or dropped only where their length is 1.
+  std::ranges::reverse(batch);
+  batch.resize(batch_axes, 1);
+  std::ranges::reverse(batch);
+  TW_ASSIGN_OR_RETURN(const View view, WithShape(b.view, Join(batch, shape.depth, shape.columns)));
+  Dims axes(batch_axes + 2);
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[batch_axes], axes[batch_axes + 1]);
+  TW_ASSIGN_OR_RETURN(View transposed, view.Permute(axes));
+  return TensorSpec{b.dtype, std::move(transposed), b.resident};
+}
+
+absl::StatusOr<TensorSpec> LeftOperand(const TensorSpec& a, const MatMulShape& shape) {
+  if (shape.batch.empty()) return a;
+  TW_ASSIGN_OR_RETURN(View view, a.view.Expand(Join(shape.batch, shape.rows, shape.depth)));
+  return TensorSpec{a.dtype, std::move(view)};
+}
+
+const char* AlgorithmName(const GemmKernel& kernel, int64_t rows, int64_t columns) {
+  if (kernel.left == DType::kQ8_0) return "gemm_q8_activations";
+  return rows == 1 || columns == 1 ? "gemv" : "gemm";
+}
+
+absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
+    absl::Span<const TensorSpec> operands, const MatMulOptions& options, const ResultLayout& layout,
+    const Cpu& cpu) {
+  if (operands.size() < 2) return Invalid("a product needs two operands");
+  const TensorSpec& a = operands[0];
+  const TensorSpec& b = operands[1];
+  TW_ASSIGN_OR_RETURN(const ProductTypes types, ResolveProductTypes({"a", a}, {"b", b}));
+  if (IsBlockFormat(b.dtype) && b.view.size() > 0 && b.view.strides()[0] != 1 && b.shape()[0] != 1) {
+    return Invalid("b is ", Name(b.dtype), " with its blocks along the columns; pass it as w.T");
+  }
+  TW_ASSIGN_OR_RETURN(MatMulShape shape, ResolveShape(a, b));
+  if (IsBlockFormat(b.dtype) && shape.depth % kBlockValues != 0) {
+    return Invalid("b is ", Name(b.dtype), ", but its depth ", shape.depth, " is no multiple of ",
+                   kBlockValues, "; pass weights [N, K] as w.T");
+  }
+
+  GemmProblem problem{.left_dtype = a.dtype, .math = options.math};
+  TW_ASSIGN_OR_RETURN(problem.left_zero_points,
+                      ZeroPoints::Make("a_zero_points", options.a_zero_points, a.dtype, shape.rows));
+  TW_ASSIGN_OR_RETURN(problem.right_zero_points,
+                      ZeroPoints::Make("b_zero_points", options.b_zero_points, b.dtype, shape.columns));
+  shape.site.sums = types.sums;
+  shape.site.dtype = types.result;
+  TW_ASSIGN_OR_RETURN(Pipeline pipeline, PlanPipeline(options.stages, operands, shape.site));
+  TW_ASSIGN_OR_RETURN(ResultSpec result, LayOut(pipeline.dtype, shape.site.shape, layout));
+  if (result.tensor.view.size() == 0) return std::make_unique<GemmOperator>(std::move(result));
+
+  // Batches that share one b are simply more rows, unless something goes by a row's index.
+  const bool stacked = ElementCount(BatchAxes(b)) == 1 && problem.left_zero_points.uniform() &&
+                       !pipeline.HasListsAlong(Along::kRows);
+  const int64_t rows = stacked ? ElementCount(shape.batch) * shape.rows : shape.rows;
+  if (!stacked) problem.batch_shape = shape.batch;
+  TW_ASSIGN_OR_RETURN(const TensorSpec left, LeftOperand(a, shape));
+  TW_ASSIGN_OR_RETURN(problem.right, RightOperand(b, shape, problem.batch_shape.size()));
+  problem.left = std::make_unique<MatrixSource>(left, rows, cpu.isa);
+  problem.kernel = &ChooseKernel(KernelsFor(cpu.isa).gemm, types.sums, b, rows, options.math);
+
+  const Dims matrices = Join(shape.batch, shape.rows, shape.columns);
+  ResultWriter writer(
+      std::move(pipeline), std::move(result),
+      [&](const View& view) { return *WithShape(view, matrices); }, rows, cpu.isa);
+  const char* algorithm = AlgorithmName(*problem.kernel, rows, shape.columns);
+  return std::make_unique<GemmOperator>(algorithm, std::move(problem), std::move(writer), shape.depth, cpu);
+}
+
+}  // namespace
+
+OperatorOr PlanMatMul(absl::Span<const TensorSpec> operands, const MatMulOptions& options,
+                      const ResultLayout& layout, const Cpu& cpu) {
+  return PlanProduct(operands, options, layout, cpu);
+}
+
+absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanBlockwiseProduct(
+    absl::Span<const TensorSpec> operands, const MatMulOptions& options, const Cpu& cpu) {
+  return PlanProduct(operands, options, RowMajorLayout{}, cpu);
+}
+
+}  // namespace tilewire

@@ -1,0 +1,169 @@
+#include "tilewire/engine/pack/image_window.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilewire {
+namespace {
+
+using PerAxis = std::array<int64_t, ImageWindow::kAxes>;
+
+// Of the `count` input indices from `first`, `step` apart, those that lie in the image.
+Interval Inside(const WindowAxis& axis, int64_t first, int64_t step, int64_t count) {
+  const auto before = [&](int64_t bound) {
+    return bound <= first ? 0 : std::min(CeilDiv(bound - first, step), count);
+  };
+  return {before(0), before(axis.input)};
+}
+
+int64_t FirstInput(const WindowAxis& axis, int64_t position) {
+  return position * axis.stride - axis.pad.before;
+}
+
+// Steps through the indices of a box in row-major order. False after the last.
+bool Advance(PerAxis& index, const PerAxis& counts) {
+  for (int a = ImageWindow::kAxes - 1; a >= 0; --a) {
+    if (++index[a] < counts[a]) return true;
+    index[a] = 0;
+  }
+  return false;
+}
+
+// Fills what lies outside `inside`, from `axis` inwards.
+void FillAround(const ImageWindow::Layout& layout, const Interval* inside, int axis,
+                int64_t pixel_bytes, uint8_t byte, std::byte* out) {
+  const auto [begin, end] = inside[axis];
+  const int64_t bytes = layout.stride[axis] * pixel_bytes;
+  if (begin > 0) std::memset(out, byte, begin * bytes);
+  if (end < layout.length[axis]) std::memset(out + end * bytes, byte, (layout.length[axis] - end) * bytes);
+  for (int64_t i = begin; axis + 1 < ImageWindow::kAxes && i < end; ++i) {
+    FillAround(layout, inside, axis + 1, pixel_bytes, byte, out + i * bytes);
+  }
+}
+
+}  // namespace
+
+ImageWindow::ImageWindow(const TensorSpec& image, const Axes& axes, uint8_t pad_byte, Isa isa)
+    : dtype_(image.dtype), copier_(image, isa), kernels_(&KernelsFor(isa)), axes_(axes), pad_byte_(pad_byte) {}
+
+Dims ImageWindow::output_shape() const {
+  return {axes_[0].output, axes_[1].output, axes_[2].output, axes_[3].output};
+}
+
+int64_t ImageWindow::taps() const { return axes_[1].kernel * axes_[2].kernel * axes_[3].kernel; }
+
+ImageWindow::Layout ImageWindow::LayOutBox(DimSpan size) const {
+  Layout layout{.pixels = 1};
+  for (int a = kAxes - 1; a >= 0; --a) {
+    const WindowAxis& axis = axes_[a];
+    const int64_t span = (size[a] - 1) * axis.stride + axis.reach();
+    const int64_t side_by_side = SaturatingProduct(size[a], axis.kernel);
+    const bool whole_span = span <= side_by_side;
+    layout.whole_span[a] = whole_span;
+    layout.length[a] = std::min(span, side_by_side);
+    layout.stride[a] = layout.pixels;
+    // A step is unused, and may be huge, where there is but one position or one tap.
+    layout.position_step[a] = SaturatingProduct(layout.pixels, whole_span ? axis.stride : axis.kernel);
+    layout.tap_step[a] = SaturatingProduct(layout.pixels, whole_span ? axis.dilation : 1);
+    layout.pixels = SaturatingProduct(layout.pixels, layout.length[a]);
+  }
+  return layout;
+}
+
+int64_t ImageWindow::PositionsWithin(int64_t pixels) const {
+  Dims size(kAxes, 1);
+  for (int a = kAxes - 1; a >= 0; --a) {
+    int64_t fits = 1;
+    for (int64_t too_many = std::min(axes_[a].output, pixels) + 1; too_many - fits > 1;) {
+      size[a] = (fits + too_many) / 2;
+      (LayOutBox(size).pixels <= pixels ? fits : too_many) = size[a];
+    }
+    size[a] = fits;
+    if (fits < axes_[a].output) break;
+  }
+  return ElementCount(size);
+}
+
+void ImageWindow::Pad(const RowBox& box, const Layout& layout, const Channels& channels,
+                      std::byte* out) const {
+  const int64_t pixel_bytes = channels.pitch * SizeOf(dtype_);
+  std::array<Interval, kAxes> inside;
+  bool everywhere = channels.count < channels.pitch;
+  for (int a = 0; a < kAxes; ++a) {
+    const WindowAxis& axis = axes_[a];
+    const int64_t span = (box.size[a] - 1) * axis.stride + axis.reach();
+    inside[a] = Inside(axis, FirstInput(axis, box.begin[a]), 1, span);
+    if (layout.whole_span[a]) continue;
+    everywhere |= inside[a] != Interval{0, span};
+    inside[a] = {0, layout.length[a]};
+  }
+  if (everywhere) inside[0] = {};
+  FillAround(layout, inside.data(), 0, pixel_bytes, pad_byte_, out);
+}
+
+void ImageWindow::Read(const std::byte* storage, const RowBox& box, const Channels& channels,
+                       std::byte* out) const {
+  const Layout layout = LayOutBox(box.size);
+  Pad(box, layout, channels, out);
+
+  // A whole span is one strided copy, and taps side by side are one for each tap.
+  PerAxis copies;
+  for (int a = 0; a < kAxes; ++a) copies[a] = layout.whole_span[a] ? 1 : axes_[a].kernel;
+  using Index = std::array<int64_t, kAxes + 1>;
+  PerAxis tap{};
+  do {
+    Index begin{0, 0, 0, 0, channels.first};
+    Index size{0, 0, 0, 0, channels.count};
+    Index step{1, 1, 1, 1, 1};
+    Index strides{0, 0, 0, 0, 1};
+    int64_t offset = 0;
+    for (int a = 0; a < kAxes; ++a) {
+      const WindowAxis& axis = axes_[a];
+      const bool whole = layout.whole_span[a];
+      const int64_t first = FirstInput(axis, box.begin[a]) + tap[a] * axis.dilation;
+      step[a] = whole ? 1 : axis.stride;
+      const Interval inside = Inside(axis, first, step[a], whole ? layout.length[a] : box.size[a]);
+      begin[a] = first + inside.begin * step[a];
+      size[a] = inside.end - inside.begin;
+      strides[a] = layout.stride[a] * channels.pitch * (whole ? 1 : axis.kernel);
+      offset += tap[a] * layout.stride[a] * channels.pitch + inside.begin * strides[a];
+    }
+    if (std::ranges::find(size, 0) != size.end()) continue;
+    copier_.Read(storage, {begin, size, step}, out + offset * SizeOf(dtype_), strides);
+  } while (Advance(tap, copies));
+}
+
+void ImageWindow::ReadAs(const std::byte* storage, const RowBox& box, const Channels& channels,
+                         DType as, std::byte* out, std::byte* staging) const {
+  if (as == dtype_) return Read(storage, box, channels, out);
+  Read(storage, box, channels, staging);
+  kernels_->convert(dtype_, staging, as, out, LayOutBox(box.size).pixels * channels.pitch);
+}
+
+void ImageWindow::PositionOffsets(const Layout& layout, DimSpan size, int64_t first, int64_t count,
+                                  int64_t scale, int64_t* offsets) {
+  constexpr int kWidth = kAxes - 1;
+  while (count > 0) {
+    int64_t pixel = 0;
+    int64_t rest = first;
+    for (int a = kWidth; a >= 0; --a) {
+      pixel += rest % size[a] * layout.position_step[a];
+      rest /= size[a];
+    }
+    const int64_t run = std::min(count, size[kWidth] - first % size[kWidth]);
+    for (int64_t i = 0; i < run; ++i) *offsets++ = (pixel + i * layout.position_step[kWidth]) * scale;
+    first += run;
+    count -= run;
+  }
+}
+
+int64_t ImageWindow::TapOffset(const Layout& layout, int64_t tap) const {
+  int64_t pixel = 0;
+  for (int a = kAxes - 1; tap > 0; --a) {
+    pixel += tap % axes_[a].kernel * layout.tap_step[a];
+    tap /= axes_[a].kernel;
+  }
+  return pixel;
+}
+
+}  // namespace tilewire

@@ -1,0 +1,17 @@
+// The data of an operand, which a run is given where planning was given its TensorSpec.
+#pragma once
+
+#include <cstddef>
+
+#include "tilewire/engine/runtime/pack_cache.h"
+
+namespace tilewire {
+
+struct Operand {
+  // The start of the storage, aligned to the element size.
+  const std::byte* data = nullptr;
+  // For a resident tensor. Without it, packed forms are made anew in each run.
+  PackCache* packed = nullptr;
+};
+
+}  // namespace tilewire
