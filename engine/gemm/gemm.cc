@@ -36,8 +36,8 @@ Gemm::Gemm(GemmProblem problem, ResultWriter writer, const Cpu& cpu)
       block_depth_(std::clamp<int64_t>(depth_, 1, BlockDepth(*problem_.kernel))),
       right_(problem_.right, *problem_.kernel, block_depth_, cpu.isa),
       access_(ChooseRightAccess(cpu)),
-      sum_bound_(SaturatingProduct(
-          depth_, SaturatingProduct(problem_.left_zero_points.reach(), problem_.right_zero_points.reach()))),
+      sum_bound_(SaturatingProduct(depth_, SaturatingProduct(problem_.left_zero_points.reach(),
+                                                             problem_.right_zero_points.reach()))),
       wide_(sum_bound_ > INT32_MAX),
       // A form that is mostly spare lanes would cost more to read than to make.
       keep_packed_(problem_.right.resident && 4 * columns_ >= problem_.kernel->tile_columns) {
@@ -64,10 +64,12 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
 
   // A block of rows takes half the second-level cache. The panels pass through the other half.
   const int64_t row_bytes = CeilDiv(block_depth_, kernel.step_depth) * kernel.left_step_bytes;
-  block_rows_ = kernel.tile_rows * std::clamp<int64_t>(cpu.l2_bytes / 2 / row_bytes / kernel.tile_rows, 1, 40);
+  block_rows_ = kernel.tile_rows *
+                std::clamp<int64_t>(cpu.l2_bytes / 2 / row_bytes / kernel.tile_rows, 1, 40);
 
   const bool packed = keep_packed_ || problem_.pack_right_once;
-  const double column_cost = packed || access_ != RightAccess::kPack ? kCostOfStreaming : kCostOfPacking;
+  const double column_cost =
+      packed || access_ != RightAccess::kPack ? kCostOfStreaming : kCostOfPacking;
   const double work = static_cast<double>(batches) * static_cast<double>(depth_ + 8) *
                       (static_cast<double>(rows_) + column_cost) *
                       static_cast<double>(RoundUp(columns_, kernel.tile_columns / 2));
@@ -83,7 +85,8 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
       // Tiles of one or two rows span up to four panels.
       .column_unit = kernel.tile_columns * (rows_ <= 2 ? 4 : 1),
       .max_rows = std::min(problem_.left->max_task_rows(), kMaxPieceRows),
-      .max_columns = std::min(keeps_panels ? columns_within(kMaxPackedBytes) : columns_, kMaxPieceColumns),
+      .max_columns =
+          std::min(keeps_panels ? columns_within(kMaxPackedBytes) : columns_, kMaxPieceColumns),
       .max_area = depth_ > block_depth_ || wide_ ? kMaxPartialSumBytes / sum_bytes : kMaxElements,
       .row_cost = problem_.left->cost(),
       .column_cost = column_cost,
@@ -94,11 +97,11 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
   const int64_t piece_columns = RoundUp(partition_.columns.longest(), kernel.tile_columns);
   panels_stay_cached_ = piece_columns <= columns_within(cpu.l2_bytes / 2);
   block_rows_ = std::min(block_rows_, partition_.rows.longest());
-  const int64_t group =
-      access_ == RightAccess::kSweep && !packed
-          ? 2 * cpu.l1_bytes / (rows_ * SizeOf(kernel.sums))
-          : std::min<int64_t>(columns_within(cpu.l2_bytes / 2), 512);
-  group_columns_ = std::min(RoundUp(std::max<int64_t>(group, 1), 4 * kernel.tile_columns), piece_columns);
+  const int64_t group = access_ == RightAccess::kSweep && !packed
+                            ? 2 * cpu.l1_bytes / (rows_ * SizeOf(kernel.sums))
+                            : std::min<int64_t>(columns_within(cpu.l2_bytes / 2), 512);
+  group_columns_ =
+      std::min(RoundUp(std::max<int64_t>(group, 1), 4 * kernel.tile_columns), piece_columns);
 }
 
 void Gemm::LayOutScratch() {
@@ -106,7 +109,7 @@ void Gemm::LayOutScratch() {
   const PanelSource& source = right_.source();
   const int64_t rows = partition_.rows.longest();
   const int64_t columns = RoundUp(partition_.columns.longest(), kernel.tile_columns);
-  const int64_t packed_columns = problem_.pack_right_once ? 0
+  const int64_t packed_columns = problem_.pack_right_once        ? 0
                                  : access_ != RightAccess::kPack ? kernel.tile_columns
                                  : rows > block_rows_            ? columns
                                                                  : group_columns_;
@@ -116,10 +119,14 @@ void Gemm::LayOutScratch() {
   parts_.panel_staging = worker.Add(source.StagingBytes(block_depth_));
   parts_.left = worker.Add(problem_.left->ScratchBytes(
       kernel, {partition_.rows.largest_box(), block_rows_, block_depth_}));
-  parts_.panels = worker.Add(source.PanelBytes(block_depth_) + kAlignment, packed_columns / kernel.tile_columns);
-  parts_.expanded = worker.Add(kernel.expanded_step_bytes, CeilDiv(block_depth_, kernel.step_depth));
-  parts_.sums = worker.Add(SizeOf(kernel.sums), depth_ > block_depth_ || wide_ ? (rows + 1) * columns : 0);
-  parts_.chains = worker.Add(SizeOf(kernel.sums), access_ == RightAccess::kSweep ? (rows + 1) * columns : 0);
+  parts_.panels = worker.Add(source.PanelBytes(block_depth_) + kAlignment,
+                             packed_columns / kernel.tile_columns);
+  parts_.expanded =
+      worker.Add(kernel.expanded_step_bytes, CeilDiv(block_depth_, kernel.step_depth));
+  parts_.sums =
+      worker.Add(SizeOf(kernel.sums), depth_ > block_depth_ || wide_ ? (rows + 1) * columns : 0);
+  parts_.chains =
+      worker.Add(SizeOf(kernel.sums), access_ == RightAccess::kSweep ? (rows + 1) * columns : 0);
   parts_.result_staging = worker.Add(writer_.StagingBytes(block_rows_, group_columns_));
   parts_.row_sums = worker.Add(integer, rows);
   parts_.column_sums = worker.Add(integer, columns);

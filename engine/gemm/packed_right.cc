@@ -52,13 +52,15 @@ PackedRight::PackedRight(const TensorSpec& spec, const GemmKernel& kernel, int64
 int64_t PackedRight::PanelOffset(int64_t batch, int64_t depth, int64_t column) const {
   return kHeaderBytes + batch * batch_bytes_ +
          depth / block_depth_ * panels_ * source_.PanelBytes(block_depth_) +
-         column / kernel_->tile_columns * source_.PanelBytes(std::min(block_depth_, depth_ - depth));
+         column / kernel_->tile_columns *
+             source_.PanelBytes(std::min(block_depth_, depth_ - depth));
 }
 
 int64_t PackedRight::SumOffset(int64_t batch, int64_t depth, int64_t column) const {
   if (kernel_->sums != DType::kInt32) return 0;
   const int64_t block = batch * blocks_ + depth / block_depth_;
-  return sums_offset_ + (block * panels_ * kernel_->tile_columns + column) * int64_t{sizeof(int32_t)};
+  return sums_offset_ +
+         (block * panels_ * kernel_->tile_columns + column) * int64_t{sizeof(int32_t)};
 }
 
 Panels PackedRight::PanelsAt(const std::byte* packed, int64_t batch, int64_t depth, int64_t column,
@@ -80,10 +82,11 @@ absl::Status PackedRight::Build(const std::byte* storage, std::byte* packed, con
     const int64_t batch = piece / across / blocks_;
     const int64_t depth = piece / across % blocks_ * block_depth_;
     const int64_t column = piece % across * kColumnsInAPiece;
-    const Block block{batch * columns_ + column, std::min(kColumnsInAPiece, columns_ - column), depth,
-                      std::min(block_depth_, depth_ - depth)};
+    const Block block{batch * columns_ + column, std::min(kColumnsInAPiece, columns_ - column),
+                      depth, std::min(block_depth_, depth_ - depth)};
     auto* sums = reinterpret_cast<int32_t*>(packed + SumOffset(batch, depth, column));
-    if (!source_.Pack(storage, block, packed + PanelOffset(batch, depth, column), sums, scratch[worker])) {
+    if (!source_.Pack(storage, block, packed + PanelOffset(batch, depth, column), sums,
+                      scratch[worker])) {
       narrow = false;
     }
     return absl::OkStatus();

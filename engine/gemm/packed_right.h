@@ -32,8 +32,8 @@ struct WorkerScratch {
   std::byte* operator[](int worker) const { return data + worker * stride; }
 };
 
-// The layout is [batch][depth block][panel], in the order of reading. For integers, the sums of each
-// depth block's columns follow.
+// The layout is [batch][depth block][panel], in the order of reading. For integers, the sums of
+// each depth block's columns follow.
 class PackedRight {
  public:
   // `spec` is [batch..., columns, depth].
@@ -51,7 +51,8 @@ class PackedRight {
   // The panels and the sums from `column` on, in the depth block that begins at `depth`.
   Panels PanelsAt(const std::byte* packed, int64_t batch, int64_t depth, int64_t column,
                   int64_t columns) const;
-  const int32_t* SumsAt(const std::byte* packed, int64_t batch, int64_t depth, int64_t column) const;
+  const int32_t* SumsAt(const std::byte* packed, int64_t batch, int64_t depth,
+                        int64_t column) const;
   // Whether GemmKernels::int7 may read all of it.
   static bool IsNarrow(const std::byte* packed) { return *packed != std::byte{0}; }
 

@@ -16,9 +16,10 @@ double EstimatedTime(const Partition& partition, const PartitionRequest& request
   const auto cost = [&](double rows, double columns) {
     return rows * columns + rows * request.row_cost + columns * request.column_cost;
   };
-  const double mean = cost(
-      static_cast<double>(ElementCount(request.row_axes)) / static_cast<double>(partition.rows.count()),
-      static_cast<double>(request.columns) / static_cast<double>(partition.columns.count()));
+  const double mean =
+      cost(static_cast<double>(ElementCount(request.row_axes)) /
+               static_cast<double>(partition.rows.count()),
+           static_cast<double>(request.columns) / static_cast<double>(partition.columns.count()));
   if (request.workers == 1) return mean * static_cast<double>(partition.count());
   const double largest = cost(static_cast<double>(partition.rows.longest()),
                               static_cast<double>(partition.columns.longest()));
@@ -39,7 +40,8 @@ int WorkersFor(double work, int threads) {
 
 EvenSplit::EvenSplit(int64_t length, int64_t parts, int64_t longest, int64_t unit)
     : length_(length), unit_(unit), units_(CeilDiv(length, unit)) {
-  const int64_t needed = length <= longest ? 1 : CeilDiv(units_, std::max<int64_t>(longest / unit, 1));
+  const int64_t needed =
+      length <= longest ? 1 : CeilDiv(units_, std::max<int64_t>(longest / unit, 1));
   count_ = std::max<int64_t>(std::min(std::max(parts, needed), units_), 1);
 }
 
@@ -47,7 +49,8 @@ int64_t EvenSplit::longest() const { return std::min(CeilDiv(units_, count_) * u
 
 int64_t EvenSplit::Begin(int64_t part) const {
   if (part == 0 || part == count_) return part == 0 ? 0 : length_;
-  // The longer parts come first, so the last, which may end in a part of a unit, is not the longest.
+  // The longer parts come first, so the last, which may end in a part of a unit, is not the
+  // longest.
   return (units_ / count_ * part + std::min(part, units_ % count_)) * unit_;
 }
 
@@ -93,14 +96,16 @@ Partition::Piece Partition::operator[](int64_t piece) const {
 
 Partition ChoosePartition(const PartitionRequest& request) {
   // More pieces than this gain nothing in balance.
-  const int64_t plenty = request.workers == 1 ? 1 : CeilDiv(16 * int64_t{request.workers}, request.batches);
+  const int64_t plenty =
+      request.workers == 1 ? 1 : CeilDiv(16 * int64_t{request.workers}, request.batches);
   Partition best;
   double best_time = std::numeric_limits<double>::infinity();
   for (int64_t column_parts = 1;;) {
     Partition candidate{.batches = request.batches};
     candidate.columns =
         EvenSplit(request.columns, column_parts, request.max_columns, request.column_unit);
-    const int64_t rows_in_area = std::max<int64_t>(request.max_area / candidate.columns.longest(), 1);
+    const int64_t rows_in_area =
+        std::max<int64_t>(request.max_area / candidate.columns.longest(), 1);
     const int64_t max_rows = std::min(request.max_rows, rows_in_area);
     for (int64_t row_parts = 1;; row_parts = NextCandidate(candidate.rows.count())) {
       candidate.rows = RowSplit(request.row_axes, row_parts, max_rows, request.row_unit);
@@ -114,8 +119,10 @@ Partition ChoosePartition(const PartitionRequest& request) {
       }
     }
     // Narrower pieces are also worth trying while they let a piece hold more rows.
-    const bool area_binds = rows_in_area < std::min(request.max_rows, ElementCount(request.row_axes));
-    if (candidate.columns.count() < column_parts || (candidate.columns.count() >= plenty && !area_binds)) {
+    const bool area_binds =
+        rows_in_area < std::min(request.max_rows, ElementCount(request.row_axes));
+    if (candidate.columns.count() < column_parts ||
+        (candidate.columns.count() >= plenty && !area_binds)) {
       return best;
     }
     column_parts = NextCandidate(candidate.columns.count());

@@ -15,7 +15,8 @@ int WorkersFor(double work, int threads);
 class EvenSplit {
  public:
   EvenSplit() = default;
-  // At least `parts` where there are that many units, and enough that none is longer than `longest`.
+  // At least `parts` where there are that many units, and enough that none is longer than
+  // `longest`.
   EvenSplit(int64_t length, int64_t parts, int64_t longest, int64_t unit);
 
   int64_t count() const { return count_; }

@@ -19,8 +19,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr IntegerRange kInt32Range = {INT32_MIN, INT32_MAX};
 
 constexpr std::array<const char*, std::variant_size_v<Stage>> kStageNames = {
-    "scale",         "bias",             "add",        "activation", "clamp", "requantize",
-    "integer_scale", "fixed_point_tanh", "dequantize", "quantize",   "cast"};
+    "scale",      "bias",       "add",           "activation",
+    "clamp",      "requantize", "integer_scale", "fixed_point_tanh",
+    "dequantize", "quantize",   "cast"};
 
 uint64_t IntegerBits(int64_t value) { return static_cast<uint32_t>(value); }
 int32_t FloatBits(double value) { return std::bit_cast<int32_t>(static_cast<float>(value)); }
@@ -84,7 +85,8 @@ class Lowering {
   }
 
   uint64_t RealBits(double value) const {
-    return values_ == DType::kFloat64 ? std::bit_cast<uint64_t>(value) : IntegerBits(FloatBits(value));
+    return values_ == DType::kFloat64 ? std::bit_cast<uint64_t>(value)
+                                      : IntegerBits(FloatBits(value));
   }
 
   OutputStep& Push(StepKind kind, Along along = Along::kNothing) {
@@ -95,7 +97,8 @@ class Lowering {
   absl::StatusOr<ListAxis> ResolveListAxis(std::optional<int> axis) const {
     if (!axis) axis = site_.default_axis;
     if (!axis) return ListAxis{Along::kNothing, 1};
-    TW_ASSIGN_OR_RETURN(const int resolved, ResolveAxis(*axis, static_cast<int>(site_.shape.size())));
+    TW_ASSIGN_OR_RETURN(const int resolved,
+                        ResolveAxis(*axis, static_cast<int>(site_.shape.size())));
     if (resolved == site_.row_axis) return ListAxis{Along::kRows, site_.shape[resolved]};
     if (resolved == site_.column_axis) return ListAxis{Along::kColumns, site_.shape[resolved]};
     return Invalid("axis ", *axis, " of the result ", ToString(site_.shape),
@@ -104,13 +107,15 @@ class Lowering {
 
   static absl::Status CheckLength(const char* field, size_t count, const ListAxis& axis) {
     if (count == 1 || std::cmp_equal(count, axis.length)) return absl::OkStatus();
-    return Invalid(field, " has ", count, " entries, but needs 1 or one for each of the ", axis.length,
-                   " on its axis");
+    return Invalid(field, " has ", count, " entries, but needs 1 or one for each of the ",
+                   axis.length, " on its axis");
   }
 
   // Adds a step with the given lists, each of one entry or one for each index of the axis.
-  OutputStep& PushLists(StepKind kind, const ListAxis& axis, std::vector<std::vector<int32_t>> lists) {
-    const bool varies = std::ranges::any_of(lists, [](const auto& list) { return list.size() != 1; });
+  OutputStep& PushLists(StepKind kind, const ListAxis& axis,
+                        std::vector<std::vector<int32_t>> lists) {
+    const bool varies =
+        std::ranges::any_of(lists, [](const auto& list) { return list.size() != 1; });
     OutputStep& step = Push(kind, varies ? axis.along : Along::kNothing);
     for (size_t i = 0; i < lists.size(); ++i) {
       const int32_t last = lists[i].empty() ? 0 : lists[i].back();
@@ -132,7 +137,8 @@ class Lowering {
     }
     const TensorSpec& spec = operands_[index];
     TW_RETURN_IF_ERROR(CheckSpec(spec));
-    if (IsBlockFormat(spec.dtype) || spec.dtype == DType::kBool || (integers() && IsFloat(spec.dtype))) {
+    if (IsBlockFormat(spec.dtype) || spec.dtype == DType::kBool ||
+        (integers() && IsFloat(spec.dtype))) {
       return Invalid("the values are ", Name(spec.dtype), ", but the sums are ", Name(values_),
                      "; cast them to ", Name(values_));
     }
@@ -244,7 +250,8 @@ class Lowering {
                      stage.exponents.size(), " exponents");
     }
     for (size_t i = 0; i < stage.multipliers.size(); ++i) {
-      const auto [multiplier, exponent] = scales.emplace_back(stage.multipliers[i], stage.exponents[i]);
+      const auto [multiplier, exponent] =
+          scales.emplace_back(stage.multipliers[i], stage.exponents[i]);
       if (multiplier < 0) return Invalid("multiplier ", multiplier, " is negative");
       if (exponent < -31 || exponent > 30) {
         return Invalid("exponent ", exponent, " is outside -31 to 30");
@@ -289,7 +296,8 @@ class Lowering {
     const std::vector<int32_t> offsets = stage.offsets.empty() ? std::vector{0} : stage.offsets;
     TW_RETURN_IF_ERROR(CheckLength("offsets", offsets.size(), axis));
     TW_RETURN_IF_ERROR(CheckLength("multipliers", stage.multipliers.size(), axis));
-    if (stage.shift < 0 || stage.shift > 31) return Invalid("shift ", stage.shift, " is outside 0 to 31");
+    if (stage.shift < 0 || stage.shift > 31)
+      return Invalid("shift ", stage.shift, " is outside 0 to 31");
     PushLists(StepKind::kIntegerScale, axis, {offsets, stage.multipliers}).numbers[0] = stage.shift;
     Rescaled(0);
     return absl::OkStatus();
@@ -324,7 +332,8 @@ class Lowering {
       return Invalid("needs float32, but the values are ", Name(values_), " here");
     }
     TW_RETURN_IF_ERROR(CheckScales({stage.scale}, std::numeric_limits<float>::max()));
-    if (static_cast<float>(stage.scale) == 0) return Invalid("scale ", stage.scale, " must be positive");
+    if (static_cast<float>(stage.scale) == 0)
+      return Invalid("scale ", stage.scale, " must be positive");
     PushLists(StepKind::kQuantize, {Along::kNothing, 1}, {FloatList({stage.scale})});
     Rescaled(stage.zero_point);
     BoundLastStep(kInt32Range);

@@ -27,7 +27,8 @@ int64_t LargestMagnitude(std::span<const int32_t> values) {
 
 bool IsLight(std::span<const OutputStep> steps, DType sums, DType result) {
   const bool stored_lightly =
-      result == sums || (sums == DType::kInt32 && (result == DType::kFloat32 || IsByteInteger(result)));
+      result == sums ||
+      (sums == DType::kInt32 && (result == DType::kFloat32 || IsByteInteger(result)));
   return stored_lightly && std::ranges::all_of(steps, [](const OutputStep& step) {
            return step.kind < StepKind::kActivate;
          });
@@ -92,7 +93,8 @@ absl::Status ResultWriter::Bind(absl::Span<const Operand> operands, Destination 
       if (sum_bound + LargestMagnitude(values) <= INT32_MAX) step.kind = StepKind::kAddIntegers;
     }
   }
-  bound.light_ = IsLight({bound.steps_.data(), pipeline_.steps.size()}, pipeline_.sums, pipeline_.dtype);
+  bound.light_ =
+      IsLight({bound.steps_.data(), pipeline_.steps.size()}, pipeline_.sums, pipeline_.dtype);
   if (result_.tile_padding && result_.bytes > 0) std::memset(destination.storage, 0, result_.bytes);
   return absl::OkStatus();
 }
@@ -103,7 +105,7 @@ absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byt
   const Matrix& matrix = writer_->matrix_;
   // Kernels store rows. Any other layout gets each block from the staging, while that is in cache.
   const bool direct = destination_.consumer == nullptr && matrix.IsRowMajor(block);
-  Rows result{staging, PaddedStride(block.columns * SizeOf(pipeline.dtype))};
+  MutableRows result{staging, PaddedStride(block.columns * SizeOf(pipeline.dtype))};
   staging += block.rows * result.stride;
   if (direct) {
     result = {destination_.storage + matrix.Offset(block.row, block.column), matrix.row_stride()};
@@ -119,14 +121,14 @@ absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byt
 
   bool overflow = false;
   BlockOutput output{.steps = steps_.data(),
-                .step_count = static_cast<int>(pipeline.steps.size()),
-                .light = light_,
-                .list_row = block.row % writer_->row_period_,
-                .list_column = block.column,
-                .addends = addends.data(),
-                .dtype = pipeline.dtype,
-                .result = result,
-                .overflow = &overflow};
+                     .step_count = static_cast<int>(pipeline.steps.size()),
+                     .light = light_,
+                     .list_row = block.row % writer_->row_period_,
+                     .list_column = block.column,
+                     .addends = addends.data(),
+                     .dtype = pipeline.dtype,
+                     .result = result,
+                     .overflow = &overflow};
   compute(output);
   if (overflow) return SumOverflowError();
 

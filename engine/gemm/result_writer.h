@@ -30,7 +30,8 @@ class ResultWriter {
   using ToMatrix = absl::FunctionRef<View(const View&)>;
 
   // Lists along rows repeat every `row_period` rows, and no block may cross such a boundary.
-  ResultWriter(Pipeline pipeline, ResultSpec result, ToMatrix to_matrix, int64_t row_period, Isa isa);
+  ResultWriter(Pipeline pipeline, ResultSpec result, ToMatrix to_matrix, int64_t row_period,
+               Isa isa);
 
   const ResultSpec& result() const { return result_; }
   // Scratch for one run, and for each of its workers.
@@ -54,7 +55,8 @@ class ResultWriter {
     bool light_ = false;
   };
 
-  // No integer sum is further than `sum_bound` from zero, which may show that a bias cannot overflow.
+  // No integer sum is further than `sum_bound` from zero, which may show that a bias cannot
+  // overflow.
   absl::Status Bind(absl::Span<const Operand> operands, Destination destination, std::byte* shared,
                     int64_t sum_bound, Bound& bound) const;
 

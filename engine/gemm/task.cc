@@ -25,7 +25,8 @@ struct RunState {
 // Rows and columns count from the piece's first.
 class Gemm::Task {
  public:
-  Task(const Gemm& gemm, const RunState& run, Partition::Piece piece, int worker, std::byte* scratch)
+  Task(const Gemm& gemm, const RunState& run, Partition::Piece piece, int worker,
+       std::byte* scratch)
       : gemm_(gemm),
         run_(run),
         kernel_(*run.kernel),
@@ -34,8 +35,12 @@ class Gemm::Task {
         first_column_(piece.columns.begin),
         columns_(piece.columns.end - piece.columns.begin),
         right_batch_(gemm.RightBatch(piece.batch)),
-        left_{run.operands[gemm.problem_.left_operand].data, run.kernel, piece.batch,
-              std::move(piece.rows), columns_, scratch + gemm.parts_.left},
+        left_{run.operands[gemm.problem_.left_operand].data,
+              run.kernel,
+              piece.batch,
+              std::move(piece.rows),
+              columns_,
+              scratch + gemm.parts_.left},
         row_blocks_(left_.rows.count, 1, gemm.block_rows_, gemm.problem_.kernel->tile_rows),
         sum_row_bytes_(kernel_.tile_columns * SizeOf(kernel_.sums)),
         sums_stride_((left_.rows.count | 1) * sum_row_bytes_) {}
@@ -80,14 +85,15 @@ class Gemm::Task {
   }
 
   absl::Status MultiplyRows(Interval rows) {
-    const LeftRows left =
-        gemm_.problem_.left->Fetch(left_, {rows.begin, rows.end - rows.begin, depth_.begin, depth()});
+    const LeftRows left = gemm_.problem_.left->Fetch(
+        left_, {rows.begin, rows.end - rows.begin, depth_.begin, depth()});
     if (integers() && !gemm_.problem_.right_zero_points.zero()) {
       gemm_.kernels_->gemm.sum_rows(left, row_sums() + rows.begin);
     }
     for (int64_t column = 0; column < columns_;) {
       TW_RETURN_IF_ERROR(run_.context.CheckCancelled());
-      Block block{rows.begin, left.count, column, std::min(gemm_.group_columns_, columns_ - column)};
+      Block block{rows.begin, left.count, column,
+                  std::min(gemm_.group_columns_, columns_ - column)};
       const Right right = run_.packed.data != nullptr ? KeptPanels(block) : FreshPanels(block);
       block.columns = right.panels.columns;
       TW_RETURN_IF_ERROR(MultiplyBlock(block, left, right));
@@ -110,8 +116,10 @@ class Gemm::Task {
     }
     const int64_t end = block.column + block.columns;
     const bool rows_remain = block.row + block.rows < left_.rows.count;
-    right.next = end < columns_ ? panels_at(depth_.begin, end).data
-                                : panels_at(rows_remain || last_depth_block() ? depth_.begin : depth_.end, 0).data;
+    right.next =
+        end < columns_
+            ? panels_at(depth_.begin, end).data
+            : panels_at(rows_remain || last_depth_block() ? depth_.begin : depth_.end, 0).data;
     return right;
   }
 
@@ -126,20 +134,24 @@ class Gemm::Task {
     if (in_place && block.columns >= width) {
       // Kernels read whole vectors, so a ragged last panel is packed after all.
       wanted.rows = RoundDown(block.columns, width);
-      return {.panels = source.InPlace(storage, wanted), .sweep = gemm_.access_ == RightAccess::kSweep};
+      return {.panels = source.InPlace(storage, wanted),
+              .sweep = gemm_.access_ == RightAccess::kSweep};
     }
 
-    // Panels are kept only for later blocks of rows. Otherwise each group reuses the same cache lines.
+    // Panels are kept only for later blocks of rows. Otherwise each group reuses the same cache
+    // lines.
     const int64_t stride = source.PanelBytes(depth());
     std::byte* first = Part(gemm_.parts_.panels);
-    std::byte* panels = first + (in_place || row_blocks_.count() == 1 ? 0 : block.column / width * stride);
+    std::byte* panels =
+        first + (in_place || row_blocks_.count() == 1 ? 0 : block.column / width * stride);
     Right right{{panels, block.columns, kernel_.panel_step_bytes, stride}};
     if (block.row == 0) {
       auto* sums = Part<int32_t>(gemm_.parts_.packed_sums);
       source.Pack(storage, wanted, panels, sums, Part(gemm_.parts_.panel_staging));
       AddColumnSums(block, sums);
     } else if (!gemm_.panels_stay_cached_) {
-      right.next = block.column + block.columns < columns_ ? panels + block.columns / width * stride : first;
+      right.next =
+          block.column + block.columns < columns_ ? panels + block.columns / width * stride : first;
     }
     return right;
   }
@@ -180,7 +192,8 @@ class Gemm::Task {
     });
   }
 
-  // Runs the chains across all the columns a few steps at a time, and leaves `call` with the last few.
+  // Runs the chains across all the columns a few steps at a time, and leaves `call` with the last
+  // few.
   void SweepAllButLast(const Block& block, GemmBlock& call, Segment& rest) const {
     const int64_t bytes = kSweepDepth * kernel_.left_step_bytes;
     GemmBlock sweep = call;
@@ -209,8 +222,8 @@ class Gemm::Task {
     return run_.writer.Write(InResult(block), worker_, Part(gemm_.parts_.result_staging), compute);
   }
 
-  // Where int32 might overflow, each depth block's sums, which cannot, are corrected and added up in
-  // wide integers.
+  // Where int32 might overflow, each depth block's sums, which cannot, are corrected and added up
+  // in wide integers.
   absl::Status AddWide(const Block& block, std::byte* sums) const {
     const int64_t width = kernel_.tile_columns;
     const auto sum = [&](int64_t r, int64_t c) -> int32_t& {
@@ -224,7 +237,8 @@ class Gemm::Task {
       const WideInt za = gemm_.problem_.left_zero_points[left_.rows.first + block.row + r];
       for (int64_t c = 0; c < block.columns; ++c) {
         const int64_t zb = gemm_.problem_.right_zero_points[first_column + c];
-        total(r, c) = (depth_.begin == 0 ? 0 : total(r, c)) + sum(r, c) - zb * row_sums()[block.row + r] -
+        total(r, c) = (depth_.begin == 0 ? 0 : total(r, c)) + sum(r, c) -
+                      zb * row_sums()[block.row + r] -
                       za * (column_sums()[block.column + c] - depth() * zb);
       }
     }
@@ -239,7 +253,8 @@ class Gemm::Task {
       }
       for (int64_t r = 0; r < block.rows; ++r) {
         for (int64_t c = 0; c < block.columns; ++c) {
-          const WideInt value = total(r, c) + (bias == nullptr ? 0 : ListEntry(*bias, output, r, c));
+          const WideInt value =
+              total(r, c) + (bias == nullptr ? 0 : ListEntry(*bias, output, r, c));
           sum(r, c) = static_cast<int32_t>(value);
           if (sum(r, c) != value) *output.overflow = true;
         }
@@ -251,7 +266,8 @@ class Gemm::Task {
     });
   }
 
-  static int32_t ListEntry(const OutputStep& step, const BlockOutput& output, int64_t r, int64_t c) {
+  static int32_t ListEntry(const OutputStep& step, const BlockOutput& output, int64_t r,
+                           int64_t c) {
     const int64_t index = step.along == Along::kRows      ? output.list_row + r
                           : step.along == Along::kColumns ? output.list_column + c
                                                           : 0;
@@ -278,23 +294,26 @@ absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destinati
   std::byte* scratch = context.scratch.data();
   const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, workers_};
   RunState run{operands, context, problem_.kernel};
-  TW_RETURN_IF_ERROR(
-      writer_.Bind(operands, destination, scratch, std::min<int64_t>(sum_bound_, UINT32_MAX), run.writer));
+  TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch,
+                                  std::min<int64_t>(sum_bound_, UINT32_MAX), run.writer));
 
   if (keep_packed_ || problem_.pack_right_once) {
     const Operand& right = operands[problem_.right_operand];
     TW_ASSIGN_OR_RETURN(
-        run.packed, ObtainForm(right, right_.key(), right_.bytes(),
-                               problem_.pack_right_once ? scratch + once_offset_ : nullptr,
-                               [&](std::byte* to) { return right_.Build(right.data, to, context, workers); }));
+        run.packed,
+        ObtainForm(right, right_.key(), right_.bytes(),
+                   problem_.pack_right_once ? scratch + once_offset_ : nullptr,
+                   [&](std::byte* to) { return right_.Build(right.data, to, context, workers); }));
     const GemmKernel& cheaper = kernels_->gemm.int7;
-    if (run.packed.data != nullptr && cheaper.multiply != nullptr && PackedRight::IsNarrow(run.packed.data)) {
+    if (run.packed.data != nullptr && cheaper.multiply != nullptr &&
+        PackedRight::IsNarrow(run.packed.data)) {
       run.kernel = &cheaper;
     }
   }
-  return ParallelFor(context, partition_.count(), workers_, problem_.math, [&](int64_t piece, int worker) {
-    return Task(*this, run, partition_[piece], worker, workers[worker]).Run();
-  });
+  return ParallelFor(context, partition_.count(), workers_, problem_.math,
+                     [&](int64_t piece, int worker) {
+                       return Task(*this, run, partition_[piece], worker, workers[worker]).Run();
+                     });
 }
 
 }  // namespace tilewire

@@ -29,8 +29,10 @@ absl::StatusOr<ZeroPoints> ZeroPoints::Make(const char* field, absl::Span<const 
   if (given.size() > 1 && std::cmp_not_equal(given.size(), lines)) {
     return Invalid(field, " has ", given.size(), " entries, but needs 1 or ", lines);
   }
-  const auto [low, high] = given.empty() ? std::ranges::min_max_result{0, 0} : std::ranges::minmax(given);
-  points.values_.assign(given.begin(), low == high && !given.empty() ? given.begin() + 1 : given.end());
+  const auto [low, high] =
+      given.empty() ? std::ranges::min_max_result{0, 0} : std::ranges::minmax(given);
+  points.values_.assign(given.begin(),
+                        low == high && !given.empty() ? given.begin() + 1 : given.end());
   points.dtype_ = dtype;
   points.reach_ = std::max(RangeOf(dtype).max - low, high - RangeOf(dtype).min);
   return points;
@@ -38,14 +40,16 @@ absl::StatusOr<ZeroPoints> ZeroPoints::Make(const char* field, absl::Span<const 
 
 void ZeroPoints::Flip(uint8_t flip) { shift_ = dtype_ == DType::kInt8 ? flip : -flip; }
 
-std::string ZeroPoints::Fingerprint() const {
-  return zero() ? "" : absl::StrJoin(values_, ",");
-}
+std::string ZeroPoints::Fingerprint() const { return zero() ? "" : absl::StrJoin(values_, ","); }
 
 void SetCorrections(const ZeroPoints& left, const ZeroPoints& right, const OperandSums& sums,
                     int64_t rows, int64_t columns, int32_t* scratch, BlockOutput& output) {
-  const auto minus_za = [&](int64_t r) { return -static_cast<uint32_t>(left[output.list_row + r]); };
-  const auto minus_zb = [&](int64_t c) { return -static_cast<uint32_t>(right[output.list_column + c]); };
+  const auto minus_za = [&](int64_t r) {
+    return -static_cast<uint32_t>(left[output.list_row + r]);
+  };
+  const auto minus_zb = [&](int64_t c) {
+    return -static_cast<uint32_t>(right[output.list_column + c]);
+  };
   // One zero point for all lines goes into the other list, and saves the kernel a multiplication.
   if (!right.zero()) {
     const uint32_t factor = right.uniform() ? minus_zb(0) : 1;

@@ -1,4 +1,5 @@
-// The kernels of the convolutions that are not one plain product. Images are float32, channels last.
+// The kernels of the convolutions that are not one plain product. Images are float32, channels
+// last.
 #pragma once
 
 #include <cstddef>
@@ -33,7 +34,7 @@ struct WinogradKernels {
   void (*input)(ConstRows image, int64_t pixel_stride, int64_t channels, std::byte* out,
                 int64_t point_stride);
   // From a tile's row in each point's sums, whose stride is that of their panels, to its outputs.
-  void (*output)(ConstRows sums, int64_t point_stride, int64_t channels, Rows image,
+  void (*output)(ConstRows sums, int64_t point_stride, int64_t channels, MutableRows image,
                  int64_t pixel_stride);
 };
 
@@ -41,7 +42,7 @@ struct ConvKernels {
   void (*channelwise)(const ChannelwiseBlock& block);
   // out[p][c] = in[p][sources[c]]. Rows of both are taken in whole vectors, as is `sources`.
   void (*gather_channels)(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
-                          Rows out);
+                          MutableRows out);
   // For m = 2, 4 and 6.
   WinogradKernels winograd[3];
 };

@@ -88,12 +88,12 @@ struct GemmKernels {
   // These write panels, `out.stride` apart, with the spare lanes filled.
   // From `depth` rows of floats.
   void (*pack_floats)(ConstRows in, int64_t depth, int64_t row_bytes, int64_t panel_step_bytes,
-                      Rows out);
+                      MutableRows out);
   // From `depth` rows of bytes, in groups of four rows.
   void (*pack_quads)(ConstRows in, int64_t depth, int64_t padded_depth, int64_t columns,
-                     uint8_t fill, Rows out);
+                     uint8_t fill, MutableRows out);
   // From one row of `blocks` GGUF blocks for each column.
-  void (*pack_blocks)(DType format, ConstRows in, int64_t columns, int64_t blocks, Rows out);
+  void (*pack_blocks)(DType format, ConstRows in, int64_t columns, int64_t blocks, MutableRows out);
 
   // XORs one int8 panel with `flip`, stores its columns' sums, and says whether int7 may read it.
   bool (*settle_quads)(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums);

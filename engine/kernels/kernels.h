@@ -4,12 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tilewire/engine/kernels/element_kernels.h"
-#include "tilewire/engine/kernels/reduce_kernels.h"
-#include "tilewire/engine/kernels/strided_copy.h"
 #include "tilewire/engine/kernels/conv.h"
+#include "tilewire/engine/kernels/element_kernels.h"
 #include "tilewire/engine/kernels/gemm.h"
 #include "tilewire/engine/kernels/output.h"
+#include "tilewire/engine/kernels/reduce_kernels.h"
+#include "tilewire/engine/kernels/strided_copy.h"
 #include "tilewire/engine/tensor/dtype.h"
 
 namespace tilewire {

@@ -10,7 +10,7 @@
 namespace tilewire {
 
 // Rows of adjacent elements, `stride` bytes apart.
-struct Rows {
+struct MutableRows {
   std::byte* data;
   int64_t stride;
 };
@@ -76,7 +76,7 @@ struct BlockOutput {
   const ConstRows* addends;
   // Integers that are narrower than 32 bits are truncated, so a step must clamp them first.
   DType dtype;
-  Rows result;
+  MutableRows result;
   bool* overflow;
 };
 

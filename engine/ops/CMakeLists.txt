@@ -4,12 +4,20 @@ tilewire_library(
           cell_io.cc
           cell_operator.cc
           concat.cc
+          conv.cc
+          conv_channelwise.cc
+          conv_transpose.cc
+          conv_winograd.cc
           copy.cc
           dequantize.cc
+          gemm_operator.cc
           grid.cc
           layer_norm.cc
+          map.cc
           materialize.cc
+          matmul.cc
           pool.cc
+          product_types.cc
           quantize.cc
           row_reader.cc
           scales.cc
@@ -17,4 +25,4 @@ tilewire_library(
           tile_pack.cc
           top_k.cc
           top_k_selector.cc
-  PUBLIC tilewire::output tilewire::pack)
+  PUBLIC tilewire::gemm tilewire::output tilewire::pack)

@@ -42,7 +42,8 @@ absl::Status CheckChannels(const TensorSpec& x, const TensorSpec& w, const ConvO
                     options.groups, " groups");
   }
   if (w.shape()[0] % options.groups != 0) {
-    return mismatch(w.shape()[0], " output channels do not divide into ", options.groups, " groups");
+    return mismatch(w.shape()[0], " output channels do not divide into ", options.groups,
+                    " groups");
   }
   return absl::OkStatus();
 }
@@ -77,11 +78,12 @@ bool IsPointwise(const ConvProblem& problem) {
 // [batch, channels, positions], from a view with its channels last.
 View Planes(const View& view) {
   const Dims& shape = view.shape();
-  return *view.Permute({0, 4, 1, 2, 3})->Reshape({shape[0], shape[4], shape[1] * shape[2] * shape[3]});
+  return *view.Permute({0, 4, 1, 2, 3})
+              ->Reshape({shape[0], shape[4], shape[1] * shape[2] * shape[3]});
 }
 
-// Whether a pointwise convolution should run as filters times planes, which transposes nothing. That
-// puts positions across the vectors, so there must be enough of them.
+// Whether a pointwise convolution should run as filters times planes, which transposes nothing.
+// That puts positions across the vectors, so there must be enough of them.
 bool SuitsPlanes(const ConvProblem& problem, const View& result, const Cpu& cpu) {
   const auto dense = [](const View& view) {
     const View planes = Planes(view);
@@ -95,17 +97,21 @@ bool SuitsPlanes(const ConvProblem& problem, const View& result, const Cpu& cpu)
 
 OperatorOr PlanOnPlanes(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu) {
   const int64_t batch = problem.axes[0].output;
-  TW_ASSIGN_OR_RETURN(const View filters, problem.filters.view.Reshape({problem.outputs, problem.inputs})
-                                              ->Expand({batch, problem.outputs, problem.inputs}));
+  TW_ASSIGN_OR_RETURN(const View filters,
+                      problem.filters.view.Reshape({problem.outputs, problem.inputs})
+                          ->Expand({batch, problem.outputs, problem.inputs}));
   GemmProblem product{
-      .left = std::make_unique<MatrixSource>(TensorSpec{problem.filters.dtype, filters}, problem.outputs, cpu.isa),
+      .left = std::make_unique<MatrixSource>(TensorSpec{problem.filters.dtype, filters},
+                                             problem.outputs, cpu.isa),
       .right = {problem.image.dtype, *Planes(problem.image.view).Permute({0, 2, 1})},
       .batch_shape = {batch},
       .left_operand = 1,
       .right_operand = 0,
       .math = problem.math};
-  product.kernel = &ChooseKernel(KernelsFor(cpu.isa).gemm, problem.sums, product.right, problem.outputs, problem.math);
-  return std::make_unique<GemmOperator>("pointwise", std::move(product), std::move(writer), problem.depth(), cpu);
+  product.kernel = &ChooseKernel(KernelsFor(cpu.isa).gemm, problem.sums, product.right,
+                                 problem.outputs, problem.math);
+  return std::make_unique<GemmOperator>("pointwise", std::move(product), std::move(writer),
+                                        problem.depth(), cpu);
 }
 
 OperatorOr PlanOnPatches(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu) {
@@ -126,24 +132,28 @@ OperatorOr PlanOnPatches(const ConvProblem& problem, ResultWriter writer, const 
   std::vector<Padding> pads(problem.filters.rank());
   pads.back().after = pitch - problem.inputs;
   TW_ASSIGN_OR_RETURN(const View padded, problem.filters.view.Pad(pads, int64_t{0}));
-  TW_ASSIGN_OR_RETURN(View filters, padded.Reshape({problem.groups, problem.outputs, problem.taps() * pitch}));
+  TW_ASSIGN_OR_RETURN(View filters,
+                      padded.Reshape({problem.groups, problem.outputs, problem.taps() * pitch}));
   product.right = {problem.filters.dtype, std::move(filters), problem.filters.resident};
 
   if (problem.inputs == 0) {
     TW_ASSIGN_OR_RETURN(View nothing, View::Strided({problem.groups, problem.positions(), 0}, {}));
-    product.left = std::make_unique<MatrixSource>(TensorSpec{problem.image.dtype, std::move(nothing)},
-                                                  problem.positions(), cpu.isa);
+    product.left = std::make_unique<MatrixSource>(
+        TensorSpec{problem.image.dtype, std::move(nothing)}, problem.positions(), cpu.isa);
   } else if (pointwise) {
     product.left = std::make_unique<MatrixSource>(problem.image, problem.positions(), cpu.isa);
   } else {
     // Each window meets all the filters, so large filters are worth a window beyond the cache.
     const int64_t filter_bytes = problem.outputs * problem.depth() * SizeOf(kernel.right);
-    const int64_t window_bytes = std::max(cpu.l2_bytes / 2, std::min(filter_bytes, kMaxWindowBytes));
+    const int64_t window_bytes =
+        std::max(cpu.l2_bytes / 2, std::min(filter_bytes, kMaxWindowBytes));
     const int64_t pixel_bytes = pitch / kernel.step_depth * kernel.left_step_bytes;
     // However deep the patches, a window holds enough of them to fill some tiles.
-    const int64_t pixels = std::max(window_bytes / pixel_bytes, 2 * kernel.tile_rows * problem.taps());
+    const int64_t pixels =
+        std::max(window_bytes / pixel_bytes, 2 * kernel.tile_rows * problem.taps());
     product.left = std::make_unique<PatchSource>(
-        ImageWindow(problem.image, problem.axes, problem.pad_byte(), cpu.isa), problem.inputs, pitch, pixels);
+        ImageWindow(problem.image, problem.axes, problem.pad_byte(), cpu.isa), problem.inputs,
+        pitch, pixels);
   }
   return std::make_unique<GemmOperator>(pointwise ? "pointwise" : "im2col", std::move(product),
                                         std::move(writer), problem.depth(), cpu);
@@ -156,21 +166,24 @@ OperatorOr PlanConv(absl::Span<const TensorSpec> operands, const ConvOptions& op
   if (operands.size() < 2) return Invalid("a convolution needs two operands");
   const TensorSpec& x = operands[0];
   const TensorSpec& w = operands[1];
-  if (IsBlockFormat(w.dtype)) return Invalid("w is ", Name(w.dtype), ", which only matmul takes; dequantize it");
+  if (IsBlockFormat(w.dtype))
+    return Invalid("w is ", Name(w.dtype), ", which only matmul takes; dequantize it");
   TW_ASSIGN_OR_RETURN(const ProductTypes types, ResolveProductTypes({"x", x}, {"w", w}));
   TW_RETURN_IF_ERROR(CheckChannels(x, w, options));
   const bool last = options.channels_last;
   const int64_t channels = w.shape()[0];
-  TW_ASSIGN_OR_RETURN(const WindowAxes window,
-                      ResolveWindow(options.window, DimSpan(x.shape()).subspan(last ? 1 : 2, x.rank() - 2),
-                                    DimSpan(w.shape()).subspan(2)));
+  TW_ASSIGN_OR_RETURN(
+      const WindowAxes window,
+      ResolveWindow(options.window, DimSpan(x.shape()).subspan(last ? 1 : 2, x.rank() - 2),
+                    DimSpan(w.shape()).subspan(2)));
 
   ConvProblem problem{.groups = options.groups,
                       .inputs = w.shape()[1],
                       .outputs = channels / options.groups,
                       .sums = types.sums,
                       .math = options.math};
-  TW_ASSIGN_OR_RETURN(problem.image_zero_point, ZeroPointsWithin("x_zero_point", {options.x_zero_point}, x.dtype, 1));
+  TW_ASSIGN_OR_RETURN(problem.image_zero_point,
+                      ZeroPointsWithin("x_zero_point", {options.x_zero_point}, x.dtype, 1));
   TW_ASSIGN_OR_RETURN(problem.filter_zero_points,
                       ZeroPointsWithin("w_zero_points", options.w_zero_points, w.dtype, channels));
   PipelineSite site = SiteOf(x, channels, window, types, last);
@@ -182,16 +195,18 @@ OperatorOr PlanConv(absl::Span<const TensorSpec> operands, const ConvOptions& op
   problem.axes[0] = {.input = x.shape()[0], .output = x.shape()[0]};
   std::ranges::copy_backward(window, problem.axes.end());
   problem.image = {x.dtype, ChannelsLast(x.view, last)};
-  TW_ASSIGN_OR_RETURN(View filters, ChannelsLast(w.view, false).Reshape(
-                                        {problem.groups, problem.outputs, problem.axes[1].kernel,
-                                         problem.axes[2].kernel, problem.axes[3].kernel, problem.inputs}));
+  TW_ASSIGN_OR_RETURN(
+      View filters, ChannelsLast(w.view, false)
+                        .Reshape({problem.groups, problem.outputs, problem.axes[1].kernel,
+                                  problem.axes[2].kernel, problem.axes[3].kernel, problem.inputs}));
   problem.filters = {w.dtype, std::move(filters), w.resident};
 
   if (SuitsPlanes(problem, ChannelsLast(result.tensor.view, last), cpu)) {
     std::swap(site.row_axis, site.column_axis);
     TW_ASSIGN_OR_RETURN(pipeline, PlanPipeline(options.stages, operands, site));
     const auto planes = [&](const View& view) { return Planes(ChannelsLast(view, last)); };
-    return PlanOnPlanes(problem, {std::move(pipeline), std::move(result), planes, channels, cpu.isa}, cpu);
+    return PlanOnPlanes(problem,
+                        {std::move(pipeline), std::move(result), planes, channels, cpu.isa}, cpu);
   }
   const auto pixels = [&](const View& view) { return ChannelsLast(view, last); };
   ResultWriter writer(std::move(pipeline), std::move(result), pixels, problem.positions(), cpu.isa);

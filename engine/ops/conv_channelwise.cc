@@ -1,9 +1,9 @@
 // Depthwise and small-group convolution, vectorized across the output channels.
 //
-// Each piece copies its window as float32. Unless a group is one channel in and one out, the window is
-// then rearranged so that each of a group's inputs lies under every output that reads it, which makes
-// them so many more taps of a depthwise filter. 8-bit operands go through floats too: their sums stay
-// below 2^24, where floats are exact.
+// Each piece copies its window as float32. Unless a group is one channel in and one out, the window
+// is then rearranged so that each of a group's inputs lies under every output that reads it, which
+// makes them so many more taps of a depthwise filter. 8-bit operands go through floats too: their
+// sums stay below 2^24, where floats are exact.
 #include <algorithm>
 #include <cstring>
 #include <string>
@@ -50,8 +50,9 @@ class Channelwise final : public Operator {
 
   void PackFilters(const std::byte* storage, std::byte* packed, std::byte* staging) const;
   Staged Stage(const std::byte* storage, const Partition::Piece& piece, std::byte* scratch) const;
-  absl::Status Convolve(const Partition::Piece& piece, const Staged& staged, const std::byte* filters,
-                        const ResultWriter::Bound& writer, int worker, std::byte* scratch) const;
+  absl::Status Convolve(const Partition::Piece& piece, const Staged& staged,
+                        const std::byte* filters, const ResultWriter::Bound& writer, int worker,
+                        std::byte* scratch) const;
 
   ConvProblem problem_;
   ResultWriter writer_;
@@ -75,15 +76,18 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
     : problem_(problem),
       writer_(std::move(writer)),
       window_(problem.image, problem.axes, problem.pad_byte(), cpu.isa),
-      filters_({problem.filters.dtype, *problem.filters.view.Reshape({-1, problem.depth()})}, cpu.isa),
+      filters_({problem.filters.dtype, *problem.filters.view.Reshape({-1, problem.depth()})},
+               cpu.isa),
       kernels_(&KernelsFor(cpu.isa)),
       channels_(problem.groups * problem.outputs),
       filter_stride_(PaddedStride((channels_ + kListPadding) * kFloat)) {
   if (problem.filters.resident) {
     key_ = absl::StrCat("channelwise/", problem.image_zero_point.Fingerprint(), "/",
-                        problem.filter_zero_points.Fingerprint(), "/", problem.filters.view.Fingerprint());
+                        problem.filter_zero_points.Fingerprint(), "/",
+                        problem.filters.view.Fingerprint());
   }
-  // Reading whole pixels suits channels that are adjacent, and reading long rows those that are not.
+  // Reading whole pixels suits channels that are adjacent, and reading long rows those that are
+  // not.
   const int64_t widest = (problem.channels_adjacent() && !rearranged() ? 8 : 1) * kChannelUnit;
   const int64_t pixel_bytes = std::min(widest, channels_) * problem.inputs * kFloat;
   const double work = static_cast<double>(problem.positions()) * static_cast<double>(channels_) *
@@ -106,12 +110,14 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
   ScratchLayout worker;
   parts_.window = worker.Add(kFloat, pixels * width * problem.inputs + kListPadding);
   parts_.inputs = worker.Add(kFloat, rearranged() ? pixels * InputsOf(width) + kListPadding : 0);
-  parts_.raw = worker.Add(SizeOf(window_.dtype()), window_.dtype() == DType::kFloat32 ? 0 : pixels * InputsOf(width));
+  parts_.raw = worker.Add(SizeOf(window_.dtype()),
+                          window_.dtype() == DType::kFloat32 ? 0 : pixels * InputsOf(width));
   parts_.sources = worker.Add(sizeof(int32_t), width * problem.inputs);
   parts_.positions = worker.Add(sizeof(int64_t), kBlockPositions);
   parts_.taps = worker.Add(sizeof(int64_t), problem.depth());
-  parts_.staging = worker.Add(std::max(writer_.StagingBytes(kBlockPositions, width),
-                                       filters_.FetchBytes(kChannelUnit, problem.depth(), DType::kFloat32)));
+  parts_.staging =
+      worker.Add(std::max(writer_.StagingBytes(kBlockPositions, width),
+                          filters_.FetchBytes(kChannelUnit, problem.depth(), DType::kFloat32)));
   parts_.bytes = worker.bytes();
 
   const auto threads = static_cast<int>(std::min<int64_t>(workers, partition_.count()));
@@ -126,13 +132,16 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
            .threads = threads};
 }
 
-void Channelwise::PackFilters(const std::byte* storage, std::byte* packed, std::byte* staging) const {
+void Channelwise::PackFilters(const std::byte* storage, std::byte* packed,
+                              std::byte* staging) const {
   const int64_t depth = problem_.depth();
   std::memset(packed, 0, (depth + 1) * filter_stride_);
   for (int64_t first = 0; first < channels_; first += kChannelUnit) {
     const int64_t count = std::min(kChannelUnit, channels_ - first);
-    const ConstRows rows = filters_.Fetch(storage, {first, count, 0, depth}, DType::kFloat32, staging);
-    kernels_->transpose(kFloat, rows.data, rows.stride, packed + first * kFloat, filter_stride_, count, depth);
+    const ConstRows rows =
+        filters_.Fetch(storage, {first, count, 0, depth}, DType::kFloat32, staging);
+    kernels_->transpose(kFloat, rows.data, rows.stride, packed + first * kFloat, filter_stride_,
+                        count, depth);
   }
   if (!integers()) return;
   auto* corrections = reinterpret_cast<int32_t*>(packed + depth * filter_stride_);
@@ -140,7 +149,8 @@ void Channelwise::PackFilters(const std::byte* storage, std::byte* packed, std::
     auto* weights = reinterpret_cast<float*>(packed + k * filter_stride_);
     for (int64_t c = 0; c < channels_; ++c) {
       weights[c] -= static_cast<float>(problem_.filter_zero_points[c]);
-      corrections[c] -= static_cast<int32_t>(problem_.image_zero_point[0]) * static_cast<int32_t>(weights[c]);
+      corrections[c] -=
+          static_cast<int32_t>(problem_.image_zero_point[0]) * static_cast<int32_t>(weights[c]);
     }
   }
 }
@@ -150,8 +160,9 @@ Channelwise::Staged Channelwise::Stage(const std::byte* storage, const Partition
   const auto [begin, end] = piece.columns;
   const int64_t first_group = begin / problem_.outputs;
   const int64_t count = (CeilDiv(end, problem_.outputs) - first_group) * problem_.inputs;
-  window_.ReadAs(storage, piece.rows, {first_group * problem_.inputs, count, count}, DType::kFloat32,
-                 scratch + (rearranged() ? parts_.inputs : parts_.window), scratch + parts_.raw);
+  window_.ReadAs(storage, piece.rows, {first_group * problem_.inputs, count, count},
+                 DType::kFloat32, scratch + (rearranged() ? parts_.inputs : parts_.window),
+                 scratch + parts_.raw);
   if (!rearranged()) return {count * kFloat, 0};
 
   const int64_t width = RoundUp(end - begin, kChannelUnit);
@@ -163,9 +174,9 @@ Channelwise::Staged Channelwise::Stage(const std::byte* storage, const Partition
     }
   }
   const Staged staged{width * problem_.inputs * kFloat, width * kFloat};
-  kernels_->conv.gather_channels({scratch + parts_.inputs, count * kFloat},
-                                 window_.LayOutBox(piece.rows.size).pixels, sources,
-                                 width * problem_.inputs, {scratch + parts_.window, staged.pixel_bytes});
+  kernels_->conv.gather_channels(
+      {scratch + parts_.inputs, count * kFloat}, window_.LayOutBox(piece.rows.size).pixels, sources,
+      width * problem_.inputs, {scratch + parts_.window, staged.pixel_bytes});
   return staged;
 }
 
@@ -186,23 +197,31 @@ absl::Status Channelwise::Convolve(const Partition::Piece& piece, const Staged& 
   for (int64_t b = 0; b < blocks.count(); ++b) {
     const int64_t begin = blocks[b].begin;
     const int64_t rows = blocks[b].end - begin;
-    ImageWindow::PositionOffsets(layout, piece.rows.size, begin, rows, staged.pixel_bytes, positions);
-    TW_RETURN_IF_ERROR(writer.Write(
-        {piece.rows.first + begin, rows, first, count}, worker, scratch + parts_.staging,
-        [&](BlockOutput& output) {
-          if (!problem_.image_zero_point.zero()) {
-            output.corrections[0].columns =
-                reinterpret_cast<const int32_t*>(weights + problem_.depth() * filter_stride_);
-          }
-          kernels_->conv.channelwise({scratch + parts_.window, positions, rows, taps, problem_.depth(),
-                                      {weights, filter_stride_}, count, integers(), &output});
-        }));
+    ImageWindow::PositionOffsets(layout, piece.rows.size, begin, rows, staged.pixel_bytes,
+                                 positions);
+    TW_RETURN_IF_ERROR(writer.Write({piece.rows.first + begin, rows, first, count}, worker,
+                                    scratch + parts_.staging, [&](BlockOutput& output) {
+                                      if (!problem_.image_zero_point.zero()) {
+                                        output.corrections[0].columns =
+                                            reinterpret_cast<const int32_t*>(
+                                                weights + problem_.depth() * filter_stride_);
+                                      }
+                                      kernels_->conv.channelwise({scratch + parts_.window,
+                                                                  positions,
+                                                                  rows,
+                                                                  taps,
+                                                                  problem_.depth(),
+                                                                  {weights, filter_stride_},
+                                                                  count,
+                                                                  integers(),
+                                                                  &output});
+                                    }));
   }
   return absl::OkStatus();
 }
 
-absl::Status Channelwise::Run(absl::Span<const Operand> operands, absl::Span<std::byte* const> results,
-                              const Context& context) const {
+absl::Status Channelwise::Run(absl::Span<const Operand> operands,
+                              absl::Span<std::byte* const> results, const Context& context) const {
   std::byte* scratch = context.scratch.data();
   const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, info_.threads};
   ResultWriter::Bound writer;
@@ -214,11 +233,12 @@ absl::Status Channelwise::Run(absl::Span<const Operand> operands, absl::Span<std
   TW_ASSIGN_OR_RETURN(const PackedForm filters,
                       ObtainForm(operands[1], key_, (problem_.depth() + 1) * filter_stride_,
                                  scratch + filters_offset_, pack));
-  return ParallelFor(context, partition_.count(), info_.threads, problem_.math, [&](int64_t index, int worker) {
-    const Partition::Piece piece = partition_[index];
-    const Staged staged = Stage(operands[0].data, piece, workers[worker]);
-    return Convolve(piece, staged, filters.data, writer, worker, workers[worker]);
-  });
+  return ParallelFor(
+      context, partition_.count(), info_.threads, problem_.math, [&](int64_t index, int worker) {
+        const Partition::Piece piece = partition_[index];
+        const Staged staged = Stage(operands[0].data, piece, workers[worker]);
+        return Convolve(piece, staged, filters.data, writer, worker, workers[worker]);
+      });
 }
 
 }  // namespace

@@ -43,7 +43,8 @@ bool SuitsChannelwise(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanChannelwise(const ConvProblem& problem, ResultWriter writer,
                                                 const Cpu& cpu);
 
-// The m of the F(m x m, 3 x 3) that should be fastest, or 0 if none applies or beats a plain product.
+// The m of the F(m x m, 3 x 3) that should be fastest, or 0 if none applies or beats a plain
+// product.
 int ChooseWinogradTile(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanWinograd(const ConvProblem& problem, int tile,
                                              ResultWriter writer, const Cpu& cpu);

@@ -33,7 +33,8 @@ absl::Status GemmOperator::RunInto(absl::Span<const Operand> operands, Consumer 
                                    const Context& context) const {
   if (!gemm_) return absl::OkStatus();
   const auto forward = [&](int worker, const Block& block, ConstRows values) {
-    consumer(worker, {block.row, block.rows, block.column, block.columns, values.data, values.stride});
+    consumer(worker,
+             {block.row, block.rows, block.column, block.columns, values.data, values.stride});
   };
   const BlockConsumer take = forward;
   return gemm_->Run(operands, {.consumer = &take}, context);

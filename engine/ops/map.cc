@@ -22,15 +22,15 @@ struct Folding {
   View operator()(const View& view) const { return *view.Permute(order)->Reshape(shape); }
 };
 
-// Where no stage minds which element is which, axes follow the result's memory, and as many merge into
-// the columns as every tensor allows.
+// Where no stage minds which element is which, axes follow the result's memory, and as many merge
+// into the columns as every tensor allows.
 Folding ChooseFolding(const TensorSpec& x, const ResultSpec& result, const Pipeline& pipeline) {
   const View& out = result.tensor.view;
   Folding folding{Dims(x.rank()), x.shape()};
   std::iota(folding.order.begin(), folding.order.end(), 0);
   if (x.rank() == 0) folding.shape = {1};
-  if (pipeline.HasListsAlong(Along::kRows) || pipeline.HasListsAlong(Along::kColumns) || x.rank() < 2 ||
-      !out.is_strided() || out.size() == 0) {
+  if (pipeline.HasListsAlong(Along::kRows) || pipeline.HasListsAlong(Along::kColumns) ||
+      x.rank() < 2 || !out.is_strided() || out.size() == 0) {
     return folding;
   }
   std::ranges::stable_sort(folding.order, std::greater(), [&](int64_t axis) {
@@ -41,7 +41,9 @@ Folding ChooseFolding(const TensorSpec& x, const ResultSpec& result, const Pipel
     Folding merged = folding;
     merged.shape.pop_back();
     merged.shape.back() *= folding.shape.back();
-    const auto merges = [&](const StepOperand& addend) { return merged(addend.spec.view).is_strided(); };
+    const auto merges = [&](const StepOperand& addend) {
+      return merged(addend.spec.view).is_strided();
+    };
     if (!merged(x.view).is_strided() || !merged(out).is_strided() ||
         !std::ranges::all_of(pipeline.addends, merges)) {
       break;
@@ -56,8 +58,9 @@ class MapOperator final : public Operator {
   MapOperator(const TensorSpec& x, Pipeline pipeline, ResultSpec result, const Folding& folding,
               const Cpu& cpu)
       : sums_(pipeline.sums),
-        period_(pipeline.HasListsAlong(Along::kRows) ? folding.shape[x.rank() - 2]
-                                                     : ElementCount(DimSpan(folding.shape).first(folding.shape.size() - 1))),
+        period_(pipeline.HasListsAlong(Along::kRows)
+                    ? folding.shape[x.rank() - 2]
+                    : ElementCount(DimSpan(folding.shape).first(folding.shape.size() - 1))),
         input_({x.dtype, folding(x.view)}, cpu.isa),
         writer_(std::move(pipeline), std::move(result), folding, period_, cpu.isa),
         kernels_(&KernelsFor(cpu.isa)) {
@@ -65,11 +68,13 @@ class MapOperator final : public Operator {
     info_ = {.algorithm = "map", .results = {writer_.result()}, .operations = size};
     if (size > 0) {
       // Transposed operands and results are moved in blocks that are long both ways.
-      const int64_t widest = std::max<int64_t>(kBlockElements / period_, input_.dense_rows() ? 2048 : 128);
+      const int64_t widest =
+          std::max<int64_t>(kBlockElements / period_, input_.dense_rows() ? 2048 : 128);
       columns_ = EvenSplit(folding.shape.back(), 1, widest, 64);
       rows_ = EvenSplit(period_, 1, std::max<int64_t>(kBlockElements / columns_.longest(), 1), 4);
       pieces_ = size / folding.shape.back() / period_ * rows_.count() * columns_.count();
-      info_.threads = static_cast<int>(std::min<int64_t>(WorkersFor(16.0 * static_cast<double>(size), cpu.threads), pieces_));
+      info_.threads = static_cast<int>(
+          std::min<int64_t>(WorkersFor(16.0 * static_cast<double>(size), cpu.threads), pieces_));
     }
     ScratchLayout worker;
     worker.Add(input_.FetchBytes(rows_.longest(), columns_.longest(), sums_));
@@ -87,19 +92,21 @@ class MapOperator final : public Operator {
                    const Context& context) const override {
     const int64_t bound = sums_ == DType::kInt32 ? RangeOf(input_.dtype()).max + 1 : 0;
     ResultWriter::Bound writer;
-    TW_RETURN_IF_ERROR(writer_.Bind(operands, {.storage = results[0]}, context.scratch.data(), bound, writer));
-    return ParallelFor(context, pieces_, info_.threads, Math::kStrict, [&](int64_t piece, int worker) {
-      std::byte* scratch = context.scratch.data() + workers_offset_ + worker * worker_bytes_;
-      const int64_t band = piece / columns_.count();
-      const Interval rows = rows_[band % rows_.count()];
-      const Interval columns = columns_[piece % columns_.count()];
-      const Block block{band / rows_.count() * period_ + rows.begin, rows.end - rows.begin, columns.begin,
-                        columns.end - columns.begin};
-      const ConstRows values = input_.Fetch(operands[0].data, block, sums_, scratch);
-      return writer.Write(block, worker, scratch + staging_offset_, [&](BlockOutput& output) {
-        kernels_->finish(sums_, values, {0, block.rows, 0, block.columns}, output);
-      });
-    });
+    TW_RETURN_IF_ERROR(
+        writer_.Bind(operands, {.storage = results[0]}, context.scratch.data(), bound, writer));
+    return ParallelFor(
+        context, pieces_, info_.threads, Math::kStrict, [&](int64_t piece, int worker) {
+          std::byte* scratch = context.scratch.data() + workers_offset_ + worker * worker_bytes_;
+          const int64_t band = piece / columns_.count();
+          const Interval rows = rows_[band % rows_.count()];
+          const Interval columns = columns_[piece % columns_.count()];
+          const Block block{band / rows_.count() * period_ + rows.begin, rows.end - rows.begin,
+                            columns.begin, columns.end - columns.begin};
+          const ConstRows values = input_.Fetch(operands[0].data, block, sums_, scratch);
+          return writer.Write(block, worker, scratch + staging_offset_, [&](BlockOutput& output) {
+            kernels_->finish(sums_, values, {0, block.rows, 0, block.columns}, output);
+          });
+        });
   }
 
  private:
@@ -124,12 +131,15 @@ OperatorOr PlanMap(absl::Span<const TensorSpec> operands, const MapOptions& opti
   if (operands.empty()) return Invalid("x is missing");
   const TensorSpec& x = operands[0];
   TW_RETURN_IF_ERROR(Annotate(CheckSpec(x), "x"));
-  if (!IsFloat(x.dtype) && !IsByteInteger(x.dtype) && x.dtype != DType::kInt16 && x.dtype != DType::kInt32) {
-    return Invalid("x is ", Name(x.dtype), ", but must be a float type, int32, int16, int8 or uint8");
+  if (!IsFloat(x.dtype) && !IsByteInteger(x.dtype) && x.dtype != DType::kInt16 &&
+      x.dtype != DType::kInt32) {
+    return Invalid("x is ", Name(x.dtype),
+                   ", but must be a float type, int32, int16, int8 or uint8");
   }
-  PipelineSite site{.shape = x.shape(),
-                    .sums = IsFloat(x.dtype) ? PromoteFloats(x.dtype, DType::kFloat32) : DType::kInt32,
-                    .dtype = x.dtype};
+  PipelineSite site{
+      .shape = x.shape(),
+      .sums = IsFloat(x.dtype) ? PromoteFloats(x.dtype, DType::kFloat32) : DType::kInt32,
+      .dtype = x.dtype};
   if (x.rank() >= 2) site.row_axis = x.rank() - 2;
   if (x.rank() >= 1) site.default_axis = site.column_axis = x.rank() - 1;
   TW_ASSIGN_OR_RETURN(Pipeline pipeline, PlanPipeline(options.stages, operands, site));

@@ -44,8 +44,11 @@ absl::StatusOr<MatMulShape> ResolveShape(const TensorSpec& a, const TensorSpec& 
   absl::StatusOr<Dims> batch = BroadcastShapes(BatchAxes(a), BatchAxes(b));
   if (!batch.ok()) return mismatch("their batch axes do not broadcast");
 
-  MatMulShape shape{*batch, a.rank() > 1 ? a.shape()[a.rank() - 2] : 1,
-                    b.rank() > 1 ? b.shape().back() : 1, depth, {.shape = *batch}};
+  MatMulShape shape{*batch,
+                    a.rank() > 1 ? a.shape()[a.rank() - 2] : 1,
+                    b.rank() > 1 ? b.shape().back() : 1,
+                    depth,
+                    {.shape = *batch}};
   PipelineSite& site = shape.site;
   if (a.rank() > 1) {
     site.default_axis = site.row_axis = static_cast<int>(site.shape.size());
@@ -97,7 +100,8 @@ absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
   const TensorSpec& a = operands[0];
   const TensorSpec& b = operands[1];
   TW_ASSIGN_OR_RETURN(const ProductTypes types, ResolveProductTypes({"a", a}, {"b", b}));
-  if (IsBlockFormat(b.dtype) && b.view.size() > 0 && b.view.strides()[0] != 1 && b.shape()[0] != 1) {
+  if (IsBlockFormat(b.dtype) && b.view.size() > 0 && b.view.strides()[0] != 1 &&
+      b.shape()[0] != 1) {
     return Invalid("b is ", Name(b.dtype), " with its blocks along the columns; pass it as w.T");
   }
   TW_ASSIGN_OR_RETURN(MatMulShape shape, ResolveShape(a, b));
@@ -107,10 +111,12 @@ absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
   }
 
   GemmProblem problem{.left_dtype = a.dtype, .math = options.math};
-  TW_ASSIGN_OR_RETURN(problem.left_zero_points,
-                      ZeroPoints::Make("a_zero_points", options.a_zero_points, a.dtype, shape.rows));
-  TW_ASSIGN_OR_RETURN(problem.right_zero_points,
-                      ZeroPoints::Make("b_zero_points", options.b_zero_points, b.dtype, shape.columns));
+  TW_ASSIGN_OR_RETURN(
+      problem.left_zero_points,
+      ZeroPoints::Make("a_zero_points", options.a_zero_points, a.dtype, shape.rows));
+  TW_ASSIGN_OR_RETURN(
+      problem.right_zero_points,
+      ZeroPoints::Make("b_zero_points", options.b_zero_points, b.dtype, shape.columns));
   shape.site.sums = types.sums;
   shape.site.dtype = types.result;
   TW_ASSIGN_OR_RETURN(Pipeline pipeline, PlanPipeline(options.stages, operands, shape.site));
@@ -132,7 +138,8 @@ absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
       std::move(pipeline), std::move(result),
       [&](const View& view) { return *WithShape(view, matrices); }, rows, cpu.isa);
   const char* algorithm = AlgorithmName(*problem.kernel, rows, shape.columns);
-  return std::make_unique<GemmOperator>(algorithm, std::move(problem), std::move(writer), shape.depth, cpu);
+  return std::make_unique<GemmOperator>(algorithm, std::move(problem), std::move(writer),
+                                        shape.depth, cpu);
 }
 
 }  // namespace

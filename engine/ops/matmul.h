@@ -28,15 +28,16 @@ struct ProductBlock {
   int64_t rows;
   int64_t column;
   int64_t columns;
-  const std::byte* values;  // In the result's type, and valid only during the call that they are given to.
-  int64_t stride;           // In bytes, between rows.
+  const std::byte*
+      values;      // In the result's type, and valid only during the call that they are given to.
+  int64_t stride;  // In bytes, between rows.
 };
 
 // A product that can also hand its result over block by block, while each is in cache.
 class BlockwiseProduct : public Operator {
  public:
-  // Gets each element once, in no set order. Calls that overlap in time have different workers, which
-  // are below info().threads.
+  // Gets each element once, in no set order. Calls that overlap in time have different workers,
+  // which are below info().threads.
   using Consumer = absl::FunctionRef<void(int worker, const ProductBlock& block)>;
 
   virtual absl::Status RunInto(absl::Span<const Operand> operands, Consumer consumer,

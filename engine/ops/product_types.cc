@@ -30,7 +30,8 @@ absl::StatusOr<ProductTypes> ResolveProductTypes(const NamedSpec& left, const Na
     const DType promoted = PromoteFloats(a, b);
     return ProductTypes{PromoteFloats(promoted, DType::kFloat32), promoted};
   }
-  if (IsBlockFormat(b) && IsFloat(a) && a != DType::kFloat64) return ProductTypes{DType::kFloat32, a};
+  if (IsBlockFormat(b) && IsFloat(a) && a != DType::kFloat64)
+    return ProductTypes{DType::kFloat32, a};
   const bool cast_left = IsBlockFormat(b) || IsFloat(b);
   return Invalid(left.name, " is ", Name(a), " but ", right.name, " is ", Name(b), "; cast ",
                  cast_left ? left.name : right.name, " to ",

@@ -1,4 +1,5 @@
 tilewire_library(
   pack
-  SOURCES loop_nest.cc view_copy.cc
+  SOURCES image_window.cc left_source.cc loop_nest.cc matrix.cc panel_source.cc patch_source.cc
+          view_copy.cc
   PUBLIC tilewire::kernels tilewire::tensor)

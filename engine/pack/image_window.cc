@@ -35,7 +35,8 @@ void FillAround(const ImageWindow::Layout& layout, const Interval* inside, int a
   const auto [begin, end] = inside[axis];
   const int64_t bytes = layout.stride[axis] * pixel_bytes;
   if (begin > 0) std::memset(out, byte, begin * bytes);
-  if (end < layout.length[axis]) std::memset(out + end * bytes, byte, (layout.length[axis] - end) * bytes);
+  if (end < layout.length[axis])
+    std::memset(out + end * bytes, byte, (layout.length[axis] - end) * bytes);
   for (int64_t i = begin; axis + 1 < ImageWindow::kAxes && i < end; ++i) {
     FillAround(layout, inside, axis + 1, pixel_bytes, byte, out + i * bytes);
   }
@@ -44,7 +45,11 @@ void FillAround(const ImageWindow::Layout& layout, const Interval* inside, int a
 }  // namespace
 
 ImageWindow::ImageWindow(const TensorSpec& image, const Axes& axes, uint8_t pad_byte, Isa isa)
-    : dtype_(image.dtype), copier_(image, isa), kernels_(&KernelsFor(isa)), axes_(axes), pad_byte_(pad_byte) {}
+    : dtype_(image.dtype),
+      copier_(image, isa),
+      kernels_(&KernelsFor(isa)),
+      axes_(axes),
+      pad_byte_(pad_byte) {}
 
 Dims ImageWindow::output_shape() const {
   return {axes_[0].output, axes_[1].output, axes_[2].output, axes_[3].output};
@@ -63,7 +68,8 @@ ImageWindow::Layout ImageWindow::LayOutBox(DimSpan size) const {
     layout.length[a] = std::min(span, side_by_side);
     layout.stride[a] = layout.pixels;
     // A step is unused, and may be huge, where there is but one position or one tap.
-    layout.position_step[a] = SaturatingProduct(layout.pixels, whole_span ? axis.stride : axis.kernel);
+    layout.position_step[a] =
+        SaturatingProduct(layout.pixels, whole_span ? axis.stride : axis.kernel);
     layout.tap_step[a] = SaturatingProduct(layout.pixels, whole_span ? axis.dilation : 1);
     layout.pixels = SaturatingProduct(layout.pixels, layout.length[a]);
   }
@@ -151,7 +157,8 @@ void ImageWindow::PositionOffsets(const Layout& layout, DimSpan size, int64_t fi
       rest /= size[a];
     }
     const int64_t run = std::min(count, size[kWidth] - first % size[kWidth]);
-    for (int64_t i = 0; i < run; ++i) *offsets++ = (pixel + i * layout.position_step[kWidth]) * scale;
+    for (int64_t i = 0; i < run; ++i)
+      *offsets++ = (pixel + i * layout.position_step[kWidth]) * scale;
     first += run;
     count -= run;
   }

@@ -1,8 +1,9 @@
-// Copies the part of an image that a box of output positions reads into dense, channels-last memory.
+// Copies the part of an image that a box of output positions reads into dense, channels-last
+// memory.
 //
 // The copy holds its padding, so in it tap t of position p is simply pixel position[p] + tap[t]. On
-// each axis it holds either the whole span that the box covers or, if stride or dilation would leave
-// most of that unused, each position's taps side by side. So its size follows the box and the
+// each axis it holds either the whole span that the box covers or, if stride or dilation would
+// leave most of that unused, each position's taps side by side. So its size follows the box and the
 // kernel, never the image.
 #pragma once
 

@@ -26,7 +26,8 @@ bool Crowds(int64_t stride, const LeftTask& task) {
 }  // namespace
 
 uint8_t LeftFlip(DType dtype, const GemmKernel& kernel) {
-  return IsByteInteger(dtype) && (dtype == DType::kInt8) != (kernel.left == DType::kInt8) ? 0x80 : 0;
+  return IsByteInteger(dtype) && (dtype == DType::kInt8) != (kernel.left == DType::kInt8) ? 0x80
+                                                                                          : 0;
 }
 
 DType MatrixSource::FetchedType(const GemmKernel& kernel) const {
@@ -42,11 +43,11 @@ int64_t MatrixSource::ScratchBytes(const GemmKernel& kernel, const LeftLimits& l
 LeftRows MatrixSource::Fetch(const LeftTask& task, const Block& block) const {
   const GemmKernel& kernel = *task.kernel;
   const int64_t row_bytes = PackedRowBytes(kernel, block.columns);
-  const Rows packed{task.scratch + TableBytes(block.rows), PaddedStride(row_bytes)};
+  const MutableRows packed{task.scratch + TableBytes(block.rows), PaddedStride(row_bytes)};
   const Block wanted{task.batch * rows_ + task.rows.first + block.row, block.rows, block.column,
                      block.columns};
-  ConstRows rows =
-      matrix_.Fetch(task.storage, wanted, FetchedType(kernel), packed.data + block.rows * packed.stride);
+  ConstRows rows = matrix_.Fetch(task.storage, wanted, FetchedType(kernel),
+                                 packed.data + block.rows * packed.stride);
 
   if (kernel.pack_left != nullptr || Crowds(rows.stride, task)) {
     const uint8_t flip = LeftFlip(matrix_.dtype(), kernel);

@@ -51,7 +51,8 @@ bool ConvertRow(const Kernels& kernels, DType from, const std::byte* in, DType t
     return true;
   }
   for (int64_t i = 0; i < count; ++i) {
-    const absl::StatusOr<uint64_t> bits = EncodeScalar(DecodeScalar(in + i * SizeOf(from), from), to);
+    const absl::StatusOr<uint64_t> bits =
+        EncodeScalar(DecodeScalar(in + i * SizeOf(from), from), to);
     if (!bits.ok()) return false;
     std::memcpy(out + i * SizeOf(to), &*bits, SizeOf(to));
   }
@@ -101,7 +102,7 @@ void Matrix::ForEachRun(const Block& block, int64_t stride, F copy) const {
   }
 }
 
-void Matrix::Read(const std::byte* storage, const Block& block, Rows out) const {
+void Matrix::Read(const std::byte* storage, const Block& block, MutableRows out) const {
   ForEachRun(block, out.stride, [&](const Box& box, int64_t done, DimSpan strides) {
     copier_.Read(storage, box, out.data + done * out.stride, strides);
   });

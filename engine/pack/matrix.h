@@ -10,7 +10,8 @@
 
 namespace tilewire {
 
-// A stride for rows of `bytes` in scratch, such that neighbouring rows fall in different cache sets.
+// A stride for rows of `bytes` in scratch, such that neighbouring rows fall in different cache
+// sets.
 int64_t PaddedStride(int64_t bytes);
 // At least the PaddedStride of rows of up to `bytes`.
 int64_t MaxPaddedStride(int64_t bytes);
@@ -37,10 +38,11 @@ class Matrix {
 
   bool IsRowMajor(const Block& block) const { return dense_rows_ && IsRegular(block); }
 
-  void Read(const std::byte* storage, const Block& block, Rows out) const;
+  void Read(const std::byte* storage, const Block& block, MutableRows out) const;
   void Write(std::byte* storage, const Block& block, ConstRows in) const;
 
-  // The block as rows of `as`: in the storage if it lies that way there, and otherwise in `staging`.
+  // The block as rows of `as`: in the storage if it lies that way there, and otherwise in
+  // `staging`.
   ConstRows Fetch(const std::byte* storage, const Block& block, DType as, std::byte* staging) const;
   int64_t FetchBytes(int64_t rows, int64_t columns, DType as) const;
 

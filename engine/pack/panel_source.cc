@@ -64,7 +64,7 @@ bool PanelSource::Pack(const std::byte* storage, const Block& block, std::byte* 
 }
 
 // The storage runs across the panels, as that of a row-major b does.
-void PanelSource::PackAcross(const std::byte* storage, const Block& block, Rows panels,
+void PanelSource::PackAcross(const std::byte* storage, const Block& block, MutableRows panels,
                              std::byte* staging) const {
   const GemmKernels& gemm = kernels_->gemm;
   const DType from = matrix_->dtype();
@@ -73,7 +73,8 @@ void PanelSource::PackAcross(const std::byte* storage, const Block& block, Rows 
   const int64_t step_bytes = kernel_->panel_step_bytes;
   const ConstRows in{storage + matrix_->Offset(block.row, block.column), matrix_->column_stride()};
   if (to == DType::kInt8) {
-    return gemm.pack_quads(in, depth, RoundUp(depth, kernel_->step_depth), block.rows, flip_, panels);
+    return gemm.pack_quads(in, depth, RoundUp(depth, kernel_->step_depth), block.rows, flip_,
+                           panels);
   }
   if (from == to) return gemm.pack_floats(in, depth, block.rows * SizeOf(to), step_bytes, panels);
 
@@ -101,7 +102,8 @@ void PanelSource::PackTransposing(const std::byte* storage, const Block& block, 
   const int64_t word = quads ? 4 : SizeOf(as);
   const int64_t row_bytes = kernel_->tile_columns * word;
   const int64_t words = block.columns * SizeOf(as) / word;
-  const int64_t panel_bytes = CeilDiv(block.columns, kernel_->step_depth) * kernel_->panel_step_bytes;
+  const int64_t panel_bytes =
+      CeilDiv(block.columns, kernel_->step_depth) * kernel_->panel_step_bytes;
   const int64_t covered = block.rows == kernel_->tile_columns ? words * row_bytes : 0;
   std::memset(panel + covered, flip_, panel_bytes - covered);
 

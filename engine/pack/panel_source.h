@@ -20,8 +20,8 @@ class PanelSource {
   int64_t PanelBytes(int64_t depth) const;
   int64_t StagingBytes(int64_t depth) const;
 
-  // Integer panels are made signed, and their columns' sums go to `sums`, a whole panel's at a time.
-  // Returns whether GemmKernels::int7 may read them.
+  // Integer panels are made signed, and their columns' sums go to `sums`, a whole panel's at a
+  // time. Returns whether GemmKernels::int7 may read them.
   bool Pack(const std::byte* storage, const Block& block, std::byte* panels, int32_t* sums,
             std::byte* staging) const;
 
@@ -30,7 +30,7 @@ class PanelSource {
   Panels InPlace(const std::byte* storage, const Block& block) const;
 
  private:
-  void PackAcross(const std::byte* storage, const Block& block, Rows panels,
+  void PackAcross(const std::byte* storage, const Block& block, MutableRows panels,
                   std::byte* staging) const;
   void PackTransposing(const std::byte* storage, const Block& block, std::byte* panel,
                        std::byte* staging) const;

@@ -8,15 +8,14 @@
 namespace tilewire {
 namespace {
 
-int64_t ElementBytes(const GemmKernel& kernel) { return kernel.left_step_bytes / kernel.step_depth; }
+int64_t ElementBytes(const GemmKernel& kernel) {
+  return kernel.left_step_bytes / kernel.step_depth;
+}
 
 }  // namespace
 
 PatchSource::PatchSource(ImageWindow window, int64_t channels, int64_t pitch, int64_t pixels)
-    : window_(std::move(window)),
-      channels_(channels),
-      pitch_(pitch),
-      pixels_(pixels) {}
+    : window_(std::move(window)), channels_(channels), pitch_(pitch), pixels_(pixels) {}
 
 int64_t PatchSource::WindowBytes(const GemmKernel& kernel, int64_t pixels) const {
   return RoundUp(pixels * pitch_ * ElementBytes(kernel), kAlignment);
@@ -50,15 +49,17 @@ void PatchSource::Open(const LeftTask& task) const {
 LeftRows PatchSource::Fetch(const LeftTask& task, const Block& block) const {
   const ImageWindow::Layout layout = window_.LayOutBox(task.rows.size);
   const int64_t element_bytes = ElementBytes(*task.kernel);
-  auto* offsets = reinterpret_cast<int64_t*>(task.scratch + WindowBytes(*task.kernel, layout.pixels));
-  ImageWindow::PositionOffsets(layout, task.rows.size, block.row, block.rows, pitch_ * element_bytes,
-                               offsets);
+  auto* offsets =
+      reinterpret_cast<int64_t*>(task.scratch + WindowBytes(*task.kernel, layout.pixels));
+  ImageWindow::PositionOffsets(layout, task.rows.size, block.row, block.rows,
+                               pitch_ * element_bytes, offsets);
 
   auto* segments = reinterpret_cast<Segment*>(offsets + block.rows);
   int64_t count = 0;
   for (int64_t k = block.column, end = block.column + block.columns; k < end;) {
     const int64_t length = std::min(pitch_ - k % pitch_, end - k);
-    const int64_t begin = (window_.TapOffset(layout, k / pitch_) * pitch_ + k % pitch_) * element_bytes;
+    const int64_t begin =
+        (window_.TapOffset(layout, k / pitch_) * pitch_ + k % pitch_) * element_bytes;
     // Neighbouring taps often follow one another, which gives few channels a long run.
     if (count == 0 || segments[count - 1].end != begin) segments[count++] = {begin, begin};
     segments[count - 1].end += length * element_bytes;

@@ -87,7 +87,8 @@ struct BlockFormat : BasicFormat<F32> {
       Unroll<T::kRows>([&](int64_t r) TW_INLINE_LAMBDA {
         const std::byte* row = operands.left(r);
         const F32 scale = scales * Load<float>(row + offsetof(ActivationBlock, scale));
-        tile.registers[r][v] = Fma(Convert<F32>(DotBlock<kFormat>(weights, row)), scale, tile.at(r, v));
+        tile.registers[r][v] =
+            Fma(Convert<F32>(DotBlock<kFormat>(weights, row)), scale, tile.at(r, v));
       });
       // Without this the compiler keeps every broadcast for the next vector, on the stack.
       asm volatile("" ::: "memory");

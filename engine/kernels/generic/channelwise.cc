@@ -59,7 +59,7 @@ TW_INLINE I32 Permute(I32 x, I32 indices) {
 }
 
 void GatherChannels(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
-                    Rows out) {
+                    MutableRows out) {
   for (int64_t c = 0; c < channels; c += kLanes<I32>) {
     const I32 indices = Load<I32>(sources + c) - sources[c];
     const std::byte* from = in.data + sources[c] * sizeof(float);

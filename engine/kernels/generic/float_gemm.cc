@@ -60,7 +60,8 @@ template <DType kFormat>
 void MultiplyDequantized(const GemmBlock& block) {
   const int64_t blocks = RowBytes(block.left) / (kBlockValues * sizeof(float));
   MultiplyExpanded<FloatFormat<F32, DType::kFloat32>>(
-      block, [&](const std::byte* panel, std::byte* out) { Dequantize<kFormat>(panel, blocks, out); });
+      block,
+      [&](const std::byte* panel, std::byte* out) { Dequantize<kFormat>(panel, blocks, out); });
 }
 
 template <DType kFormat>

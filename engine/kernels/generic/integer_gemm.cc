@@ -19,7 +19,8 @@ TW_INLINE I32 LoadQuads(const StepOperands& operands, int64_t vector, int64_t ro
 
 struct QuadFormat : BasicFormat<I32> {
   // The saturating sequence needs one more register, for a constant.
-  static constexpr int kRows = TW_QUADS_SATURATE != 0 && kVectorBytes == 32 ? kTileRows - 1 : kTileRows;
+  static constexpr int kRows =
+      TW_QUADS_SATURATE != 0 && kVectorBytes == 32 ? kTileRows - 1 : kTileRows;
   static constexpr bool kCommon = true;
 
   template <typename T>
@@ -35,7 +36,8 @@ template <int64_t kStepDepth, typename Bytes, typename F>
 TW_INLINE void PackBytes(const std::byte* in, int64_t count, uint8_t flip, std::byte* out,
                          F convert) {
   using Packed = decltype(convert(Bytes{}));
-  for (; count >= kLanes<Bytes>; count -= kLanes<Bytes>, in += sizeof(Bytes), out += sizeof(Packed)) {
+  for (; count >= kLanes<Bytes>;
+       count -= kLanes<Bytes>, in += sizeof(Bytes), out += sizeof(Packed)) {
     Store(out, convert(Load<Bytes>(in) ^ flip));
   }
   if (count == 0) return;
@@ -69,7 +71,9 @@ constexpr GemmKernel kQuadKernel = {
 
 // Where quads saturate, exact sums take both operands in 16 bits. Shifts split a quad most cheaply
 // into its even and its odd bytes, so the left operand keeps each four values in that order too.
-TW_INLINE I32 EvenBytes(I32 quads) { return As<I32>(As<I16>(As<Vector<uint16_t>>(quads) << 8) >> 8); }
+TW_INLINE I32 EvenBytes(I32 quads) {
+  return As<I32>(As<I16>(As<Vector<uint16_t>>(quads) << 8) >> 8);
+}
 TW_INLINE I32 OddBytes(I32 quads) { return As<I32>(As<I16>(quads) >> 8); }
 
 template <size_t... kIndex>
@@ -83,7 +87,8 @@ void PackWidenedLeft(const std::byte* in, int64_t count, uint8_t flip, std::byte
   });
 }
 
-constexpr auto kDotPairs = [](I32 sums, I32 a, I32 b) TW_INLINE_LAMBDA { return DotPairs(sums, a, b); };
+constexpr auto kDotPairs = [](I32 sums, I32 a, I32 b)
+                               TW_INLINE_LAMBDA { return DotPairs(sums, a, b); };
 
 // Reads an expanded panel.
 struct PairFormat : BasicFormat<I32> {
@@ -121,7 +126,8 @@ void MultiplyWidened(const GemmBlock& block) {
     for (int64_t step = 0; step < steps; ++step) {
       const auto quads = LoadTile<Tile<I32, 1, kTileVectors>>(panel + step * kPanelRowBytes, 0);
       StoreTile(Map([](I32 x) { return EvenBytes(x); }, quads), out + 2 * step * kPanelRowBytes, 0);
-      StoreTile(Map([](I32 x) { return OddBytes(x); }, quads), out + (2 * step + 1) * kPanelRowBytes, 0);
+      StoreTile(Map([](I32 x) { return OddBytes(x); }, quads),
+                out + (2 * step + 1) * kPanelRowBytes, 0);
     }
   });
 }

@@ -1,7 +1,7 @@
 // The loops of every product kernel: over panels, over tiles of rows, and over the depth.
 //
-// What differs between types is a Format, which says how to take one step of depth. BasicFormat lists
-// what a format has.
+// What differs between types is a Format, which says how to take one step of depth. BasicFormat
+// lists what a format has.
 #pragma once
 
 #include "tilewire/engine/kernels/generic/output.h"
@@ -45,8 +45,8 @@ template <typename T, typename Right, typename Add>
 TW_INLINE void AddOuterProduct(T& tile, const StepOperands& operands, int64_t left_offset,
                                Right right, Add add) {
   using V = typename T::Register;
-  const auto b = Tile<V, 1, T::kVectors>::From(
-      [&](int64_t, int64_t vector) TW_INLINE_LAMBDA { return right(vector); });
+  const auto b = Tile<V, 1, T::kVectors>::From([&](int64_t, int64_t vector)
+                                                   TW_INLINE_LAMBDA { return right(vector); });
   Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
     const V a = Splat<V>(Load<Lane<V>>(operands.left(row) + left_offset));
     Unroll<T::kVectors>([&](int64_t vector) TW_INLINE_LAMBDA {
@@ -93,8 +93,8 @@ TW_INLINE void Accumulate(T& tile, const GemmBlock& block, const TilePlace& plac
       __builtin_prefetch(ahead, 0, 2);
       __builtin_prefetch(ahead + 64, 0, 2);
       ahead += pace;
-      Unroll<Format::kUnroll>(
-          [&](int64_t i) TW_INLINE_LAMBDA { step(offset + i * Format::kLeftBytes); });
+      Unroll<Format::kUnroll>([&](int64_t i)
+                                  TW_INLINE_LAMBDA { step(offset + i * Format::kLeftBytes); });
     }
     if constexpr (Format::kUnroll > 1) {
       for (; offset < end; offset += Format::kLeftBytes) step(offset);

@@ -152,8 +152,8 @@ void FinishStrip(const Strip<F64>& sums, const BlockOutput& output, int64_t row,
 
 // Takes what it can of a light output in tiles like T, and returns how many columns that was.
 template <typename T>
-int64_t FinishWholeTiles(const std::byte* sums, int64_t stride, const BlockOutput& output, int64_t row,
-                         int64_t column, int64_t columns) {
+int64_t FinishWholeTiles(const std::byte* sums, int64_t stride, const BlockOutput& output,
+                         int64_t row, int64_t column, int64_t columns) {
   int64_t done = 0;
   for (; done + T::kColumns <= columns; done += T::kColumns) {
     FinishLight(LoadTile<T>(sums + done * sizeof(Lane<typename T::Register>), stride), output, row,
@@ -170,9 +170,10 @@ void Finish(ConstRows sums, const Block& block, const BlockOutput& output) {
     const int64_t band = r + kBand <= block.rows ? kBand : 1;
     const auto whole_tiles =
         band == kBand ? FinishWholeTiles<Tile<V, kBand, 2>> : FinishWholeTiles<Strip<V>>;
-    const int64_t done = output.light ? whole_tiles(sums.data + r * sums.stride, sums.stride, output,
-                                                    block.row + r, block.column, block.columns)
-                                      : 0;
+    const int64_t done = output.light
+                             ? whole_tiles(sums.data + r * sums.stride, sums.stride, output,
+                                           block.row + r, block.column, block.columns)
+                             : 0;
     for (const int64_t end = r + band; r < end; ++r) {
       for (int64_t c = done; c < block.columns; c += Strip<V>::kColumns) {
         const int64_t columns = Min(block.columns - c, Strip<V>::kColumns);

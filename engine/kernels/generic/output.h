@@ -84,12 +84,15 @@ class Finisher {
 
   TW_INLINE bool IntegerStep(const OutputStep& step) {
     if (step.kind == StepKind::kAddIntegers) {
-      ApplyLists<I32, I32, 0>(step, [](I32 x, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(x, b); });
+      ApplyLists<I32, I32, 0>(step,
+                              [](I32 x, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(x, b); });
     } else if (step.kind == StepKind::kRequantizeFloat) {
-      ApplyLists<I32, F32, 0>(step, [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
+      ApplyLists<I32, F32, 0>(step,
+                              [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
       RoundWithin(step);
     } else if (step.kind == StepKind::kDequantize) {
-      ApplyLists<I32, F32, 0>(step, [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
+      ApplyLists<I32, F32, 0>(step,
+                              [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
     } else if (step.kind == StepKind::kClampIntegers) {
       const auto low = NumberOf<I32>(step, 0);
       const auto high = NumberOf<I32>(step, 1);
@@ -152,7 +155,8 @@ TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row
   }
   if constexpr (kIntegers) {
     if (output.dtype == DType::kInt8 || output.dtype == DType::kUInt8) {
-      return finisher.template StoreAs<I32>([](I32 x) TW_INLINE_LAMBDA { return Narrow<uint8_t>(x); });
+      return finisher.template StoreAs<I32>([](I32 x)
+                                                TW_INLINE_LAMBDA { return Narrow<uint8_t>(x); });
     }
   }
   finisher.StoreAsItIs();
@@ -163,8 +167,8 @@ inline constexpr DType kDTypeOf = std::is_same_v<V, I32>   ? DType::kInt32
                                   : std::is_same_v<V, F32> ? DType::kFloat32
                                                            : DType::kFloat64;
 
-// Finishes any tile. Only the shapes that do the bulk of the work (kCommon) are worth their own copy
-// of the steps; the others, ragged edges and heavy steps pass through the first-level cache.
+// Finishes any tile. Only the shapes that do the bulk of the work (kCommon) are worth their own
+// copy of the steps; the others, ragged edges and heavy steps pass through the first-level cache.
 template <bool kCommon, typename T>
 TW_INLINE void FinishTile(const T& sums, const BlockOutput& output, int64_t row, int64_t column,
                           int64_t columns) {

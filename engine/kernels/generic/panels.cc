@@ -7,7 +7,7 @@ namespace tilewire::TW_ISA {
 namespace {
 
 template <typename V>
-void PackFloatsAs(ConstRows in, int64_t depth, int64_t row_bytes, Rows out) {
+void PackFloatsAs(ConstRows in, int64_t depth, int64_t row_bytes, MutableRows out) {
   using Step = Tile<V, 1, kTileVectors>;
   // A band of rows at a time makes few streams of reads, and runs of writes.
   constexpr int64_t kBand = 8;
@@ -29,8 +29,10 @@ void PackFloatsAs(ConstRows in, int64_t depth, int64_t row_bytes, Rows out) {
   }
 }
 
-void PackFloats(ConstRows in, int64_t depth, int64_t row_bytes, int64_t panel_step_bytes, Rows out) {
-  if (panel_step_bytes == kPanelRowBytes) return PackFloatsAs<Vector<uint8_t>>(in, depth, row_bytes, out);
+void PackFloats(ConstRows in, int64_t depth, int64_t row_bytes, int64_t panel_step_bytes,
+                MutableRows out) {
+  if (panel_step_bytes == kPanelRowBytes)
+    return PackFloatsAs<Vector<uint8_t>>(in, depth, row_bytes, out);
   PackFloatsAs<Vector<uint8_t, kVectorBytes / 2>>(in, depth, row_bytes, out);
 }
 
@@ -45,7 +47,7 @@ TW_INLINE void InterleaveRows(const std::byte* in, int64_t stride, std::byte* ou
 }
 
 void PackQuads(ConstRows in, int64_t depth, int64_t padded_depth, int64_t columns, uint8_t fill,
-               Rows out) {
+               MutableRows out) {
   for (int64_t k = 0; k < padded_depth; k += 4) {
     std::byte* to = out.data + k * kPanelColumns;
     for (int64_t column = 0; column < columns; column += kPanelColumns, to += out.stride) {
@@ -67,7 +69,7 @@ void PackQuads(ConstRows in, int64_t depth, int64_t padded_depth, int64_t column
 }
 
 template <DType kFormat>
-void PackBlocksAs(ConstRows in, int64_t columns, int64_t blocks, Rows out) {
+void PackBlocksAs(ConstRows in, int64_t columns, int64_t blocks, MutableRows out) {
   using Panel = BlockPanel<kFormat>;
   for (; columns > 0; columns -= kPanelColumns) {
     const int64_t count = Min(columns, kPanelColumns);
@@ -84,7 +86,7 @@ void PackBlocksAs(ConstRows in, int64_t columns, int64_t blocks, Rows out) {
   }
 }
 
-void PackBlocks(DType format, ConstRows in, int64_t columns, int64_t blocks, Rows out) {
+void PackBlocks(DType format, ConstRows in, int64_t columns, int64_t blocks, MutableRows out) {
   if (format == DType::kQ8_0) return PackBlocksAs<DType::kQ8_0>(in, columns, blocks, out);
   PackBlocksAs<DType::kQ4_0>(in, columns, blocks, out);
 }

@@ -40,9 +40,11 @@ struct Transforms {
         }
         if (j < kPairs) at_own_point *= points[j] * points[j] - root;
       }
-      for (int i = 0; i <= kPairs; ++i) constants.vanishing[j][i] = static_cast<float>(coefficients[i]);
+      for (int i = 0; i <= kPairs; ++i)
+        constants.vanishing[j][i] = static_cast<float>(coefficients[i]);
       if (j == kPairs) break;
-      constants.filter_scale[j] = static_cast<float>(1 / (2 * points[j] * points[j] * at_own_point));
+      constants.filter_scale[j] =
+          static_cast<float>(1 / (2 * points[j] * points[j] * at_own_point));
       constants.powers[j][0] = 1;
       for (int i = 1; i <= kM; ++i) {
         constants.powers[j][i] = static_cast<float>(constants.powers[j][i - 1] * points[j]);
@@ -107,7 +109,7 @@ struct Transforms {
 
 // Applies a transform to the rows and then to the columns of a kIn x kIn square of vectors.
 template <int kIn, int kOut, typename F>
-TW_INLINE void TransformSquare(F transform, ConstRows in, int64_t in_step, Rows out,
+TW_INLINE void TransformSquare(F transform, ConstRows in, int64_t in_step, MutableRows out,
                                int64_t out_step) {
   alignas(kVectorBytes) std::byte between[kOut][kIn * kVectorBytes];
 #pragma GCC unroll 1
@@ -126,7 +128,8 @@ void TransformFilter(const std::byte* panel, int64_t channels, std::byte* out,
                      int64_t point_stride) {
   const int64_t tap_stride = channels * kPanelRowBytes;
   for (int64_t at = 0; at < tap_stride; at += kVectorBytes) {
-    TransformSquare<3, kM + 2>([](const auto& g) TW_INLINE_LAMBDA { return Transforms<kM>::Filter(g); },
+    TransformSquare<3, kM + 2>([](const auto& g)
+                                   TW_INLINE_LAMBDA { return Transforms<kM>::Filter(g); },
                                {panel + at, 3 * tap_stride}, tap_stride,
                                {out + at, (kM + 2) * point_stride}, point_stride);
   }
@@ -136,19 +139,20 @@ template <int kM>
 void TransformInput(ConstRows image, int64_t pixel_stride, int64_t channels, std::byte* out,
                     int64_t point_stride) {
   for (int64_t at = 0; at < channels * 4; at += kVectorBytes) {
-    TransformSquare<kM + 2, kM + 2>(
-        [](const auto& d) TW_INLINE_LAMBDA { return Transforms<kM>::Input(d); },
-        {image.data + at, image.stride}, pixel_stride, {out + at, (kM + 2) * point_stride},
-        point_stride);
+    TransformSquare<kM + 2, kM + 2>([](const auto& d)
+                                        TW_INLINE_LAMBDA { return Transforms<kM>::Input(d); },
+                                    {image.data + at, image.stride}, pixel_stride,
+                                    {out + at, (kM + 2) * point_stride}, point_stride);
   }
 }
 
 template <int kM>
-void TransformOutput(ConstRows sums, int64_t point_stride, int64_t channels, Rows image,
+void TransformOutput(ConstRows sums, int64_t point_stride, int64_t channels, MutableRows image,
                      int64_t pixel_stride) {
   for (int64_t at = 0; at < channels * 4; at += kVectorBytes) {
     const std::byte* from = sums.data + at / kPanelRowBytes * sums.stride + at % kPanelRowBytes;
-    TransformSquare<kM + 2, kM>([](const auto& m) TW_INLINE_LAMBDA { return Transforms<kM>::Output(m); },
+    TransformSquare<kM + 2, kM>([](const auto& m)
+                                    TW_INLINE_LAMBDA { return Transforms<kM>::Output(m); },
                                 {from, (kM + 2) * point_stride}, point_stride,
                                 {image.data + at, image.stride}, pixel_stride);
   }
