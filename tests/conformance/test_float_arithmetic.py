@@ -78,7 +78,7 @@ def test_named_padding(client, rng, mode):
         assert_same(client.conv(x, w, **{**options, "pads": mode}, out=out), expected)
 
 
-@pytest.mark.parametrize(("left", "right"), itertools.product(FLOATS, repeat=2))
+@pytest.mark.parametrize(("left", "right"), list(itertools.product(FLOATS, repeat=2)))
 def test_mixed_types_promote(client, rng, left, right):
     halves = {np.float16, ml_dtypes.bfloat16}
     dtype = np.float32 if {left, right} == halves else np.result_type(left, right)

@@ -4,6 +4,7 @@ import asyncio
 
 import grpc
 import numpy as np
+import onnx.parser
 import pytest
 from harness import wait_until
 from reference import assert_same, small
@@ -90,3 +91,16 @@ def test_a_program_survives_a_restart(start_server, rng):
         return await program.run({"x": x})
 
     assert_same(run(server, scenario)["y"], x @ w)
+
+
+def test_an_onnx_model(server, rng):
+    x = small(rng, (5, 4))
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]>'
+        " g (float[N, 4] x) => (float[N, 4] y) { y = Relu(x) }"
+    )
+
+    async def scenario(client):
+        return await (await client.load_onnx(model)).run({"x": x})
+
+    assert_same(run(server, scenario)["y"], np.maximum(x, 0))

@@ -82,6 +82,15 @@ class AsyncClient(BaseClient):
         loading = _programs.load(self._session, source, outputs, math, scope)
         return AsyncProgram(self, *await self._drive(loading))
 
+    async def load_onnx(
+        self, model: Any, *, math: Math = "strict", constants: Mapping[str, Any] | None = None
+    ) -> AsyncProgram:
+        """As `Client.load_onnx`, for models of which one program can serve every call."""
+        from tilewire.onnx_import import convert
+
+        converted = await asyncio.to_thread(convert, model, constants)
+        return await self.load(converted.graph, converted.outputs, math=math)
+
     async def close(self) -> None:
         """Cancels the calls in flight and closes the connections."""
         for channel in self._shut_down():
