@@ -16,6 +16,7 @@ tilewire_library(
           map.cc
           materialize.cc
           matmul.cc
+          matmul_top_k.cc
           pool.cc
           product_types.cc
           quantize.cc

@@ -118,6 +118,13 @@ std::vector<Call> Fusions(const Call& producer, const Step& reader, int operand,
   const std::vector<Stage>* stages = StagesOf(*producer.op);
   if (stages == nullptr || producer.top_k != nullptr) return {};
   const Op& op = *reader.call.op;
+  if (const auto* top_k = std::get_if<TopKOptions>(&op)) {
+    if (!std::holds_alternative<MatMulOptions>(*producer.op)) return {};
+    Call call = producer;
+    call.top_k = top_k;
+    return {call};
+  }
+
   const DType dtype = reader.call.specs[operand].dtype;
   if (std::ssize(*stages) >= kMaxStages || !StoresUnrounded(*stages, dtype)) return {};
   if (std::holds_alternative<MapOptions>(op) || std::holds_alternative<RequantizeOptions>(op)) {

@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "tilewire/engine/ops/matmul_top_k.h"
 #include "tilewire/engine/program/fusion.h"
 #include "tilewire/engine/program/layouts.h"
 #include "tilewire/engine/program/op_traits.h"
@@ -147,7 +148,8 @@ class Planner {
   }
 
   OperatorOr PlanCall(const Call& call, const ResultLayout& layout) const {
-    return PlanOp(*call.op, call.specs, layout, cpu_);
+    if (call.top_k == nullptr) return PlanOp(*call.op, call.specs, layout, cpu_);
+    return PlanMatMulTopK(call.specs, std::get<MatMulOptions>(*call.op), *call.top_k, cpu_);
   }
 
   // Each phase is an operator of its own, so without a bound a small graph could make a huge plan.

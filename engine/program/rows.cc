@@ -81,7 +81,7 @@ class OperandAxes {
       if (op.b_zero_points.size() > 1) return false;
       axes_[1] = operands_[1].rank() - 1;
     }
-    return Stages(op.stages, has_columns ? rank_ - 1 : rank_);
+    return Stages(op.stages, rank_ - 1);
   }
   bool operator()(const ConvOptions& op) { return Images(op.stages, op.channels_last); }
   bool operator()(const ConvTransposeOptions& op) { return Images(op.stages, op.channels_last); }
@@ -134,9 +134,8 @@ class OperandAxes {
       if (axis == nullptr || !Is(axis->value_or(default_axis))) return true;
       // A bias is a tensor, which can be split by rows. A list in the options cannot.
       const auto* bias = std::get_if<BiasStage>(&stage);
-      if (bias == nullptr || operands_[bias->operand].shape() != Dims{result_[axis_]}) return false;
-      axes_[bias->operand] = 0;
-      return true;
+      if (bias != nullptr) Broadcast(bias->operand, operands_[bias->operand].rank() - 1);
+      return bias != nullptr;
     });
   }
 
