@@ -39,11 +39,11 @@ function(tilewire_test name)
   string(REGEX REPLACE "/.*" "" folder "${folder}")
   set(labels ${folder} ${arg_LABELS})
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600)
   if(folder STREQUAL "engine")
     add_test(NAME ${name}.baseline CONFIGURATIONS Baseline
              COMMAND ${TILEWIRE_BASELINE_EMULATOR} $<TARGET_FILE:${name}> --gtest_brief=1)
-    set_tests_properties(${name}.baseline PROPERTIES LABELS baseline TIMEOUT 900)
+    set_tests_properties(${name}.baseline PROPERTIES LABELS baseline TIMEOUT 600)
   endif()
 
   # The target <label>_tests builds every test with that label.

@@ -44,7 +44,7 @@ if [[ "$ENGINE" == buildah ]]; then
   fi
 fi
 # The OCI image format has no place for a health check.
-[[ "$ENGINE" == docker ]] || options+=(--format docker)
+[[ "$ENGINE" == docker ]] || options+=(--format docker --layers)
 BASE="${BASE:-docker.io/library/debian:12-slim}"
 
 step "Building tilewire:$version with $ENGINE"
