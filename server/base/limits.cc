@@ -1,0 +1,41 @@
+// How the memory limit is divided by default.
+#include "tilewire/server/base/limits.h"
+
+#include <algorithm>
+
+namespace tilewire::server {
+
+void Limits::SetMemory(int64_t bytes) {
+  memory_limit = bytes;
+  store_limit = memory_limit / 2;
+  plan_cache_limit = memory_limit / 64;
+  shared_memory_limit = memory_limit;
+  // Clients stream what exceeds 4 MiB, so that much must always pass.
+  max_message_size = std::clamp(TransportBytes() / 2, 8 * kMiB, kGiB);
+}
+
+int64_t Limits::TransportBytes() const {
+  return std::clamp(128 * kMiB, memory_limit / 8, memory_limit / 4);
+}
+
+std::vector<std::pair<std::string, int64_t>> Limits::ByFlag() const {
+  return {
+      {"memory-limit", memory_limit},
+      {"store-limit", store_limit},
+      {"plan-cache-limit", plan_cache_limit},
+      {"shared-memory-limit", shared_memory_limit},
+      {"max-message-size", max_message_size},
+      {"max-header-size", max_header_size},
+      {"max-operations", max_operations},
+      {"max-rank", max_rank},
+      {"max-view-steps", max_view_steps},
+      {"max-graph-nodes", max_graph_nodes},
+      {"max-queue", max_queue},
+      {"max-batch", max_batch},
+      {"max-calls", max_calls},
+      {"max-connections", max_connections},
+      {"max-streams", max_streams},
+  };
+}
+
+}  // namespace tilewire::server

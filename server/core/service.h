@@ -1,0 +1,29 @@
+// Answers calls: serialized bytes in, serialized bytes out. It knows nothing of gRPC.
+//
+// Every call that computes takes one path: decode, check and plan, admit, run, encode.
+#pragma once
+
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "tilewire/server/core/resources.h"
+#include "tilewire/wire/payload.h"
+
+namespace tilewire::server {
+
+// Both directions of an Execute call. Only one thread uses it at a time.
+class MessageStream {
+ public:
+  virtual ~MessageStream() = default;
+
+  // The next ExecuteRequest, or nothing once the caller has closed its side.
+  virtual absl::StatusOr<std::optional<wire::Payload>> Read() = 0;
+  virtual absl::Status Write(const wire::Payload& response) = 0;
+};
+
+// The reply to a request of `call.record.method`. It holds its memory in the budget while it lives.
+absl::StatusOr<wire::Payload> ServeUnary(Call& call, wire::Payload request);
+
+absl::Status ServeStream(Call& call, MessageStream& stream);
+
+}  // namespace tilewire::server

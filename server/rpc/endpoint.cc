@@ -1,0 +1,162 @@
+// Configures gRPC: its limits, timeouts, credentials and standard services.
+#include "tilewire/server/rpc/endpoint.h"
+
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/server_builder_option.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "tilewire/server/telemetry/log.h"
+
+namespace tilewire::server {
+namespace {
+
+constexpr std::array kReadinessServices = {"", "readiness", "tilewire.v1.ComputeService"};
+constexpr char kLivenessService[] = "liveness";
+
+// With less, gRPC cannot keep even a few chunks in flight.
+constexpr int64_t kLeastTransportBytes = 24 * kMiB;
+
+// Threads that end their call wait for another, up to this many, and are not made anew each time.
+constexpr int kIdleHandlerThreads = 64;
+
+constexpr int kKeepaliveMs = 60'000;
+constexpr int kLeastPingIntervalMs = 1'000;
+
+// Linking the reflection library adds it to every server. This decides for one.
+class Reflection final : public grpc::ServerBuilderOption {
+ public:
+  explicit Reflection(bool wanted) : wanted_(wanted) {}
+
+  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override {
+    plugins->clear();
+    if (wanted_)
+      plugins->push_back(std::make_unique<grpc::reflection::ProtoServerReflectionPlugin>());
+  }
+
+ private:
+  bool wanted_;
+};
+
+std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const std::optional<TlsFiles>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls->client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                             : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->client_ca;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->cert});
+  return grpc::SslServerCredentials(options);
+}
+
+void BoundMemory(grpc::ServerBuilder& builder, int64_t transport_bytes, const Limits& limits) {
+  grpc::ResourceQuota quota;
+  builder.SetResourceQuota(
+      quota.Resize(static_cast<size_t>(std::max(transport_bytes, kLeastTransportBytes))));
+  // gRPC would check a message's size only once it has all of it, as we do, and name no flag.
+  builder.SetMaxReceiveMessageSize(-1);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, limits.max_streams);
+  // A small compressed message could unpack to any size, outside the quota.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+}
+
+void SetTimeouts(grpc::ServerBuilder& builder, const Timeouts& timeouts) {
+  const auto set = [&](const char* argument, std::chrono::milliseconds time) {
+    if (time.count() > 0) builder.AddChannelArgument(argument, static_cast<int>(time.count()));
+  };
+  set(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, timeouts.stall);
+  set(GRPC_ARG_MAX_CONNECTION_IDLE_MS, timeouts.idle);
+  set(GRPC_ARG_MAX_CONNECTION_AGE_MS, timeouts.max_connection_age);
+  // Pings find a peer that vanished without closing its connection.
+  set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeouts.stall);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kLeastPingIntervalMs);
+}
+
+}  // namespace
+
+void CaptureLibraryLogs() {
+  gpr_set_log_function([](gpr_log_func_args* line) {
+    LogSparingly(line->severity == GPR_LOG_SEVERITY_ERROR ? LogLevel::kWarning : LogLevel::kDebug,
+                 "grpc", {{"text", line->message}});
+  });
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel, const char*, int, const std::string& message) {
+        LogSparingly(LogLevel::kWarning, "protobuf", {{"text", message}});
+      });
+}
+
+Endpoint::Endpoint() = default;
+
+absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
+    std::vector<std::unique_ptr<Listener>> listeners, grpc::Service* service,
+    const std::optional<TlsFiles>& tls, const Options& options) {
+  using External = grpc::experimental::ExternalConnectionAcceptor;
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::ServerBuilder builder;
+  builder.SetOption(std::make_unique<Reflection>(service != nullptr));
+  if (service != nullptr) builder.RegisterService(service);
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kIdleHandlerThreads);
+  BoundMemory(builder, service != nullptr ? options.limits.TransportBytes() : 0, options.limits);
+  SetTimeouts(builder, options.timeouts);
+  const std::shared_ptr<External> external = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      MakeCredentials(tls));
+
+  std::unique_ptr<Endpoint> endpoint(new Endpoint);
+  endpoint->server_ = builder.BuildAndStart();
+  if (endpoint->server_ == nullptr) return absl::InternalError("gRPC could not start");
+  grpc::HealthCheckServiceInterface& health = *endpoint->server_->GetHealthCheckService();
+  health.SetServingStatus(kLivenessService, true);
+  for (const char* name : kReadinessServices) health.SetServingStatus(name, true);
+
+  endpoint->acceptor_ =
+      std::make_unique<Acceptor>(std::move(listeners), options.limits.max_connections, !tls,
+                                 [external](int listening_socket, int connection) {
+                                   External::NewConnectionParameters parameters;
+                                   parameters.listener_fd = listening_socket;
+                                   parameters.fd = connection;
+                                   external->HandleNewConnection(&parameters);
+                                 });
+  return endpoint;
+}
+
+Endpoint::~Endpoint() {
+  if (acceptor_ == nullptr) return;
+  BeginShutdown();
+  // Peers get a moment to take their GOAWAY. What is open after that, such as a watch on health,
+  // would never end by itself.
+  constexpr std::chrono::milliseconds kMoment(100);
+  while (shutdown_.wait_for(kMoment) != std::future_status::ready) {
+    grpc_server_cancel_all_calls(server_->c_server());
+  }
+}
+
+void Endpoint::WithdrawReadiness() {
+  for (const char* name : kReadinessServices) {
+    server_->GetHealthCheckService()->SetServingStatus(name, false);
+  }
+}
+
+void Endpoint::BeginShutdown() {
+  if (shutdown_.valid()) return;
+  acceptor_->Close();
+  shutdown_ = std::async(std::launch::async, [this] { server_->Shutdown(); });
+}
+
+}  // namespace tilewire::server

@@ -1,0 +1,270 @@
+// Look-ups, fair eviction, and the building of packed forms.
+#include "tilewire/server/store/store.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/base/errors.h"
+#include "tilewire/server/base/limits.h"
+
+namespace tilewire::server {
+namespace {
+
+// A packed form only saves time, so it displaces nothing that has been used more recently than
+// this. Otherwise two weights that fit only unpacked would evict each other for ever.
+constexpr auto kColdAfter = std::chrono::minutes(1);
+
+}  // namespace
+
+int64_t Resident::packed_bytes() const {
+  const std::lock_guard lock(store_.mutex_);
+  int64_t bytes = 0;
+  for (const auto& [key, form] : forms_) bytes += form.charge;
+  return bytes;
+}
+
+absl::StatusOr<std::shared_ptr<const Buffer>> Resident::GetOrBuild(const std::string& key,
+                                                                   int64_t bytes, Builder build) {
+  {
+    const std::lock_guard lock(store_.mutex_);
+    // While another call builds the form this finds null, and packs as it goes instead of waiting.
+    if (const auto found = forms_.find(key); found != forms_.end()) return found->second.buffer;
+  }
+  std::optional<Reservation> reservation =
+      store_.BeginForm(*this, key, Store::Charge(std::max<int64_t>(bytes, std::ssize(key))));
+  if (!reservation) return nullptr;
+
+  std::shared_ptr<const Buffer> form;
+  const absl::Cleanup publish = [&] { store_.EndForm(*this, key, form); };
+  absl::StatusOr<Block> allocated = store_.budget_.Allocate(*std::move(reservation), bytes);
+  if (!allocated.ok()) return nullptr;
+  TW_RETURN_IF_ERROR(build(allocated->data()));
+  const auto block = std::make_shared<Block>(*std::move(allocated));
+  form = std::shared_ptr<const Buffer>(block, &block->buffer());
+  return std::shared_ptr<const Buffer>(form);
+}
+
+int64_t Store::Charge(int64_t bytes) { return std::max(bytes, kKiB); }
+
+Store::Stats Store::stats() const {
+  const std::lock_guard lock(mutex_);
+  return stats_;
+}
+
+int64_t Store::BytesOf(TenantId tenant) const {
+  const std::lock_guard lock(mutex_);
+  const auto shelf = shelves_.find(tenant);
+  return shelf == shelves_.end() ? 0 : shelf->second.bytes;
+}
+
+absl::Status Store::CheckFits(int64_t bytes) const {
+  if (Charge(bytes) <= limit_) return absl::OkStatus();
+  return Error(Reason::kStoreLimit, "storing ", FormatBytes(Charge(bytes)),
+               " exceeds --store-limit of ", FormatBytes(limit_));
+}
+
+std::shared_ptr<Resident> Store::Find(TenantId tenant, const std::string& handle) {
+  const std::lock_guard lock(mutex_);
+  Shelf& shelf = shelves_[tenant];
+  const auto found = shelf.by_handle.find(handle);
+  if (found == shelf.by_handle.end()) {
+    ++stats_.misses;
+    return nullptr;
+  }
+  ++stats_.hits;
+  Touch(*found->second);
+  return found->second;
+}
+
+Store::Insertion Store::Insert(TenantId tenant, Content content) {
+  const auto resident = std::make_shared<Resident>(*this, tenant, std::move(content));
+  const std::string& handle = resident->content().handle;
+  const int64_t charge = Charge(resident->content().bytes);
+  if (absl::Status fits = CheckFits(charge); !fits.ok()) return {resident, std::move(fits)};
+
+  Evicted evicted;
+  const std::lock_guard lock(mutex_);
+  Shelf& shelf = shelves_[tenant];
+  if (const auto found = shelf.by_handle.find(handle); found != shelf.by_handle.end()) {
+    Touch(*found->second);
+    return {found->second};
+  }
+  if (charge > RoomFor(tenant) || !EvictDownTo(limit_ - charge, {tenant, charge}, evicted)) {
+    return {resident, Error(Reason::kStoreBusy, "storing ", FormatBytes(charge),
+                            " exceeds this tenant's present share of --store-limit of ",
+                            FormatBytes(limit_))};
+  }
+  resident->content_.block.reservation().MoveTo(Account::kCache);
+  shelf.by_handle.emplace(handle, resident);
+  resident->place_ = shelf.by_use.insert(shelf.by_use.end(), resident.get());
+  resident->last_use_ = Clock::now();
+  shelf.bytes += charge;
+  stats_.bytes += charge;
+  ++stats_.entries;
+  return {resident};
+}
+
+bool Store::Erase(TenantId tenant, const std::string& handle) {
+  Evicted evicted;
+  const std::lock_guard lock(mutex_);
+  Shelf& shelf = shelves_[tenant];
+  const auto found = shelf.by_handle.find(handle);
+  if (found == shelf.by_handle.end()) return false;
+  Remove(*found->second, evicted);
+  return true;
+}
+
+std::vector<std::shared_ptr<const Resident>> Store::ListTensors(TenantId tenant,
+                                                                const std::string& after,
+                                                                size_t count) const {
+  std::vector<std::shared_ptr<const Resident>> page;
+  const std::lock_guard lock(mutex_);
+  const auto shelf = shelves_.find(tenant);
+  if (shelf == shelves_.end()) return page;
+  const auto& entries = shelf->second.by_handle;
+  for (auto it = entries.upper_bound(after); it != entries.end() && page.size() < count; ++it) {
+    if (it->second->content().program == nullptr) page.push_back(it->second);
+  }
+  return page;
+}
+
+void Store::Reclaim(TenantId tenant, int64_t bytes) {
+  Evicted evicted;
+  const std::lock_guard lock(mutex_);
+  // Nothing is evicted for a call that would not fit even then.
+  const int64_t protected_bytes = limit_ - RoomFor(tenant);
+  if (bytes > stats_.bytes - protected_bytes) return;
+  EvictDownTo(stats_.bytes - bytes, {.tenant = tenant, .spare_entries_in_use = true}, evicted);
+}
+
+int64_t Store::FairShare(TenantId claimant) const {
+  const auto others = std::ranges::count_if(shelves_, [&](const auto& shelf) {
+    return shelf.first != claimant && shelf.second.bytes > 0;
+  });
+  return limit_ / (others + 1);
+}
+
+// The most that the tenant can hold, if the others keep what they have of their shares.
+int64_t Store::RoomFor(TenantId tenant) const {
+  const int64_t share = FairShare(tenant);
+  int64_t room = limit_;
+  for (const auto& [owner, shelf] : shelves_) {
+    if (owner != tenant) room -= std::min(shelf.bytes, share);
+  }
+  return room;
+}
+
+// Takes from whoever holds the most: the claimant, or a tenant that is over its share.
+bool Store::EvictDownTo(int64_t target, const Claim& claim, Evicted& evicted) {
+  const int64_t share = FairShare(claim.tenant);
+  while (stats_.bytes > target) {
+    std::multimap<int64_t, Shelf*, std::greater<>> donors;
+    for (auto& [owner, shelf] : shelves_) {
+      if (owner == claim.tenant) {
+        donors.emplace(shelf.bytes + claim.bytes, &shelf);
+      } else if (shelf.bytes > share) {
+        donors.emplace(shelf.bytes, &shelf);
+      }
+    }
+    const auto gives = [&](const auto& donor) { return EvictOne(*donor.second, claim, evicted); };
+    if (std::ranges::none_of(donors, gives)) return false;
+  }
+  return true;
+}
+
+// Packed forms go first, since they can be rebuilt without the caller's help.
+bool Store::EvictOne(Shelf& shelf, const Claim& claim, Evicted& evicted) {
+  Resident* oldest = nullptr;
+  for (Resident* resident : shelf.by_use) {
+    if (resident->last_use_ > claim.spare_used_after) break;
+    if (claim.spare_entries_in_use &&
+        shelf.by_handle.at(resident->content().handle).use_count() > 1) {
+      continue;
+    }
+    if (oldest == nullptr) oldest = resident;
+    if (shelf.packed_bytes == 0) break;
+    if (const int dropped = DropForms(*resident, evicted); dropped > 0) {
+      stats_.evicted_forms += dropped;
+      return true;
+    }
+  }
+  if (oldest == nullptr) return false;
+  ++(oldest->content().program != nullptr ? stats_.evicted_programs : stats_.evicted_tensors);
+  Remove(*oldest, evicted);
+  return true;
+}
+
+int Store::DropForms(Resident& resident, Evicted& evicted) {
+  const auto dropped = std::erase_if(resident.forms_, [&](const auto& entry) {
+    const Resident::Form& form = entry.second;
+    if (form.buffer == nullptr) return false;
+    ChargeForm(resident, -form.charge);
+    evicted.push_back(form.buffer);
+    return true;
+  });
+  return static_cast<int>(dropped);
+}
+
+void Store::Remove(Resident& resident, Evicted& evicted) {
+  Shelf& shelf = shelves_[resident.tenant_];
+  const auto entry = shelf.by_handle.find(resident.content().handle);
+  evicted.push_back(entry->second);
+  shelf.by_handle.erase(entry);
+  for (const auto& [key, form] : resident.forms_) ChargeForm(resident, -form.charge);
+  shelf.by_use.erase(resident.place_.value());
+  resident.place_.reset();
+  const int64_t charge = Charge(resident.content().bytes);
+  shelf.bytes -= charge;
+  stats_.bytes -= charge;
+  --stats_.entries;
+}
+
+void Store::Touch(Resident& resident) {
+  std::list<Resident*>& by_use = shelves_[resident.tenant_].by_use;
+  by_use.splice(by_use.end(), by_use, resident.place_.value());
+  resident.last_use_ = Clock::now();
+}
+
+void Store::ChargeForm(const Resident& resident, int64_t bytes) {
+  if (!resident.place_) return;
+  Shelf& shelf = shelves_[resident.tenant_];
+  shelf.bytes += bytes;
+  shelf.packed_bytes += bytes;
+  stats_.bytes += bytes;
+}
+
+std::optional<Reservation> Store::BeginForm(Resident& resident, const std::string& key,
+                                            int64_t charge) {
+  Evicted evicted;
+  const std::lock_guard lock(mutex_);
+  if (!resident.place_ || resident.forms_.contains(key)) return std::nullopt;
+  if (charge > RoomFor(resident.tenant_) - Charge(resident.content().bytes)) return std::nullopt;
+  const Claim claim = {.tenant = resident.tenant_,
+                       .bytes = charge,
+                       .spare_entries_in_use = true,
+                       .spare_used_after = Clock::now() - kColdAfter};
+  if (!EvictDownTo(limit_ - charge, claim, evicted)) return std::nullopt;
+  std::optional<Reservation> reservation = budget_.TryReserve(Account::kCache, charge);
+  if (!reservation) return std::nullopt;
+  resident.forms_[key].charge = charge;
+  ChargeForm(resident, charge);
+  return reservation;
+}
+
+// Null gives the form up.
+void Store::EndForm(Resident& resident, const std::string& key,
+                    std::shared_ptr<const Buffer> buffer) {
+  const std::lock_guard lock(mutex_);
+  const auto form = resident.forms_.find(key);
+  if (buffer != nullptr) {
+    form->second.buffer = std::move(buffer);
+    return;
+  }
+  ChargeForm(resident, -form->second.charge);
+  resident.forms_.erase(form);
+}
+
+}  // namespace tilewire::server
