@@ -10,7 +10,7 @@ tilewire_library(
 set_source_files_properties(native/worker.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(tilewire-bench native/limits.cc native/tilewire_bench.cc)
-target_link_libraries(tilewire-bench PRIVATE tilewire::bench_worker tilewire_ops tilewire::runtime)
+target_link_libraries(tilewire-bench PRIVATE tilewire::bench_worker tilewire::ops)
 
 set(TILEWIRE_BENCH_PEERS "" CACHE PATH "The prefix that holds oneDNN, MKL and OpenBLAS")
 if(TILEWIRE_BENCH_PEERS)
@@ -23,4 +23,3 @@ if(TILEWIRE_BENCH_PEERS)
                               COMPILE_DEFINITIONS GEMMLOWP_ENABLE_AVX2)
   add_dependencies(bench_tools tilewire-bench-peers)
 endif()
-set_target_properties(tilewire-bench PROPERTIES EXCLUDE_FROM_ALL ON)

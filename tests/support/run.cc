@@ -2,6 +2,7 @@
 #include "tilewire/tests/support/run.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <utility>
 
@@ -52,6 +53,11 @@ std::vector<Cpu> TestCpus() {
 
 std::string Describe(const Cpu& cpu) {
   return absl::StrCat(Name(cpu.isa), ", ", cpu.threads, " threads, L2 of ", cpu.l2_bytes);
+}
+
+int Draws(int usual) {
+  const char* effort = std::getenv("TILEWIRE_TEST_EFFORT");
+  return effort == nullptr ? usual : std::max(static_cast<int>(usual * std::stod(effort)), 1);
 }
 
 ThreadPool& SharedPool() {

@@ -17,6 +17,10 @@ namespace tilewire::test {
 std::vector<Cpu> TestCpus();
 std::string Describe(const Cpu& cpu);
 
+// How many seeds a random test draws: `usual` times the variable TILEWIRE_TEST_EFFORT, and at least
+// one. Emulated runs lower it, and a hunt for rare faults may raise it.
+int Draws(int usual);
+
 // A pool of four threads that lives as long as the process.
 ThreadPool& SharedPool();
 

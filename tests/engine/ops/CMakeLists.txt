@@ -7,7 +7,6 @@ tilewire_test(
 find_path(GEMMLOWP_DIR public/gemmlowp.h PATH_SUFFIXES gemmlowp REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 file(CREATE_LINK "${GEMMLOWP_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/gemmlowp" SYMBOLIC)
 target_include_directories(arithmetic_test SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-set_target_properties(arithmetic_test PROPERTIES EXCLUDE_FROM_ALL ON)
 
 tilewire_test(
   tensor_ops_test

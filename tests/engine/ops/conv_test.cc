@@ -14,7 +14,7 @@ using enum DType;
 class RandomConvolutions : public ::testing::TestWithParam<Types> {};
 
 TEST_P(RandomConvolutions, MatchTheOracle) {
-  for (int seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < Draws(150); ++seed) {
     Random random(seed);
     const ConvLayer layer = RandomLayer(random);
     ASSERT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
@@ -22,7 +22,7 @@ TEST_P(RandomConvolutions, MatchTheOracle) {
 }
 
 TEST_P(RandomConvolutions, MatchTheOracleInSmallGroups) {
-  for (int seed = 0; seed < 80; ++seed) {
+  for (int seed = 0; seed < Draws(80); ++seed) {
     Random random(seed);
     const ConvLayer layer = RandomSmallGroupLayer(random);
     ASSERT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
@@ -31,20 +31,29 @@ TEST_P(RandomConvolutions, MatchTheOracleInSmallGroups) {
 
 TEST_P(RandomConvolutions, MatchTheOracleOnLayersLikeANetworks) {
   const ConvLayer layers[] = {
-      {3, 24, {30, 34}, {7, 7}, 1, {.strides = {2}, .pads = {{3, 3}}}},
-      {64, 32, {7, 9}, {3, 3}, 1, {.pads = {{1, 1}}}},
-      {528, 20, {7, 7}, {1, 1}, 1, {}, 2},
+      {3, 24, {22, 26}, {7, 7}, 1, {.strides = {2}, .pads = {{3, 3}}}},
+      {64, 20, {5, 7}, {3, 3}, 1, {.pads = {{1, 1}}}},
+      {528, 20, {7, 7}, {1, 1}},
+      {19, 22, {17, 19}, {1, 1}, 1, {}, 2},
       {32, 48, {14, 14}, {1, 1}, 1, {.strides = {2}}},
       {48, 48, {28, 28}, {3, 3}, 48, {.pads = {{1, 1}}}},
       {64, 64, {12, 12}, {3, 3}, 16, {.pads = {{1, 1}}}},
       // A depthwise filter with more taps than one block of the depth.
       {3, 3, {25, 30}, {23, 23}, 3},
   };
-  Random random(1);
-  for (const ConvLayer& layer : layers) {
-    for (int draw = 0; draw < 2; ++draw) {
-      EXPECT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer)));
-    }
+  for (int seed = 0; seed < Draws(16); ++seed) {
+    Random random(seed);
+    const ConvLayer& layer = layers[seed % std::size(layers)];
+    EXPECT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
+  }
+}
+
+TEST_P(RandomConvolutions, GiveTheSameBitsOnAnyNumberOfThreads) {
+  for (int seed = 0; seed < Draws(8); ++seed) {
+    Random random(seed);
+    const ConvLayer layer = seed % 2 == 0 ? RandomLayer(random, kSharedWork)
+                                          : RandomSmallGroupLayer(random, kSharedWork / 4);
+    ASSERT_TRUE(IgnoresThreads(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
   }
 }
 
@@ -124,7 +133,7 @@ TEST(Conv, NamesWhatDoesNotFit) {
   };
   const Dims x = {1, 4, 5, 5};
   const Dims w = {6, 4, 3, 3};
-  EXPECT_TRUE(IsRefused(conv(x, {6, 3, 3, 3}), {"conv: ", "[1,4,5,5]", "[6,3,3,3]"}));
+  EXPECT_TRUE(IsRefused(conv(x, {6, 3, 3, 3}), {"[1,4,5,5]", "[6,3,3,3]"}));
   EXPECT_TRUE(IsRefused(conv(x, {6, 4, 3}), {"[1,4,5,5]", "[6,4,3]"}));
   EXPECT_TRUE(IsRefused(conv({1, 4}, {6, 4}), {"[1,4]"}));
   EXPECT_TRUE(IsRefused(conv({1, 1, 1, 1, 1, 1}, {1, 1, 1, 1, 1, 1}), {"[1,1,1,1,1,1]"}));

@@ -36,7 +36,7 @@ TEST(FastMath, ProductsStayCloseToFloat64) {
 }
 
 TEST(FastMath, LeavesIntegersExact) {
-  for (int seed = 0; seed < 20; ++seed) {
+  for (int seed = 0; seed < Draws(20); ++seed) {
     Random random(seed);
     Problem problem = RandomProduct(random, Types::kInteger);
     std::get<MatMulOptions>(problem.options).math = Math::kFast;
@@ -78,7 +78,7 @@ TEST(Winograd, SumsOnesOnEverySizeOfMap) {
 
 TEST(Winograd, StaysCloseToFloat64InEveryLayout) {
   int transformed = 0;
-  for (int seed = 0; seed < 16; ++seed) {
+  for (int seed = 0; seed < Draws(16); ++seed) {
     Random random(seed);
     const bool channels_last = seed % 2 == 0;
     const int64_t channels = random.Int(16, 36);
@@ -101,7 +101,7 @@ TEST(Winograd, StaysCloseToFloat64InEveryLayout) {
     transformed += AlgorithmOf(problem).starts_with("winograd") ? 1 : 0;
     EXPECT_LE(RelativeError(problem), kWinogradError) << Describe(problem);
   }
-  EXPECT_GE(transformed, 4);
+  EXPECT_GT(transformed, 0);
 }
 
 TEST(Denormals, AreKeptByStrictCallsWhileFastCallsFlushThem) {

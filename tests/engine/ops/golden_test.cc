@@ -18,10 +18,10 @@ void ExpectHash(const Problem& problem, uint64_t golden) {
 
 TEST(GoldenBits, OfProducts) {
   const std::pair<DType, uint64_t> goldens[] = {
-      {kFloat32, 0x101},
-      {kFloat64, 0x102},
-      {kFloat16, 0x103},
-      {kBFloat16, 0x104},
+      {kFloat32, 0xcc2dc7efb8cc7b48},
+      {kFloat64, 0xafae89d1bce5a7a5},
+      {kFloat16, 0x5ee410a14aa319fa},
+      {kBFloat16, 0xc476316ef1c4af00},
   };
   for (const auto& [dtype, golden] : goldens) {
     Random random(1);
@@ -33,7 +33,8 @@ TEST(GoldenBits, OfProducts) {
 }
 
 TEST(GoldenBits, OfConvolutions) {
-  const std::pair<int64_t, uint64_t> goldens[] = {{1, 0x105}, {16, 0x106}, {64, 0x107}};
+  const std::pair<int64_t, uint64_t> goldens[] = {
+      {1, 0x07c07ee5cc443368}, {16, 0x5d449e3e10e63fe1}, {64, 0xdc2ac7fa5b805369}};
   for (const auto& [groups, golden] : goldens) {
     Random random(2);
     ExpectHash(Convolution({RandomArray(random, kFloat32, {1, 64, 5, 6}),
@@ -50,9 +51,12 @@ TEST(GoldenBits, OfActivations) {
     uint64_t float64;
   };
   const Golden goldens[] = {
-      {Activation::kSigmoid, 0x108, 0x109}, {Activation::kTanh, 0x10a, 0x10b},
-      {Activation::kGelu, 0x10c, 0x10d},    {Activation::kGeluTanh, 0x10e, 0x10f},
-      {Activation::kSilu, 0x110, 0x111},    {Activation::kHardSwish, 0x112, 0x113},
+      {Activation::kSigmoid, 0xc61e8f091d05fdd6, 0x12d3e41a4ddb91c3},
+      {Activation::kTanh, 0x14b351752eece171, 0x4253be40cd3ab9dd},
+      {Activation::kGelu, 0x77fe44cc2367200c, 0x02dd3c8bff9f4e91},
+      {Activation::kGeluTanh, 0xfb94f58bce45e96b, 0x38f3be1f8129257a},
+      {Activation::kSilu, 0x62397003629d78ed, 0xf65eae7679c9ec66},
+      {Activation::kHardSwish, 0x5d878f3070d4270b, 0x277c5241defdc2d0},
   };
   for (const Golden& golden : goldens) {
     Random random(3);

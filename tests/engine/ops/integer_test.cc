@@ -1,7 +1,7 @@
 // Integer sums are exact over the operands' whole ranges, and real overflow is an error.
 #include <gtest/gtest.h>
 
-#include "tilewire/tests/engine/oracle/problem.h"
+#include "tilewire/tests/engine/oracle/random_problems.h"
 
 namespace tilewire::test {
 namespace {
@@ -97,6 +97,19 @@ TEST(IntegerSums, TakeAnyInt32AsAZeroPoint) {
   // This sum is 2^64, which 64-bit arithmetic takes for 0.
   const Array zeros(kUInt8, {4});
   EXPECT_TRUE(Gives(Product({zeros, zeros}, {{INT32_MIN}, {INT32_MIN}}), Overflow()));
+}
+
+TEST(IntegerSums, MatchTheOracleWithZeroPointsThatMayOverflow) {
+  for (int seed = 0; seed < Draws(60); ++seed) {
+    Random random(seed);
+    Problem problem = RandomProduct(random, Types::kInteger);
+    auto& options = std::get<MatMulOptions>(problem.options);
+    for (auto* points : {&options.a_zero_points, &options.b_zero_points}) {
+      const int32_t factor = 1 << random.Int(0, 13);
+      for (int32_t& point : *points) point *= factor;
+    }
+    ASSERT_TRUE(MatchesOracle(problem)) << "seed " << seed;
+  }
 }
 
 TEST(IntegerSums, CountTheBiasTowardsOverflow) {

@@ -22,7 +22,7 @@ Array Vector(DType dtype, const std::vector<double>& values) {
 class RandomPipelines : public ::testing::TestWithParam<Types> {};
 
 TEST_P(RandomPipelines, MatchTheOracle) {
-  for (int seed = 0; seed < 200; ++seed) {
+  for (int seed = 0; seed < Draws(200); ++seed) {
     Random random(seed);
     ASSERT_TRUE(MatchesOracle(RandomMapping(random, GetParam()))) << "seed " << seed;
   }
@@ -202,7 +202,8 @@ TEST(Stages, MustSuitTheValuesThatReachThem) {
   EXPECT_TRUE(IsRefused(OnIntegers({ActivateStage{Activation::kGelu}}), {"gelu"}));
   EXPECT_TRUE(IsRefused(OnIntegers({requantize, ActivateStage{Activation::kRelu}}), {"relu"}));
   EXPECT_TRUE(IsRefused(OnIntegers({CastStage{kInt64}}), {"int64"}));
-  EXPECT_TRUE(IsRefused(OnFloats({CastStage{kFloat16}, ScaleStage{2}}), {"cast", "last"}));
+  EXPECT_TRUE(
+      IsRefused(OnFloats({CastStage{kFloat16}, ScaleStage{2}}), {"stages[1]", "follow a cast"}));
   EXPECT_TRUE(IsRefused(OnFloats(std::vector<Stage>(kMaxStages + 1)), {"17", "16"}));
 }
 

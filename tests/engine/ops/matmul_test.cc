@@ -15,7 +15,7 @@ using enum DType;
 class RandomProducts : public ::testing::TestWithParam<Types> {};
 
 TEST_P(RandomProducts, MatchTheOracle) {
-  for (int seed = 0; seed < 200; ++seed) {
+  for (int seed = 0; seed < Draws(200); ++seed) {
     Random random(seed);
     ASSERT_TRUE(MatchesOracle(RandomProduct(random, GetParam()))) << "seed " << seed;
   }
@@ -26,9 +26,18 @@ TEST_P(RandomProducts, MatchTheOracleWhenLargeEnoughToShare) {
       {{61, 544}, {544, 70}}, {{1, 1056}, {1056, 530}}, {{5, 608}, {608, 410}},
       {{700, 576}, {576, 1}}, {{7, 40, 64}, {64, 67}},  {{290, 32}, {32, 131}},
   };
-  Random random(1);
-  for (const auto& [a, b] : shapes) {
-    EXPECT_TRUE(MatchesOracle(RandomProduct(random, GetParam(), a, b)));
+  for (int seed = 0; seed < Draws(6); ++seed) {
+    Random random(seed);
+    const auto& [a, b] = shapes[seed % std::size(shapes)];
+    EXPECT_TRUE(MatchesOracle(RandomProduct(random, GetParam(), a, b))) << "seed " << seed;
+  }
+}
+
+TEST_P(RandomProducts, GiveTheSameBitsOnAnyNumberOfThreads) {
+  for (int seed = 0; seed < Draws(8); ++seed) {
+    Random random(seed);
+    const Problem problem = RandomProduct(random, GetParam(), kSharedWork);
+    ASSERT_TRUE(IgnoresThreads(problem)) << "seed " << seed;
   }
 }
 
@@ -169,7 +178,7 @@ TEST(MatMul, NamesShapesThatDoNotMatch) {
   const auto product = [](DimSpan a, DimSpan b) {
     return Product({Array(kFloat32, a), Array(kFloat32, b)});
   };
-  EXPECT_TRUE(IsRefused(product({3, 4}, {5, 6}), {"matmul: a is [3,4] but b is [5,6]; 4 ≠ 5"}));
+  EXPECT_TRUE(IsRefused(product({3, 4}, {5, 6}), {"a is [3,4] but b is [5,6]; 4 ≠ 5"}));
   EXPECT_TRUE(IsRefused(product({2, 3, 4}, {5, 4, 6}), {"[2,3,4]", "[5,4,6]"}));
   EXPECT_TRUE(IsRefused(product({}, {1}), {"a is"}));
 }

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <tuple>
 
 #include "tilewire/tests/engine/oracle/problem.h"
 
@@ -102,6 +103,52 @@ TEST(Operations, AreCountedByTheTextbook) {
   }
 }
 
+// Mostly small, and now and then as large as a shape may be.
+int64_t AnyLength(Random& random) {
+  if (!random.OneIn(4)) return random.Pick({0, 1, 1, 1, 2, 3, 3, 17, 64});
+  return (int64_t{1} << random.Int(8, 47)) + random.Int(-1, 1);
+}
+
+// The operands' shapes and the options of a product or convolution, which may well be refused.
+std::tuple<Dims, Dims, Options> AnyShapes(Random& random) {
+  const auto length = [&random] { return AnyLength(random); };
+  const Math math = random.Pick({Math::kStrict, Math::kFast});
+  if (random.OneIn(3)) {
+    const Dims a = {length(), length(), length()};
+    return {a, {random.OneIn(2) ? a[0] : 1, a[2], length()}, MatMulOptions{.math = math}};
+  }
+  ConvOptions options{.groups = length(), .channels_last = random.OneIn(2), .math = math};
+  Dims w = {SaturatingProduct(length(), options.groups), length()};
+  Dims x = {length()};
+  for (int64_t axes = random.Int(1, 3); axes > 0; --axes) {
+    x.push_back(length());
+    w.push_back(random.OneIn(2) ? 3 : length());
+    options.window.strides.push_back(random.OneIn(2) ? 1 : length());
+    options.window.dilations.push_back(random.OneIn(2) ? 1 : length());
+    options.window.pads.push_back({length(), length()});
+  }
+  x.insert(options.channels_last ? x.end() : x.begin() + 1,
+           SaturatingProduct(w[1], options.groups));
+  return {x, w, options};
+}
+
+TEST(Planning, TakesAnySizesInItsStride) {
+  int planned = 0;
+  for (int seed = 0; seed < Draws(20'000); ++seed) {
+    Random random(seed);
+    const auto [first, second, options] = AnyShapes(random);
+    if (!CheckShape(first).ok() || !CheckShape(second).ok()) continue;
+    const DType dtype = random.Pick({kFloat32, kFloat64, kFloat16, kUInt8});
+    const TensorSpec operands[] = {{dtype, View(first)}, {dtype, View(second), random.OneIn(2)}};
+    const OperatorOr plan = Plan(operands, options, {SupportedIsas().back(), random.Pick({1, 64})});
+    if (!plan.ok()) continue;
+    ++planned;
+    const OperatorInfo& info = (*plan)->info();
+    ASSERT_TRUE(info.scratch_bytes >= 0 && info.operations >= 0 && info.threads >= 1) << seed;
+  }
+  EXPECT_GT(planned, Draws(1000));
+}
+
 class CancelledAtCheck final : public Cancellation {
  public:
   explicit CancelledAtCheck(int check) : left_(check) {}
@@ -114,7 +161,7 @@ class CancelledAtCheck final : public Cancellation {
   mutable std::atomic<int> left_;
 };
 
-// Each would take hours to finish, and has a small result.
+// Each has a small result, and would take from minutes to days to finish.
 TEST(Cancellation, StopsEndlessWorkAtTheNextBlock) {
   const int64_t endless = int64_t{1} << 38;
   for (const DType dtype : {kFloat32, kUInt8}) {
@@ -125,7 +172,8 @@ TEST(Cancellation, StopsEndlessWorkAtTheNextBlock) {
         {{zeros({24, endless}), zeros({endless, 24})}},
         {{zeros({1, endless}), zeros({endless, 24})}},
         {{zeros({24, endless}), zeros({endless})}},
-        {{zeros({1, endless, 3, 3}), zeros({16, endless, 3, 3})}, ConvOptions{}},
+        {{zeros({1, 8, 1 << 18}), zeros({4, 8, 1 << 17})}, ConvOptions{}},
+        {{zeros({1, 4, 1 << 18}), zeros({4, 1, 1 << 17})}, ConvOptions{.groups = 4}},
     };
     for (const Problem& problem : problems) {
       for (const Cpu& cpu : TestCpus()) {

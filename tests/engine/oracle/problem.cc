@@ -92,6 +92,18 @@ AssertionResult Gives(const Problem& problem, const absl::StatusOr<Array>& expec
 
 AssertionResult MatchesOracle(const Problem& problem) { return Gives(problem, Oracle(problem)); }
 
+AssertionResult IgnoresThreads(const Problem& problem) {
+  const Isa isa = SupportedIsas().back();
+  const absl::StatusOr<Array> alone = Compute(problem, {isa});
+  if (!alone.ok()) return AssertionFailure() << alone.status();
+  for (const int threads : {2, 7}) {
+    if (AssertionResult same = SameOutcome(Compute(problem, {isa, threads}), alone); !same) {
+      return same << "\n  on " << threads << " threads\n" << Describe(problem);
+    }
+  }
+  return AssertionSuccess();
+}
+
 AssertionResult IsRefused(const Problem& problem, const std::vector<std::string>& words) {
   const absl::Status status =
       Plan(SpecsOf(problem.operands), problem.options, Cpu{}, problem.layout).status();

@@ -36,6 +36,8 @@ absl::StatusOr<Array> Compute(const Problem& problem, const Cpu& cpu = TestCpus(
 // Whether the engine gives these bits, or this error code, on all TestCpus.
 ::testing::AssertionResult Gives(const Problem& problem, const absl::StatusOr<Array>& expected);
 ::testing::AssertionResult MatchesOracle(const Problem& problem);
+// Whether the best instruction set gives the same bits on several numbers of threads.
+::testing::AssertionResult IgnoresThreads(const Problem& problem);
 
 // Whether planning fails with INVALID_ARGUMENT, and a message that holds all of `words`.
 ::testing::AssertionResult IsRefused(const Problem& problem, const std::vector<std::string>& words);

@@ -10,9 +10,6 @@
 namespace tilewire::test {
 namespace {
 
-// The most multiply-adds in a problem of random shape.
-constexpr int64_t kMaxWork = 150'000;
-
 constexpr DType kFloats[] = {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16};
 constexpr DType kBytes[] = {DType::kUInt8, DType::kInt8};
 constexpr DType kNarrowIntegers[] = {DType::kUInt8, DType::kInt8, DType::kInt16};
@@ -226,10 +223,13 @@ void AddAxis(Random& random, ConvLayer& layer, int64_t kernel, int64_t stride, i
   layer.window.pads.push_back(pad);
 }
 
-bool IsAffordable(const ConvLayer& layer) {
+bool Suits(int64_t drawn, int64_t work) {
+  return drawn <= work && (work <= kSmallWork || 2 * drawn >= work);
+}
+
+int64_t WorkOf(const ConvLayer& layer) {
   return layer.batch * layer.outputs * layer.channels / layer.groups * ElementCount(layer.image) *
-             ElementCount(layer.kernel) / ElementCount(layer.window.strides) <=
-         kMaxWork;
+         ElementCount(layer.kernel) / ElementCount(layer.window.strides);
 }
 
 }  // namespace
@@ -250,7 +250,7 @@ Problem RandomProduct(Random& random, Types types, DimSpan a, DimSpan b) {
   return drawing.Finish(options, shape, axes);
 }
 
-Problem RandomProduct(Random& random, Types types) {
+Problem RandomProduct(Random& random, Types types, int64_t work) {
   while (true) {
     Dims batch(random.Pick({0, 0, 0, 1, 1, 2}));
     for (int64_t& length : batch) length = random.Int(1, 4);
@@ -259,7 +259,7 @@ Problem RandomProduct(Random& random, Types types) {
     int64_t k = DrawLength(random, 150);
     if (random.OneIn(4)) k = kStrictBlockDepth * random.Int(1, 3) + random.Int(-2, 40);
     if (types == Types::kBlocks) k = RoundUp(k, kBlockValues);
-    if (ElementCount(batch) * (m + 2) * (n + 2) * (k + 8) > kMaxWork) continue;
+    if (!Suits(ElementCount(batch) * (m + 2) * (n + 2) * (k + 8), work)) continue;
     const Dims a = random.OneIn(12) ? Dims{k} : DrawBatched(random, batch, {m, k});
     if (types == Types::kBlocks) return RandomProduct(random, types, a, {k, n});
     const Dims b = random.OneIn(12) ? Dims{k} : DrawBatched(random, batch, {k, n});
@@ -296,7 +296,7 @@ Problem RandomConvolution(Random& random, Types types, const ConvLayer& layer) {
       {{std::nullopt, layer.outputs}, {options.channels_last ? -1 : 1, layer.outputs}});
 }
 
-ConvLayer RandomLayer(Random& random) {
+ConvLayer RandomLayer(Random& random, int64_t work) {
   while (true) {
     ConvLayer layer{.groups = random.Pick({1, 1, 1, 2, 3}), .batch = random.Pick({1, 1, 2, 3})};
     layer.channels = layer.groups * random.Int(1, random.Pick({3, 20, 140}));
@@ -311,11 +311,11 @@ ConvLayer RandomLayer(Random& random) {
       layer.window.pads.clear();
       layer.window.auto_pad = random.Pick({AutoPad::kSameUpper, AutoPad::kSameLower});
     }
-    if (IsAffordable(layer)) return layer;
+    if (Suits(WorkOf(layer), work)) return layer;
   }
 }
 
-ConvLayer RandomSmallGroupLayer(Random& random) {
+ConvLayer RandomSmallGroupLayer(Random& random, int64_t work) {
   while (true) {
     ConvLayer layer{.groups = random.Int(2, 40), .batch = random.Int(1, 2)};
     layer.channels = layer.groups * random.Pick({1, 1, 1, 1, 2, 4, 8});
@@ -324,7 +324,7 @@ ConvLayer RandomSmallGroupLayer(Random& random) {
     const int64_t stride = random.Pick({1, 1, 2});
     AddAxis(random, layer, kernel, stride, 9);
     AddAxis(random, layer, kernel, stride, 40);
-    if (IsAffordable(layer)) return layer;
+    if (Suits(WorkOf(layer), work)) return layer;
   }
 }
 

@@ -18,9 +18,15 @@ inline constexpr Types kElementTypes[] = {Types::kFloat32, Types::kAnyFloat, Typ
 // Names the instances of a parameterized test.
 std::string NameOfTypes(const ::testing::TestParamInfo<Types>& info);
 
-// Each has random types, zero points, residence, stages and layouts.
+// Multiply-adds: as many as the oracle does in no time, and enough to share among several threads.
+inline constexpr int64_t kSmallWork = 150'000;
+inline constexpr int64_t kSharedWork = 6'000'000;
+
+// A random shape takes at most `work`; beyond kSmallWork, it takes at least half of that.
+//
+// Each problem has random types, zero points, residence, stages and layouts.
 Problem RandomProduct(Random& random, Types types, DimSpan a, DimSpan b);
-Problem RandomProduct(Random& random, Types types);
+Problem RandomProduct(Random& random, Types types, int64_t work = kSmallWork);
 Problem RandomMapping(Random& random, Types types);
 
 struct ConvLayer {
@@ -37,8 +43,8 @@ struct ConvLayer {
 Problem RandomConvolution(Random& random, Types types, const ConvLayer& layer);
 
 // In 1 to 3 dimensions, with any window.
-ConvLayer RandomLayer(Random& random);
+ConvLayer RandomLayer(Random& random, int64_t work = kSmallWork);
 // With a 3x3 or 5x5 kernel, and groups of at most 8 channels.
-ConvLayer RandomSmallGroupLayer(Random& random);
+ConvLayer RandomSmallGroupLayer(Random& random, int64_t work = kSmallWork);
 
 }  // namespace tilewire::test
