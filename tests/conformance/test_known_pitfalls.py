@@ -138,7 +138,7 @@ def test_a_crop_longer_than_the_axis_is_refused(client):
 def test_tiles_must_cover_the_shape(client):
     with pytest.raises(tw.Error, match="INVALID_ARGUMENT"):
         client.unpack(ones(1, 1, 2, 2), shape=(3, 2))
-    with pytest.raises(tw.Error, match="INVALID_ARGUMENT.*outer_shape"):
+    with pytest.raises(tw.Error, match="INVALID_ARGUMENT.*do not cover"):
         client.pack(ones(3, 2), tile=(2, 2), outer_shape=(1, 1))
     with pytest.raises(tw.Error, match="INVALID_ARGUMENT.*covers"):
         tw.tiled(ones(1, 1, 2, 2), (3, 2))

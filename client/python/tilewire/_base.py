@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from tilewire import _dtypes, _fields
 from tilewire._arrays import Array
-from tilewire._channels import Dialer, Tls
+from tilewire._channels import Channels, Tls
 from tilewire._session import Session
 from tilewire.errors import invalid
 
@@ -56,9 +55,7 @@ class BaseClient:
             shared_memory: Uses shared memory with a server on this host that offers it.
         """
         self._session = Session(address, token, timeout, retries, shared_memory=shared_memory)
-        self._dialer = Dialer(tls)
-        self._channels: dict[str, Any] = {}
-        self._lock = threading.Lock()
+        self._channels = Channels(tls)
         self._settings = Settings(
             self._session.addresses, token, timeout, tls, retries, shared_memory
         )
@@ -87,16 +84,6 @@ class BaseClient:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({','.join(self.addresses)!r})"
 
-    def _channel(self, api: Any, address: str) -> Any:
-        with self._lock:
-            self._session.check_open()
-            if address not in self._channels:
-                self._channels[address] = self._dialer.open(api, address)
-            return self._channels[address]
-
-    def _shut_down(self) -> list[Any]:
-        """Refuses later calls, and returns the channels to close."""
-        with self._lock:
-            self._session.close()
-            channels, self._channels = self._channels, {}
-        return list(channels.values())
+    def _shut_down(self) -> None:
+        self._session.close()
+        self._channels.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,10 @@ from typing import Any
 import grpc
 
 from tilewire._definition import FilePath
+from tilewire._effects import Stream, Unary
 from tilewire.errors import Error, invalid
+
+_SERVICE = "/tilewire.v1.ComputeService"
 
 _OPTIONS: dict[str, int | str] = {
     "grpc.max_receive_message_length": -1,
@@ -54,10 +58,12 @@ def _read_pem(name: str, source: FilePath | bytes | None) -> bytes | None:
         raise invalid(f"tls.{name}: cannot read {os.fspath(source)}: {error.strerror}") from None
 
 
-class Dialer:
-    """Opens channels with one set of credentials."""
+class Channels:
+    """One channel for each address, opened on first use."""
 
     def __init__(self, tls: Tls | bool | None) -> None:
+        self._lock = threading.Lock()
+        self._open: dict[str, grpc.Channel] | None = {}  # None once closed.
         self._options = dict(_OPTIONS)
         self._credentials = None
         if not tls:
@@ -71,12 +77,44 @@ class Dialer:
         if tls.server_name is not None:
             self._options["grpc.ssl_target_name_override"] = tls.server_name
 
-    def open(self, api: Any, address: str) -> Any:
-        """A channel of `api`, which is `grpc` or `grpc.aio`."""
+    def method(self, unary: Unary) -> grpc.UnaryUnaryMultiCallable[bytes, bytes]:
+        """The RPC that a unary call is for."""
+        return self._channel(unary.address).unary_unary(f"{_SERVICE}/{unary.method}")
+
+    def start(self, stream: Stream) -> Any:
+        """Starts an Execute call, which sends from a thread of its own. Follow with `drain`."""
+        execute: Any = self._channel(stream.address).stream_stream(f"{_SERVICE}/Execute")
+        return execute(stream.requests, stream.timeout, stream.metadata)
+
+    def close(self) -> None:
+        """Cancels the calls in flight, and refuses later ones."""
+        with self._lock:
+            channels, self._open = self._open or {}, None
+        for channel in channels.values():
+            channel.close()
+
+    def _channel(self, address: str) -> grpc.Channel:
+        with self._lock:
+            if self._open is None:
+                raise Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
+            if address not in self._open:
+                self._open[address] = self._dial(address)
+            return self._open[address]
+
+    def _dial(self, address: str) -> grpc.Channel:
         options = [*self._options.items(), ("grpc.enable_http_proxy", int(not is_local(address)))]
         if self._credentials is None:
-            return api.insecure_channel(address, options)
-        return api.secure_channel(address, self._credentials, options)
+            return grpc.insecure_channel(address, options)
+        return grpc.secure_channel(address, self._credentials, options)
+
+
+def drain(call: Any, stream: Stream) -> None:
+    """Reads an Execute call to its end."""
+    try:
+        for reply in call:
+            stream.receive(reply)
+    finally:
+        call.cancel()
 
 
 def is_local(address: str) -> bool:

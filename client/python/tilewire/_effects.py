@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-
-SERVICE = "/tilewire.v1.ComputeService"
+Headers: TypeAlias = tuple[tuple[str, str | bytes], ...]
 
 # Work on fewer bytes than this is quicker than handing it to a thread.
 _SMALLEST_SLOW_WORK = 1 << 20
@@ -27,7 +26,7 @@ class Unary(NamedTuple):
     method: str
     request: bytes
     timeout: float | None
-    metadata: Sequence[tuple[str, str | bytes]]
+    metadata: Headers
 
 
 class Stream(NamedTuple):
@@ -37,7 +36,7 @@ class Stream(NamedTuple):
     requests: Iterator[bytes]
     receive: Callable[[bytes], None]
     timeout: float | None
-    metadata: Sequence[tuple[str, str | bytes]]
+    metadata: Headers
 
 
 class Sleep(NamedTuple):

@@ -14,7 +14,7 @@ from typing import TypeAlias, TypeVar
 from grpc import StatusCode
 
 from tilewire import _channels, _fields, _shared_memory, _transfer
-from tilewire._effects import Procedure, Sleep
+from tilewire._effects import Headers, Procedure, Sleep
 from tilewire._request import Request
 from tilewire._sharing import Sharing, Survey
 from tilewire._transfer import Reply, Route
@@ -53,7 +53,7 @@ class Scope:
     """The terms that all the requests of one method call share."""
 
     deadline: float | None
-    metadata: tuple[tuple[str, str | bytes], ...]
+    metadata: Headers
     only: _Endpoint | None = None
 
     def remaining(self) -> float | None:
@@ -85,14 +85,9 @@ class Session:
         self._closed = False
 
     def close(self) -> None:
-        """Refuses later calls, and takes shared memory back from the servers."""
+        """Ends retries, and takes shared memory back from the servers."""
         self._closed = True
         self.allocator.close()
-
-    def check_open(self) -> None:
-        """Raises after `close`."""
-        if self._closed:
-            raise Error(StatusCode.FAILED_PRECONDITION, "the client is closed")
 
     def scope(self, timeout: float | None, metadata: Metadata | None) -> Scope:
         """Starts the clock of a method call."""
@@ -161,7 +156,6 @@ class Session:
     def _attempt(
         self, request: Request, scope: Scope, endpoint: _Endpoint, *, may_share: bool
     ) -> Procedure[Reply]:
-        self.check_open()
         sharing = None
         if may_share and endpoint.may_share:
             sharing = yield from self._share(request, scope, endpoint)
@@ -220,7 +214,7 @@ def _parse_addresses(address: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(addresses))
 
 
-def _checked(metadata: Metadata) -> tuple[tuple[str, str | bytes], ...]:
+def _checked(metadata: Metadata) -> Headers:
     """Refuses what gRPC would, but without showing a value, which may be a secret."""
     pairs = metadata.items() if isinstance(metadata, Mapping) else metadata
     lowered = tuple((key.lower(), value) for key, value in pairs)

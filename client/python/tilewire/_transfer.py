@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tilewire import _arrays, _effects, _wire
 from tilewire._arrays import Bytes
-from tilewire._effects import Procedure, Stream, Unary
+from tilewire._effects import Headers, Procedure, Stream, Unary
 from tilewire._request import Request, Upload, method_of, part_of
 from tilewire._results import Target
 from tilewire._sharing import Sharing
@@ -37,7 +37,7 @@ class Route(NamedTuple):
 
     address: str
     timeout: float | None
-    metadata: Sequence[tuple[str, str | bytes]]
+    metadata: Headers
 
 
 def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[Reply]:

@@ -1,10 +1,15 @@
-"""The asyncio client."""
+"""The asyncio client.
+
+It awaits gRPC's threaded API. `grpc.aio` would lose the status of a stream that the server refuses
+while it is still being written, and report INTERNAL instead.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import grpc
@@ -12,7 +17,7 @@ import grpc
 from tilewire import _channels, _compute, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
-from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
+from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
 from tilewire._ops import Math
 from tilewire._session import Metadata
 from tilewire.graph import Graph
@@ -46,10 +51,7 @@ class AsyncProgram(_programs.LoadedProgram):
 
 
 class AsyncClient(BaseClient):
-    """`Client` with coroutines for methods. Cancelling a task cancels its call on the server.
-
-    A client belongs to the event loop that first uses it.
-    """
+    """`Client` with coroutines for methods. Cancelling a task cancels its call on the server."""
 
     matmul = _awaitable(_compute.matmul)
     conv = _awaitable(_compute.conv)
@@ -93,8 +95,7 @@ class AsyncClient(BaseClient):
 
     async def close(self) -> None:
         """Cancels the calls in flight and closes the connections."""
-        for channel in self._shut_down():
-            await channel.close()
+        await asyncio.to_thread(self._shut_down)
 
     async def __aenter__(self) -> AsyncClient:
         return self
@@ -120,23 +121,36 @@ class AsyncClient(BaseClient):
     async def _perform(self, effect: Effect) -> Any:
         try:
             match effect:
-                case Unary(address, method, request, timeout, metadata):
-                    rpc = self._channel(grpc.aio, address).unary_unary(f"{SERVICE}/{method}")
-                    return await rpc(request, timeout=timeout, metadata=metadata)
+                case Unary(request=request, timeout=timeout, metadata=metadata):
+                    return await _reply(
+                        self._channels.method(effect).future(request, timeout, metadata)
+                    )
                 case Stream():
-                    return await self._stream(effect)
+                    return await _drained(self._channels.start(effect), effect)
                 case Sleep(seconds):
                     return await asyncio.sleep(seconds)
                 case Work(function):
                     return await asyncio.to_thread(function)
         except grpc.RpcError as failure:
-            raise _channels.to_error(failure) from None
+            error = _channels.to_error(failure)
+        raise error
 
-    async def _stream(self, stream: Stream) -> None:
-        rpc = self._channel(grpc.aio, stream.address).stream_stream(f"{SERVICE}/Execute")
-        call = rpc(stream.requests, timeout=stream.timeout, metadata=stream.metadata)
+
+async def _reply(call: Any) -> Any:
+    ended: Future[None] = Future()
+    ended.set_running_or_notify_cancel()
+    call.add_done_callback(lambda _: ended.set_result(None))
+    try:
+        await asyncio.wrap_future(ended)
+    finally:
+        call.cancel()
+    return call.result()
+
+
+async def _drained(call: Any, stream: Stream) -> None:
+    # In a shared pool, a reply could wait for a thread whose call waits for that reply's memory.
+    with ThreadPoolExecutor(1, "tilewire-stream") as reader:
         try:
-            async for reply in call:
-                stream.receive(reply)
+            await asyncio.wrap_future(reader.submit(_channels.drain, call, stream))
         finally:
-            call.cancel()
+            call.cancel()  # So the reader ends within a chunk, and nothing writes to `out` later.

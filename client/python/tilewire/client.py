@@ -12,7 +12,7 @@ import grpc
 from tilewire import _channels, _compute, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
-from tilewire._effects import SERVICE, Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
+from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
 from tilewire._ops import Math
 from tilewire._session import Metadata
 from tilewire.graph import Graph
@@ -99,8 +99,7 @@ class Client(BaseClient):
 
     def close(self) -> None:
         """Cancels the calls in flight and closes the connections."""
-        for channel in self._shut_down():
-            channel.close()
+        self._shut_down()
 
     def __enter__(self) -> Client:
         return self
@@ -126,23 +125,14 @@ class Client(BaseClient):
     def _perform(self, effect: Effect) -> Any:
         try:
             match effect:
-                case Unary(address, method, request, timeout, metadata):
-                    rpc = self._channel(grpc, address).unary_unary(f"{SERVICE}/{method}")
-                    return rpc(request, timeout, metadata)
+                case Unary(request=request, timeout=timeout, metadata=metadata):
+                    return self._channels.method(effect)(request, timeout, metadata)
                 case Stream():
-                    return self._stream(effect)
+                    return _channels.drain(self._channels.start(effect), effect)
                 case Sleep(seconds):
                     return time.sleep(seconds)
                 case Work(function):
                     return function()
         except grpc.RpcError as failure:
-            raise _channels.to_error(failure) from None
-
-    def _stream(self, stream: Stream) -> None:
-        rpc = self._channel(grpc, stream.address).stream_stream(f"{SERVICE}/Execute")
-        call = rpc(stream.requests, stream.timeout, stream.metadata)
-        try:
-            for reply in call:
-                stream.receive(reply)
-        finally:
-            call.cancel()
+            error = _channels.to_error(failure)
+        raise error  # Out here it holds no reference to gRPC's, which cannot be pickled.
