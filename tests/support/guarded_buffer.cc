@@ -14,7 +14,8 @@ namespace tilewire::test {
 
 GuardedBuffer::GuardedBuffer(int64_t bytes, int64_t alignment, Guard guard) : size_(bytes) {
   const int64_t page = sysconf(_SC_PAGESIZE);
-  const int64_t accessible = RoundUp(bytes, page);
+  // qemu refuses to protect no pages at all.
+  const int64_t accessible = std::max(RoundUp(bytes, page), page);
   const auto mapped = static_cast<size_t>(accessible + 2 * page);
   void* mapping = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
