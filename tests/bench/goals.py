@@ -66,6 +66,9 @@ GOALS = [
         peers="onednn,onednn_reordered",
         floor=0.65,
     ),
+    Goal("ResNet-50 strict over gRPC, against ONNX Runtime in process", "resnet network", 0.95),
+    Goal("the same, fast", "resnet network", 1.1, 1.5, "fast"),
+    Goal("top-10 search over gRPC, against NumPy in process", "search top10", 1.0),
 ]
 
 

@@ -28,7 +28,7 @@ def test_one_error_lists_every_unsupported_op_and_attribute(client):
     net = Net()
     x = net("Erf", net("Sin", net("Sin", net("Relu", "x"))))
     x = net("Pad", net("Frobnicate", x, domain="example"), [0, 1], mode="mirror")
-    x = net("Clip", x, net("ReduceMax", x))
+    x = net("Add", net("Clip", x, net("ReduceMax", x)), "text")
     with pytest.raises(tw.Error) as raised:
         client.load_onnx(net.model({"x": [4], "text": (TensorProto.STRING, [1])}, x))
     assert raised.value.code == grpc.StatusCode.INVALID_ARGUMENT
@@ -194,3 +194,18 @@ def test_onnx_runtimes_other_integer_ops(client, rng):
     pooled = net("QLinearAveragePool", joined, *wide, *wide, kernel_shape=[3, 3], **extension)
     model = net.model({"x": [2, 3, 5, 5]}, net("DequantizeLinear", pooled, *wide))
     check(client, model, {"x": floats(rng, 2, 3, 5, 5)}, atol=1 / 16)
+
+
+@pytest.mark.parametrize("op", ["QLinearConv", "QGemm"])
+def test_a_bias_at_the_edge_of_int32_does_not_overflow(client, op):
+    net, one, zero = Net(), np.float32(1), np.uint8(0)
+    w, bias = np.int8([[127] * 8, [3] * 8]), np.int32([2**31 - 9, -6000])
+    weights = (np.float32([2**-25, 1]), np.zeros(2, np.int8))
+    if op == "QGemm":
+        x, attributes = np.full((1, 8), 255, np.uint8), {"domain": "com.microsoft"}
+        y = net(op, "x", one, zero, w.T, *weights, bias, one, zero, **attributes)
+    else:
+        x = np.full((1, 8, 1), 255, np.uint8)
+        y = net(op, "x", one, zero, w[..., None], *weights, one, zero, bias)
+    model = net.model({"x": (TensorProto.UINT8, x.shape)}, y, output_type=TensorProto.UINT8)
+    assert client.load_onnx(model).run({"x": x})["y"].ravel().tolist() == [64, 120]

@@ -55,7 +55,8 @@ def run_vector(client, folder):
     model = onnx.load(folder / "model.onnx")
     program = client.load_onnx(model)
     data = folder / "test_data_set_0"
-    declared = [value for value in model.graph.input if value.name in program.inputs]
+    weights = {tensor.name for tensor in model.graph.initializer}
+    declared = [value for value in model.graph.input if value.name not in weights]
     actual = program.run(read_tensors(data, "input", declared))
     return actual, read_tensors(data, "output", model.graph.output)
 

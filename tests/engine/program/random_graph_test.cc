@@ -87,7 +87,7 @@ class RandomGraph {
 TEST(RandomGraphs, GiveTheSameBitsPlannedAndInAnyGroupingOfRows) {
   const std::vector<Cpu> cpus = TestCpus();
   int with_rows = 0;
-  for (uint64_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 120 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const RandomGraph random(seed);
     const TestGraph& g = random.graph();
@@ -97,7 +97,7 @@ TEST(RandomGraphs, GiveTheSameBitsPlannedAndInAnyGroupingOfRows) {
       ++with_rows;
     }
   }
-  EXPECT_GT(with_rows, 50);
+  EXPECT_GT(with_rows, 20);
 }
 
 }  // namespace

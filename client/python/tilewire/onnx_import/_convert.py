@@ -22,6 +22,7 @@ from tilewire.onnx_import._folding import (
     fold_lengths,
     is_foldable,
 )
+from tilewire.onnx_import._headroom import make_room_for_biases
 from tilewire.onnx_import._model import Model, Node, numpy_type
 from tilewire.onnx_import._qdq import fuse_qdq
 from tilewire.onnx_import._rules import RULES, Call, Item
@@ -72,7 +73,8 @@ def check(model: Model) -> None:
 
 def build(model: Model, shapes: Mapping[str, Shape]) -> Converted:
     """The graph of a checked model without parameter inputs. `shapes` override the model's own."""
-    model = fuse_qdq(fold_batch_norms(fold_constants(model)))
+    for rewrite in (fold_constants, fold_batch_norms, fuse_qdq, make_room_for_biases):
+        model = rewrite(model)
     graph, names = Graph(), set(model.inputs)
     items: dict[str, Item] = dict(model.constants)
     for name, declared in model.inputs.items():

@@ -53,11 +53,14 @@ class Model:
     outputs: list[str]
     constants: dict[str, Array]
     opsets: dict[str, int]
+    unread_inputs: frozenset[str] = frozenset()  # A call may give them, and they are not sent.
 
     def with_constants(self, given: Mapping[str, npt.ArrayLike]) -> Model:
         """The model with values in the place of some inputs or initializers."""
         constants = dict(self.constants)
         for name, value in given.items():
+            if name in self.unread_inputs:
+                continue
             declared = self.inputs.get(name, self.constants.get(name))
             if declared is None:
                 raise invalid(f"constants holds {name!r}; the inputs are {list(self.inputs)}")
@@ -98,15 +101,19 @@ def read(source: ModelSource) -> Model:
     proto = _parse(source)
     graph = proto.graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.input}
     model = Model(
-        nodes=[_node(node) for node in graph.node],
+        nodes=[_node(_without_like(node, types)) for node in graph.node],
         inputs={value.name: _input(value) for value in graph.input if value.name not in constants},
         outputs=[value.name for value in graph.output],
         constants=constants,
         opsets={_domain(entry.domain): entry.version for entry in proto.opset_import},
     )
     _check_names(model)
-    return model.pruned()
+    model = model.pruned()
+    used = {*model.outputs, *(name for node in model.nodes for name in node.inputs)}
+    inputs = {name: declared for name, declared in model.inputs.items() if name in used}
+    return replace(model, inputs=inputs, unread_inputs=frozenset(model.inputs.keys() - used))
 
 
 def numpy_type(code: int) -> np.dtype[Any] | None:
@@ -133,6 +140,14 @@ def _parse(source: ModelSource) -> onnx.ModelProto:
 
 def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
+
+
+def _without_like(proto: onnx.NodeProto, types: Mapping[str, int]) -> onnx.NodeProto:
+    """A cast to the type of an input does not read that input."""
+    if proto.op_type != "CastLike" or len(proto.input) != 2 or proto.input[1] not in types:
+        return proto
+    to = types[proto.input[1]]
+    return helper.make_node("Cast", proto.input[:1], proto.output, proto.name, to=to)
 
 
 def _node(proto: onnx.NodeProto) -> Node:

@@ -53,13 +53,14 @@ class OnnxProgram:
     leave open. Such a model is converted when it runs, for the values and shapes of that call.
 
     Attributes:
-        inputs: The names of what each call supplies.
+        inputs: The names of what each call supplies. Inputs that nothing reads may be left out.
         outputs: The keys of what `run` returns.
     """
 
     def __init__(self, client: Client, model: Model, math: Math) -> None:
         self.inputs = list(model.inputs)
         self.outputs = list(model.outputs)
+        self._unread = model.unread_inputs
         self._client = client
         self._math: Math = math
         self._lock = threading.Lock()
@@ -87,6 +88,7 @@ class OnnxProgram:
         return self._client.load(converted.graph, converted.outputs, math=self._math)
 
     def _program_for(self, inputs: Mapping[str, Operand]) -> tuple[Program, Mapping[str, Operand]]:
+        inputs = {name: x for name, x in inputs.items() if name not in self._unread}
         if not isinstance(model := self._source, Model):
             return model, inputs
         if set(inputs) != set(model.inputs):
