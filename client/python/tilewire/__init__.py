@@ -1,5 +1,9 @@
 """The client for Tilewire, a gRPC service that runs matrix products and convolutions on CPUs."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from tilewire import stages
 from tilewire._builder import Value
 from tilewire._channels import Tls
@@ -39,3 +43,11 @@ __all__ = [
     "tiled",
     "view",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> ModuleType:
+        """Imports `tilewire.dask` on first use, since Dask is optional and slow to load."""
+        if name != "dask":
+            raise AttributeError(f"module 'tilewire' has no attribute {name!r}")
+        return importlib.import_module("tilewire.dask")

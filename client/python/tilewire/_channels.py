@@ -64,6 +64,7 @@ class Channels:
     def __init__(self, tls: Tls | bool | None) -> None:
         self._lock = threading.Lock()
         self._open: dict[str, grpc.Channel] | None = {}  # None once closed.
+        self._methods: dict[tuple[str, str], grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {}
         self._options = dict(_OPTIONS)
         self._credentials = None
         if not tls:
@@ -79,7 +80,10 @@ class Channels:
 
     def method(self, unary: Unary) -> grpc.UnaryUnaryMultiCallable[bytes, bytes]:
         """The RPC that a unary call is for."""
-        return self._channel(unary.address).unary_unary(f"{_SERVICE}/{unary.method}")
+        channel, key = self._channel(unary.address), (unary.address, unary.method)
+        if key not in self._methods:
+            self._methods[key] = channel.unary_unary(f"{_SERVICE}/{unary.method}")
+        return self._methods[key]
 
     def start(self, stream: Stream) -> Any:
         """Starts an Execute call, which sends from a thread of its own. Follow with `drain`."""

@@ -147,7 +147,7 @@ def tiles(shape: Shape | None, tiling: tensor_pb2.Tiling) -> Shape | None:
     if shape is None or len(shape) < 2 or min(inner) < 1:
         return None
     fewest = [None if n is None else -(-n // t) for n, t in zip(shape[-2:], inner, strict=True)]
-    outer = tuple(tiling.outer_shape) or tuple(fewest)
+    outer: Shape = (*(tiling.outer_shape or fewest),)
     return _valid(
         shape[:-2]
         + (outer[::-1] if tiling.transpose_outer else outer)

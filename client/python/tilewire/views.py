@@ -29,6 +29,8 @@ class Viewable(ABC, Generic[V]):
 
     _spec: Spec
 
+    __iter__ = None  # Or Python would iterate by indexing, and not know where to stop.
+
     @abstractmethod
     def _then(self, step: ViewStep) -> V:
         """This tensor, seen through one more step."""
