@@ -51,7 +51,9 @@ def test_dlpack_operands_and_results(client, rng):
 
 def test_dlpack_bfloat16(client, rng):
     x = normal(rng, (4, 6), ml_dtypes.bfloat16)[::2].T
-    assert_same(client.materialize(ForeignBfloat16(x)), x)
+    out = ForeignBfloat16(np.zeros_like(x))
+    client.materialize(ForeignBfloat16(x), out=out)
+    assert_same(out.array, x)
 
 
 def test_unusual_arrays(client, rng):
@@ -193,6 +195,7 @@ def test_an_error_carries_the_servers_verdict_and_can_be_pickled(client):
         ({"out": np.empty((2, 3), np.float32)}, r"out is \[2, 3\] but the result is \[3, 2\]"),
         ({"out": np.empty((3, 2))}, "out is float64"),
         ({"out": np.broadcast_to(np.float32(0), (3, 2))}, "read-only"),
+        ({"out": Foreign(np.broadcast_to(np.float32(0), (3, 2)))}, "out is"),
         ({"out": [[0.0] * 2] * 3}, "out is a list"),
         ({"metadata": {"note": "two\nlines"}}, "metadata 'note'"),
     ],

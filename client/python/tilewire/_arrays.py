@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,6 +34,28 @@ def as_array(name: str, value: Any) -> Array:
         return _from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise invalid(f"{name} is not an array in CPU memory: {error}") from error
+
+
+def as_writable(name: str, value: Any) -> Array:
+    """A NumPy array through which to write to the memory of `value`."""
+    if not hasattr(value, "__dlpack__"):
+        raise invalid(f"{name} is a {type(value).__name__}, not a NumPy or DLPack array")
+    array = as_array(name, value)
+    if array.flags.writeable:
+        return array
+    if isinstance(value, np.ndarray) or not _exports_unversioned(value):
+        raise invalid(f"{name} is read-only")
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)).view(array.dtype)
+
+
+def _exports_unversioned(value: Any) -> bool:
+    """Before version 1.0 DLPack carried only writable memory, yet NumPy marks it all read-only."""
+    try:
+        value.__dlpack__()
+    except BufferError:
+        return False
+    return True
 
 
 def _from_dlpack(value: Any) -> Array:

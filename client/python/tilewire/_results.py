@@ -42,7 +42,7 @@ class Target:
     ) -> None:
         self.options = options
         self._returned = out
-        self.out = None if out is None else _writable(out)
+        self.out = None if out is None else _arrays.as_writable("out", out)
         self.in_place = False
         self._tiling = layout if isinstance(layout, Tiling) else None
         self._strides: list[int] = []
@@ -113,15 +113,6 @@ class Target:
             return np.ndarray(shape, dtype, content.data, layout.offset * dtype.itemsize, strides)
         except (TypeError, ValueError) as error:
             raise malformed_reply(f"{content.size} bytes for shape {list(shape)}") from error
-
-
-def _writable(out: Out) -> Array:
-    if not hasattr(out, "__dlpack__"):
-        raise invalid(f"out is a {type(out).__name__}, not a NumPy or DLPack array")
-    array = _arrays.as_array("out", out)
-    if not array.flags.writeable:
-        raise invalid("out is read-only")
-    return array
 
 
 def _check_out(out: Array, dtype: _dtypes.Dtype, shape: tuple[int, ...]) -> None:
