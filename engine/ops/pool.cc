@@ -138,20 +138,27 @@ class PoolOperator final : public CellOperator {
 
   // The outer product of each axis's counts. A window with no counted tap has the average 0.
   void WriteDivisors(const Cell& cell, double* divisors) const {
+    const auto factor = [&](size_t axis, int64_t i) {
+      const int64_t taps = CountedTaps(axes_[axis], cell.begin[axis] + i, count_padding_);
+      return static_cast<double>(std::max<int64_t>(taps, 1));
+    };
     divisors[0] = 1;
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      if (cell.size[axis] == 1) divisors[0] *= factor(axis, 0);
+    }
     int64_t inner = 1;
     for (size_t axis = axes_.size(); axis-- > 0; inner *= cell.size[axis]) {
+      if (cell.size[axis] == 1) continue;
       double previous = 0;
       for (int64_t i = cell.size[axis]; i-- > 0;) {
-        const int64_t taps = CountedTaps(axes_[axis], cell.begin[axis] + i, count_padding_);
-        const auto factor = static_cast<double>(std::max<int64_t>(taps, 1));
+        const double taps = factor(axis, i);
         double* const slice = divisors + i * inner;
-        if (inner > 1 && factor == previous) {
+        if (inner > 1 && taps == previous) {
           std::copy_n(slice + inner, inner, slice);
         } else {
-          for (int64_t j = 0; j < inner; ++j) slice[j] = divisors[j] * factor;
+          std::transform(divisors, divisors + inner, slice, [&](double d) { return d * taps; });
         }
-        previous = factor;
+        previous = taps;
       }
     }
   }
