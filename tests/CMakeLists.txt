@@ -10,5 +10,7 @@ endif()
 
 if(TILEWIRE_SERVICE)
   # With the service:
+  add_subdirectory(wire)
+  add_subdirectory(client)
   add_subdirectory(packaging)
 endif()

@@ -27,9 +27,8 @@ using RawStream = grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr int kConnectTimeoutMs = 5000;
 constexpr int kMaxReconnectBackoffMs = 2000;
-// gRPC servers punish more frequent pings. Setting it also bounds how long a write may go
-// unanswered.
-constexpr int kKeepaliveMs = 6 * 60 * 1000;
+// Pings during a call find a server that vanished without closing its connection.
+constexpr int kKeepaliveMs = 30'000;
 constexpr int kMaxTrailerBytes = 1 << 20;
 constexpr int kMaxFrameBytes = 4 << 20;
 
@@ -40,6 +39,7 @@ grpc::ChannelArguments ArgumentsFor(const std::string& authority) {
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, kMaxTrailerBytes);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxFrameBytes);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxReconnectBackoffMs);
   // The session retries, and a new channel must not inherit an old one's backoff.
