@@ -62,9 +62,10 @@ LoadReport RunLoad(const Pace& pace, const std::function<absl::Status(CallInfo&)
       status.ok() ? RecordSuccess(info, latency.count(), report) : RecordFailure(status, report);
     }
   };
-  std::vector<std::jthread> callers(pace.concurrency);
-  for (std::jthread& thread : callers) thread = std::jthread(caller);
-  callers.clear();
+  std::vector<std::jthread> others(pace.concurrency - 1);
+  for (std::jthread& thread : others) thread = std::jthread(caller);
+  caller();
+  others.clear();
 
   // At a rate, the last call's share of the time lasts until the next would have been due.
   report.seconds = elapsed().count();

@@ -81,10 +81,7 @@ absl::StatusOr<std::vector<Padding>> ParsePads(absl::string_view option, absl::s
 absl::StatusOr<Tiling> ParseTile(absl::string_view option, const std::string& text) {
   TW_ASSIGN_OR_RETURN(const Dims size, ParseDims(option, text));
   if (size.size() != 2) return BadValue(option, text, "ROWS,COLUMNS");
-  absl::StatusOr<Tiling> tiling(absl::in_place);
-  tiling->rows = size[0];
-  tiling->columns = size[1];
-  return tiling;
+  return absl::StatusOr<Tiling>(absl::in_place, size[0], size[1]);
 }
 
 absl::StatusOr<Scalar> ParseScalar(absl::string_view option, absl::string_view text) {

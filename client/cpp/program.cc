@@ -68,10 +68,17 @@ absl::StatusOr<Program> Program::Load(std::shared_ptr<internal::Session> session
   Request request;
   request.program = &source;
   *request.header.mutable_load_program()->mutable_program() = source.program;
-  TW_ASSIGN_OR_RETURN(const internal::Reply reply, session->Call(request, options));
-
   auto state = std::make_shared<ProgramState>();
-  state->handle = reply.header.load_program().handle();
+  TW_RETURN_IF_ERROR(session->OnAny(options, [&](const internal::Visit& visit) -> absl::Status {
+    TW_ASSIGN_OR_RETURN(const internal::Reply reply, session->Send(request, visit));
+    state->handle = reply.header.load_program().handle();
+    for (const auto& [handle, weight] : source.weights) {
+      const std::optional<Tensor> snapshot = weight->snapshot();
+      if (snapshot) TW_RETURN_IF_ERROR(session->Store(handle, *snapshot, visit));
+    }
+    return absl::OkStatus();
+  }));
+
   for (const v1::Input& input : source.program.inputs()) {
     TW_ASSIGN_OR_RETURN(const DType dtype, wire::FromProto(input.dtype()));
     state->inputs.push_back({input.name(), dtype, wire::ToDims(input.shape())});

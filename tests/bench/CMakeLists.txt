@@ -23,3 +23,13 @@ if(TILEWIRE_BENCH_PEERS)
                               COMPILE_DEFINITIONS GEMMLOWP_ENABLE_AVX2)
   add_dependencies(bench_tools tilewire-bench-peers)
 endif()
+set_target_properties(tilewire-bench PROPERTIES EXCLUDE_FROM_ALL ON)
+
+if(TILEWIRE_SERVICE)
+  add_executable(tilewire-bench-echo EXCLUDE_FROM_ALL native/echo_server.cc)
+  target_link_libraries(tilewire-bench-echo PRIVATE tilewire::stubs)
+  add_executable(tilewire-bench-caller EXCLUDE_FROM_ALL native/wire_caller.cc)
+  target_link_libraries(tilewire-bench-caller PRIVATE tilewire::load_generator tilewire::npy
+                                                      tilewire::ops tilewire::stubs)
+  add_dependencies(bench_tools tilewire-bench-caller tilewire-bench-echo tilewire-server)
+endif()

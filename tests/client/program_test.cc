@@ -108,6 +108,18 @@ TEST_F(Programs, AreUploadedAgainAfterARestart) {
   }
 }
 
+TEST_F(Programs, HaveMoreWeightsRestoredThanOneFailureCanName) {
+  ServerProcess server;
+  const Client client = server.Connect({});
+  std::vector<TensorView> parts;
+  while (parts.size() < 300) parts.emplace_back(Small({300}, parts.size()));
+  const Program program = Must(client.Load(g_, {{"y", g_.Concat(parts)}}));
+  const Tensor before = Must(program.Run({})).at("y");
+  server.Stop(SIGKILL);
+  server.Start();
+  EXPECT_EQ(Values(Must(program.Run({})).at("y")), Values(before));
+}
+
 TEST_F(Programs, RunFromAFileOnAnotherServer) {
   const TemporaryFolder folder;
   const std::string path = folder / "product.twp";

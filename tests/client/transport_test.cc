@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "tilewire/client/client.h"
 #include "tilewire/tests/client/server_process.h"
@@ -166,14 +167,20 @@ TEST(SharedMemory, ARegionThatTheServerRefusesTravelsOverTheSocket) {
   EXPECT_EQ(info.transport, Transport::kUnary);
 }
 
-TEST(SharedMemory, ResultsThatAreKeptDoNotUseUpDescriptors) {
+TEST(SharedMemory, TensorsThatAreKeptDoNotUseUpDescriptors) {
+  const auto descriptors = [] {
+    return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+  };
   const Client client = ServerProcess::Shared().Connect();
   const Tensor x = Small({1 << 15});
+  const auto before = descriptors();
   std::vector<Tensor> kept;
-  CallInfo info;
-  while (kept.size() < 100) kept.push_back(Must(client.Materialize(x, {.call = {.info = &info}})));
-  EXPECT_EQ(info.transport, Transport::kUnary);
-  EXPECT_EQ(Values(kept.front()), Values(kept.back()));
+  for (int i = 0; i < 200; ++i) {
+    kept.push_back(Must(client.Materialize(x)));
+    kept.push_back(Must(client.AllocateShared(DType::kFloat32, {100})));
+  }
+  EXPECT_LT(descriptors() - before, 150);
+  EXPECT_EQ(Values(kept.front()), Values(x));
 }
 
 TEST(Futures, ManyRunAtOnce) {

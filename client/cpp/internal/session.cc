@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <random>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -19,8 +20,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// A program can need its handle, its weights and its inputs restored, one after the other.
-constexpr int kMaxRepairs = 6;
+constexpr size_t kMaxRepeats = 3;
+// Beyond this, the store is evicting a program's weights as fast as they arrive.
+constexpr size_t kMaxRepairs = 256;
 // Below this, asking whether the server has a tensor costs more than sending it.
 constexpr int64_t kMinSkippedUploadBytes = int64_t{256} << 10;
 constexpr size_t kMaxKnownResults = 256;
@@ -184,9 +186,14 @@ absl::StatusOr<Reply> Session::Call(Request& request, const CallOptions& options
 }
 
 absl::StatusOr<Reply> Session::Send(Request& request, const Visit& visit) {
-  for (int repairs = 0;; ++repairs) {
+  // A server names only so many handles at once, so it is only the same failure that must not recur.
+  std::multiset<std::string> failures;
+  while (true) {
     absl::StatusOr<Reply> reply = SendOnce(request, visit);
-    if (reply.ok() || repairs == kMaxRepairs) return reply;
+    if (reply.ok()) return reply;
+    const std::string missing = TrailerOf(reply.status(), wire::kMissingHandlesKey);
+    if (failures.count(missing) == kMaxRepeats || failures.size() == kMaxRepairs) return reply;
+    failures.insert(missing);
     TW_ASSIGN_OR_RETURN(const bool repaired, Repair(request, reply.status(), visit));
     if (!repaired) return reply;
   }
