@@ -99,6 +99,21 @@ def _narrowing(report: Report) -> str:
     return _table(["Threads", *goals.NARROWING, "Each faster than the last"], rows)
 
 
+def _wire_goals(report: Report) -> str:
+    """The C++ client is judged. A goal whose aim is below its must is an upper bound."""
+
+    def row(result: Result) -> Sequence[object]:
+        must, aim, native, python = (result.figures[k] for k in ("must", "aim", "C++", "Python"))
+        sign, bound = (-1, "≤") if aim < must else (1, "≥")
+        met = sign * native >= sign * must
+        verdict = "aim met" if sign * native >= sign * aim else "met" if met else "missed"
+        figures = (f"{bound} {must}", f"{bound} {aim}", _number(native), _number(python))
+        return (result.case.name, result.case.threads, *figures, verdict)
+
+    rows = (row(r) for r in report.results if r.case.words[:2] == ("wire", "goals"))
+    return _table(["Work", "Threads", "Must", "Aim", "C++", "Python", "Verdict"], rows)
+
+
 def ratios_by_class(report: Report) -> dict[str, dict[int, list[float]]]:
     """The ratios against the fastest peer, by class of work and then by thread count."""
     classes: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -145,6 +160,7 @@ def verdicts(report: Report) -> str:
         [
             ("Goals", _goals(report)),
             ("Resident 1×4096×4096 by type", _narrowing(report)),
+            ("The wire", _wire_goals(report)),
             ("Failures", "\n".join(failures)),
         ]
     )

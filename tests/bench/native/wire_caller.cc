@@ -68,7 +68,8 @@ absl::StatusOr<Call> Local(const Job& job) {
   const int threads = std::stoi(job.target);
   TensorSpec weights = job.w.spec();
   weights.resident = true;
-  const Cpu cpu = HostCpu(BestIsa(), threads);
+  Cpu cpu = DetectCpu();
+  cpu.threads = threads;
   const ConvOptions conv{.window = {.auto_pad = AutoPad::kSameUpper}, .channels_last = true};
   TW_ASSIGN_OR_RETURN(const std::shared_ptr<const Operator> plan,
                       job.op == "matmul" ? PlanMatMul({job.x.spec(), weights}, {}, {}, cpu)
