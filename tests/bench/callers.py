@@ -46,7 +46,9 @@ class Caller(ABC):
 class NativeCaller(Caller):
     def __init__(self, stack: ExitStack, program: Path, route: str, target: str, job: Job) -> None:
         self._result = job.x.with_name("result.npy")
-        command = [str(word) for word in (program, route, target, job.op, job.x, job.w, self._result)]
+        command = [
+            str(word) for word in (program, route, target, job.op, job.x, job.w, self._result)
+        ]
         self._process = stack.enter_context(
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         )

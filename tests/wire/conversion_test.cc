@@ -126,7 +126,7 @@ TEST(Conversions, BadOptionsNameTheField) {
   EXPECT_EQ(error("stages { requantize { rounding: 9 } }"),
             "stages[0]: requantize: rounding 9 is unknown");
   EXPECT_EQ(ErrorOf(FromProto(FromText<v1::Window>("auto_pad: 7"))), "auto_pad 7 is unknown");
-  EXPECT_EQ(ErrorOf(FromProto(FromText<v1::Program>("math: 7").math())), "math 7 is unknown");
+  EXPECT_EQ(ErrorOf(FromProto(FromText<v1::MatMulRequest>("math: 7").math())), "math 7 is unknown");
 }
 
 }  // namespace

@@ -11,7 +11,8 @@
 namespace {
 
 class Echo final : public tilewire::v1::ComputeService::Service {
-  grpc::Status Materialize(grpc::ServerContext* /*context*/, const tilewire::v1::MaterializeRequest* request,
+  grpc::Status Materialize(grpc::ServerContext* /*context*/,
+                           const tilewire::v1::MaterializeRequest* request,
                            tilewire::v1::MaterializeResponse* response) override {
     *response->mutable_result() = request->x();
     return grpc::Status::OK;

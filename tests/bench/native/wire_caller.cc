@@ -2,9 +2,10 @@
 //
 //   tilewire-bench-caller ROUTE TARGET OP X.npy W.npy RESULT.npy
 //
-// ROUTE is "echo", "inline", "resident", "staged" (resident weights, ordinary tensors through shared
-// memory), "shared" (the same with shared tensors) or "put", with an address as TARGET; or "local",
-// the engine in this process, with a number of threads. OP is "matmul", "conv" or "materialize".
+// ROUTE is "echo", "inline", "resident", "staged" (resident weights, ordinary tensors through
+// shared memory), "shared" (the same with shared tensors) or "put", with an address as TARGET; or
+// "local", the engine in this process, with a number of threads. OP is "matmul", "conv" or
+// "materialize".
 //
 // The line "CALLS CALLERS" is answered with the seconds in all and then those of each call. The
 // line "0 0" writes the result of one more call.
@@ -41,7 +42,8 @@ const Convolution& SameChannelsLast() {
   return convolution;
 }
 
-Operation OperationOf(const std::string& op, TensorView x, TensorView w, std::optional<Tensor> out = {}) {
+Operation OperationOf(const std::string& op, TensorView x, TensorView w,
+                      std::optional<Tensor> out = {}) {
   if (op == "materialize") return Operation::Materialize(std::move(x), {.out = std::move(out)});
   if (op == "matmul") return Operation::MatMul(std::move(x), std::move(w), {.out = std::move(out)});
   return Operation::Conv(std::move(x), std::move(w), SameChannelsLast(), {.out = std::move(out)});
@@ -75,8 +77,10 @@ absl::StatusOr<Call> Local(const Job& job) {
                       job.op == "matmul" ? PlanMatMul({job.x.spec(), weights}, {}, {}, cpu)
                                          : PlanConv({job.x.spec(), weights}, conv, {}, cpu));
   TW_ASSIGN_OR_RETURN(const Tensor x, job.x.Copy());
-  TW_ASSIGN_OR_RETURN(const Tensor scratch, Tensor::Allocate(DType::kUInt8, {plan->info().scratch_bytes}));
-  TW_ASSIGN_OR_RETURN(const Tensor y, Tensor::Allocate(DType::kFloat32, plan->info().results[0].tensor.shape()));
+  TW_ASSIGN_OR_RETURN(const Tensor scratch,
+                      Tensor::Allocate(DType::kUInt8, {plan->info().scratch_bytes}));
+  TW_ASSIGN_OR_RETURN(const Tensor y,
+                      Tensor::Allocate(DType::kFloat32, plan->info().results[0].tensor.shape()));
   return [=, w = job.w, pool = std::make_shared<ThreadPool>(threads),
           packed = std::make_shared<UnboundedPackCache>()]() -> absl::StatusOr<Tensor> {
     TW_RETURN_IF_ERROR(plan->Run({{x.storage().data()}, {w.storage().data(), packed.get()}},
@@ -96,7 +100,8 @@ Call Put(const Job& job, const Client& client) {
 
 absl::StatusOr<Call> Remote(const Job& job) {
   const bool shares = job.route == "staged" || job.route == "shared";
-  TW_ASSIGN_OR_RETURN(const Client client, Client::Connect(job.target, {.snapshots = false, .shared_memory = shares}));
+  TW_ASSIGN_OR_RETURN(const Client client,
+                      Client::Connect(job.target, {.snapshots = false, .shared_memory = shares}));
   if (job.route == "put") return Put(job, client);
   Tensor x = job.x;
   TensorView w = job.w;
@@ -108,7 +113,8 @@ absl::StatusOr<Call> Remote(const Job& job) {
     TW_ASSIGN_OR_RETURN(x, client.AllocateShared(x.dtype(), x.shape()));
     std::ranges::copy(job.x.storage(), x.storage().data());
     TW_ASSIGN_OR_RETURN(CallPlan plan, client.Explain(OperationOf(job.op, x, w)));
-    TW_ASSIGN_OR_RETURN(out, client.AllocateShared(DType::kFloat32, plan.results["result"].shape()));
+    TW_ASSIGN_OR_RETURN(out,
+                        client.AllocateShared(DType::kFloat32, plan.results["result"].shape()));
   }
   return [=, op = job.op] { return client.Execute(OperationOf(op, x, w, out)); };
 }
@@ -131,7 +137,9 @@ absl::Status Serve(const std::vector<std::string>& words) {
   TW_ASSIGN_OR_RETURN(Tensor x, cli::ReadNpy(words[3]));
   TW_ASSIGN_OR_RETURN(Tensor w, cli::ReadNpy(words[4]));
   const Job job{words[0], words[1], words[2], std::move(x), std::move(w)};
-  TW_ASSIGN_OR_RETURN(const Call call, job.route == "echo" ? Echo(job) : job.route == "local" ? Local(job) : Remote(job));
+  TW_ASSIGN_OR_RETURN(const Call call, job.route == "echo"    ? Echo(job)
+                                       : job.route == "local" ? Local(job)
+                                                              : Remote(job));
   for (cli::Pace pace; std::cin >> pace.calls >> pace.concurrency;) {
     TW_RETURN_IF_ERROR(pace.calls == 0 ? Save(call, words[5]) : Time(call, pace));
     std::cout << "\n" << std::flush;

@@ -242,7 +242,9 @@ def _huge_operand(rig: Rig) -> None:
         peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
         return peak / (x.nbytes + (1024 + len(x)) * 16 * 4)
 
-    rig.judge("a 3 GiB operand: the server's peak memory ÷ operands and result", 1.3, 1.1, peak_share)
+    rig.judge(
+        "a 3 GiB operand: the server's peak memory ÷ operands and result", 1.3, 1.1, peak_share
+    )
 
 
 def _cases(session: Session) -> Iterator[tuple[Case, Callable[[Rig], None]]]:
