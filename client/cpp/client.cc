@@ -180,8 +180,8 @@ absl::StatusOr<Program> Client::LoadFile(const std::string& path,
 absl::StatusOr<Tensor> Client::AllocateShared(DType dtype, DimSpan shape,
                                               const ResultLayout& layout) const {
   TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(dtype, shape, layout));
-  TW_ASSIGN_OR_RETURN(const auto region, session_->shared_memory().Allocate(result.bytes));
-  return Tensor(dtype, shape, layout, region->bytes().first(result.bytes), region);
+  TW_ASSIGN_OR_RETURN(internal::Block block, session_->shared_memory().Allocate(result.bytes));
+  return Tensor(dtype, shape, layout, block.bytes, std::move(block.owner));
 }
 
 absl::StatusOr<ServerInfo> Client::GetInfo(const CallOptions& options) const {

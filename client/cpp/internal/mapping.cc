@@ -10,7 +10,7 @@ namespace {
 
 // Below this, malloc reuses freed memory by itself.
 constexpr int64_t kMinPooledBytes = int64_t{128} << 10;
-constexpr std::align_val_t kCacheLine{64};
+constexpr std::align_val_t kCacheLine{kCacheLineBytes};
 
 absl::Status OutOfMemory(int64_t size) {
   return absl::ResourceExhaustedError(absl::StrCat("the client cannot allocate ", size, " bytes"));

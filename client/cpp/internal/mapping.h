@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -11,9 +12,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tilewire/engine/tensor/shape.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire::internal {
+
+inline constexpr int64_t kCacheLineBytes = 64;
 
 // Bytes, and what keeps them alive.
 struct Block {
@@ -47,11 +51,13 @@ class Mapping {
 template <typename T>
 class Pool : public std::enable_shared_from_this<Pool<T>> {
  public:
-  // At least `size` bytes.
+  // At least `size` bytes, which is many pages.
   absl::StatusOr<std::shared_ptr<T>> Take(int64_t size) {
     std::unique_ptr<T> item = TakeIdle(size);
     if (!item) {
-      TW_ASSIGN_OR_RETURN(item, T::Create(size));
+      // Up to an eighth more, so that calls of about one size can share it.
+      const auto unit = static_cast<int64_t>(std::bit_floor<uint64_t>(size) / 8);
+      TW_ASSIGN_OR_RETURN(item, T::Create(RoundUp(size, unit)));
     }
     return std::shared_ptr<T>(item.release(), [pool = this->weak_from_this()](T* returned) {
       std::unique_ptr<T> owned(returned);

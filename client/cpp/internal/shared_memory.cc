@@ -13,12 +13,15 @@
 #include <system_error>
 
 #include "absl/strings/strip.h"
+#include "tilewire/engine/tensor/shape.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire::internal {
 namespace {
 
 constexpr size_t kMaxStagedRegions = 64;
+constexpr int64_t kSlabBytes = int64_t{8} << 20;
+constexpr int64_t kMaxBytesInSlab = kSlabBytes / 8;
 constexpr timeval kRegistrationTimeout = {.tv_sec = 2};
 
 absl::Status Failure(absl::StatusCode code, const char* action) {
@@ -98,8 +101,22 @@ absl::StatusOr<std::string> Region::IdAt(const SharedSocket& socket) {
   return id;
 }
 
-absl::StatusOr<std::shared_ptr<Region>> SharedMemory::Allocate(int64_t size) {
-  TW_ASSIGN_OR_RETURN(std::shared_ptr<Region> region, pool_->Take(std::max<int64_t>(size, 1)));
+absl::StatusOr<Block> SharedMemory::Allocate(int64_t size) {
+  if (size > kMaxBytesInSlab) {
+    TW_ASSIGN_OR_RETURN(const std::shared_ptr<Region> region, Take(size));
+    return Block{region->bytes().first(size), region};
+  }
+  const std::scoped_lock lock(slab_mutex_);
+  if (!slab_ || slab_used_ + size > kSlabBytes) {
+    TW_ASSIGN_OR_RETURN(slab_, Take(kSlabBytes));
+    slab_used_ = 0;
+  }
+  const int64_t offset = std::exchange(slab_used_, RoundUp(slab_used_ + size, kCacheLineBytes));
+  return Block{slab_->bytes().subspan(offset, size), slab_};
+}
+
+absl::StatusOr<std::shared_ptr<Region>> SharedMemory::Take(int64_t size) {
+  TW_ASSIGN_OR_RETURN(std::shared_ptr<Region> region, pool_->Take(size));
   const std::scoped_lock lock(mutex_);
   std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
   in_use_[region->bytes().data()] = region;
@@ -108,7 +125,7 @@ absl::StatusOr<std::shared_ptr<Region>> SharedMemory::Allocate(int64_t size) {
 
 std::shared_ptr<Region> SharedMemory::Stage(int64_t size) {
   if (CountInUse() >= kMaxStagedRegions) return nullptr;
-  return Allocate(size).value_or(nullptr);
+  return Take(size).value_or(nullptr);
 }
 
 std::shared_ptr<Region> SharedMemory::Find(std::span<const std::byte> bytes) {

@@ -56,21 +56,26 @@ class Region {
 // One client's regions.
 class SharedMemory {
  public:
-  absl::StatusOr<std::shared_ptr<Region>> Allocate(int64_t size);
+  // Each region holds descriptors here and a connection at the server, so small blocks share one.
+  absl::StatusOr<Block> Allocate(int64_t size);
 
-  // A region for one call's operand or result, or null if too many are in use: each holds
-  // descriptors here and a connection at the server.
+  // A region for one call's operand or result, or null if too many are in use.
   std::shared_ptr<Region> Stage(int64_t size);
 
   // The region in use that holds these bytes, or null.
   std::shared_ptr<Region> Find(std::span<const std::byte> bytes);
 
  private:
+  absl::StatusOr<std::shared_ptr<Region>> Take(int64_t size);
   size_t CountInUse();
 
   const std::shared_ptr<Pool<Region>> pool_ = std::make_shared<Pool<Region>>();
   std::mutex mutex_;
   std::map<const std::byte*, std::weak_ptr<Region>> in_use_;
+
+  std::mutex slab_mutex_;  // Taken before mutex_.
+  std::shared_ptr<Region> slab_;
+  int64_t slab_used_ = 0;
 };
 
 }  // namespace tilewire::internal
