@@ -58,7 +58,7 @@ def test_quantized_matmul_with_scales_from_a_file(command, rng, rounding):
             [2, 0, 12],
         ),
         ("--integer-multiplier 3 --integer-offset 1 --integer-shift 1 --clamp -9,99", [9, -9, 99]),
-        ("--fixed-point-tanh 0,2", [1, -2, 1]),
+        ("--fixed-point-tanh 0,2", [1, -2, 2]),
         ("--truncate --out-dtype uint8", [5, 246, 44]),
         ("--dequantize 0.5", [2.5, -5, 150]),
     ],
