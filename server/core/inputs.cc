@@ -21,10 +21,10 @@ bool IsAdopted(const Input& input) { return input.kept && input.to_row_major == 
 // Storage beyond a plain shape's needs is a mistake, most often in the dtype.
 absl::Status CheckAmount(const v1::Layout& layout, const TensorSpec& spec, int64_t given,
                          int64_t needed, const char* unit) {
-  const bool plain = layout.strides().empty() && layout.offset() == 0;
+  const bool plain = layout.strides().empty() && layout.offset() == 0 && !layout.has_tiling();
   if (given == needed || (given > needed && !plain)) return absl::OkStatus();
   std::string what = absl::StrCat(Name(spec.dtype), " ", ToString(spec.shape()));
-  if (!plain) {
+  if (!plain && !layout.has_tiling()) {
     absl::StrAppend(&what, " with strides ", ToString(spec.view.strides()), " and offset ",
                     layout.offset());
   }
