@@ -17,8 +17,8 @@ if(TILEWIRE_SANITIZE STREQUAL "address")
   endforeach()
 elseif(TILEWIRE_SANITIZE STREQUAL "thread")
   set(flags -fsanitize=thread)
-  # Kernels do not synchronize.
-  string(APPEND plain "|^tilewire_(portable|avx.*|neon.*)$")
+  # The arithmetic, which leaves all synchronization to tilewire::runtime.
+  string(APPEND plain "|^tilewire_(portable|avx.*|neon.*|kernels|tensor|output|pack|gemm|ops)$")
 else()
   message(FATAL_ERROR "TILEWIRE_SANITIZE is \"${TILEWIRE_SANITIZE}\", not address or thread")
 endif()
