@@ -15,6 +15,8 @@ constexpr int64_t kMaxPieceColumns = 8192;
 constexpr int64_t kMaxPackedBytes = int64_t{2} << 20;
 constexpr int64_t kMaxPartialSumBytes = int64_t{4} << 20;
 
+constexpr int64_t kShallowDepth = 192;
+
 // In multiply-adds for each element.
 constexpr double kCostOfPacking = 10;
 constexpr double kCostOfStreaming = 2;
@@ -36,8 +38,7 @@ Gemm::Gemm(GemmProblem problem, ResultWriter writer, const Cpu& cpu)
       block_depth_(std::clamp<int64_t>(depth_, 1, BlockDepth(*problem_.kernel))),
       right_(problem_.right, *problem_.kernel, block_depth_, cpu.isa),
       access_(ChooseRightAccess(cpu)),
-      sum_bound_(SaturatingProduct(depth_, SaturatingProduct(problem_.left_zero_points.reach(),
-                                                             problem_.right_zero_points.reach()))),
+      sum_bound_(SumBound(problem_.left_zero_points, problem_.right_zero_points, depth_)),
       wide_(sum_bound_ > INT32_MAX),
       // A form that is mostly spare lanes would cost more to read than to make.
       keep_packed_(problem_.right.resident && 4 * columns_ >= problem_.kernel->tile_columns) {
@@ -50,8 +51,11 @@ Gemm::Gemm(GemmProblem problem, ResultWriter writer, const Cpu& cpu)
 Gemm::RightAccess Gemm::ChooseRightAccess(const Cpu& cpu) const {
   if (problem_.pack_right_once || !right_.source().readable_in_place()) return RightAccess::kPack;
   const int64_t bytes = columns_ * block_depth_ * SizeOf(problem_.right.dtype);
+  const int64_t tiles = CeilDiv(rows_, problem_.kernel->tile_rows);
   if (bytes <= cpu.l1_bytes) return RightAccess::kInPlace;
-  return rows_ <= 3 * problem_.kernel->tile_rows ? RightAccess::kSweep : RightAccess::kPack;
+  // One shallow panel stays in cache for the few tiles that read it.
+  if (tiles <= 6 && depth_ <= kShallowDepth) return RightAccess::kInPlace;
+  return tiles <= 3 ? RightAccess::kSweep : RightAccess::kPack;
 }
 
 void Gemm::ChooseBlocks(const Cpu& cpu) {
@@ -62,10 +66,11 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
     return std::max<int64_t>(bytes / panel_bytes, 1) * kernel.tile_columns;
   };
 
-  // A block of rows takes half the second-level cache. The panels pass through the other half.
+  // A block of rows stays in the second-level cache, and leaves room for the panels to pass
+  // through.
   const int64_t row_bytes = CeilDiv(block_depth_, kernel.step_depth) * kernel.left_step_bytes;
   block_rows_ = kernel.tile_rows *
-                std::clamp<int64_t>(cpu.l2_bytes / 2 / row_bytes / kernel.tile_rows, 1, 40);
+                std::clamp<int64_t>(cpu.l2_bytes * 3 / 8 / row_bytes / kernel.tile_rows, 1, 24);
 
   const bool packed = keep_packed_ || problem_.pack_right_once;
   const double column_cost =
@@ -98,7 +103,7 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
   panels_stay_cached_ = piece_columns <= columns_within(cpu.l2_bytes / 2);
   block_rows_ = std::min(block_rows_, partition_.rows.longest());
   const int64_t group = access_ == RightAccess::kSweep && !packed
-                            ? 2 * cpu.l1_bytes / (rows_ * SizeOf(kernel.sums))
+                            ? cpu.l1_bytes / (rows_ * SizeOf(kernel.sums))
                             : std::min<int64_t>(columns_within(cpu.l2_bytes / 2), 512);
   group_columns_ =
       std::min(RoundUp(std::max<int64_t>(group, 1), 4 * kernel.tile_columns), piece_columns);
@@ -121,12 +126,12 @@ void Gemm::LayOutScratch() {
       kernel, {partition_.rows.largest_box(), block_rows_, block_depth_}));
   parts_.panels = worker.Add(source.PanelBytes(block_depth_) + kAlignment,
                              packed_columns / kernel.tile_columns);
-  parts_.expanded =
-      worker.Add(kernel.expanded_step_bytes, CeilDiv(block_depth_, kernel.step_depth));
+  parts_.kernel =
+      access_ == RightAccess::kSweep
+          ? worker.Add(SizeOf(kernel.sums), (rows + 1) * group_columns_)
+          : worker.Add(kernel.expanded_step_bytes, CeilDiv(block_depth_, kernel.step_depth));
   parts_.sums =
       worker.Add(SizeOf(kernel.sums), depth_ > block_depth_ || wide_ ? (rows + 1) * columns : 0);
-  parts_.chains =
-      worker.Add(SizeOf(kernel.sums), access_ == RightAccess::kSweep ? (rows + 1) * columns : 0);
   parts_.result_staging = worker.Add(writer_.StagingBytes(block_rows_, group_columns_));
   parts_.row_sums = worker.Add(integer, rows);
   parts_.column_sums = worker.Add(integer, columns);

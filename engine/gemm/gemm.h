@@ -22,10 +22,6 @@
 
 namespace tilewire {
 
-// Floats are summed in chains of this length, which are then added in order. Strict results depend
-// on this number, so it is the same on every machine and must never change.
-inline constexpr int64_t kStrictBlockDepth = 512;
-
 // Every length is positive, except perhaps the depth.
 struct GemmProblem {
   const GemmKernel* kernel = nullptr;
@@ -63,13 +59,13 @@ class Gemm {
   // How a right operand that is not already packed is read.
   enum class RightAccess : uint8_t {
     kPack,     // Each piece packs what it needs.
-    kInPlace,  // It is small enough to stay in cache as it lies.
-    kSweep,    // Few rows meet it, so it is read once, in its own order, a few steps at a time.
+    kInPlace,  // What is read again stays in cache as it lies.
+    kSweep,    // Few rows meet it, so it is read once, in its own order.
   };
 
   // Offsets in a worker's scratch.
   struct Parts {
-    int64_t left, panels, panel_staging, expanded, sums, chains, result_staging;
+    int64_t left, panels, panel_staging, kernel, sums, result_staging;
     int64_t row_sums, column_sums, packed_sums, corrections, wide_sums;
     int64_t bytes;
   };

@@ -8,9 +8,6 @@
 namespace tilewire {
 namespace {
 
-// A sweep reads this many rows of the right operand at once, few enough for the hardware to follow.
-constexpr int64_t kSweepDepth = 8;
-
 // What the pieces of one run share.
 struct RunState {
   absl::Span<const Operand> operands;
@@ -170,15 +167,14 @@ class Gemm::Task {
                    .earlier = depth_.begin > 0 && !gemm_.wide_ ? sums : nullptr,
                    .sums = sums,
                    .next_panel = right.next,
-                   .expanded = Part(gemm_.parts_.expanded)};
-    Segment rest{};
-    if (right.sweep) SweepAllButLast(block, call, rest);
+                   .scratch = Part(gemm_.parts_.kernel)};
+    const auto multiply = right.sweep ? kernel_.sweep : kernel_.multiply;
     if (gemm_.wide_) {
-      kernel_.multiply(call);
+      multiply(call);
       return AddWide(block, sums);
     }
     if (!last_depth_block()) {
-      kernel_.multiply(call);
+      multiply(call);
       return absl::OkStatus();
     }
     return Write(block, [&](BlockOutput& output) {
@@ -188,27 +184,8 @@ class Gemm::Task {
                        block.rows, block.columns, Part<int32_t>(gemm_.parts_.corrections), output);
       }
       call.output = &output;
-      kernel_.multiply(call);
+      multiply(call);
     });
-  }
-
-  // Runs the chains across all the columns a few steps at a time, and leaves `call` with the last
-  // few.
-  void SweepAllButLast(const Block& block, GemmBlock& call, Segment& rest) const {
-    const int64_t bytes = kSweepDepth * kernel_.left_step_bytes;
-    GemmBlock sweep = call;
-    sweep.earlier = nullptr;
-    sweep.sums = Part(gemm_.parts_.chains) + SumsOffset(block);
-    for (rest = call.left.segments[0]; rest.end - rest.begin > bytes; rest.begin += bytes) {
-      const Segment steps{rest.begin, rest.begin + bytes};
-      sweep.left.segments = &steps;
-      kernel_.multiply(sweep);
-      sweep.start = sweep.sums;
-      sweep.right.data += kSweepDepth * sweep.right.step_stride;
-    }
-    call.left.segments = &rest;
-    call.right = sweep.right;
-    call.start = sweep.start;
   }
 
   Block InResult(Block block) const {

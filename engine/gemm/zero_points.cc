@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "tilewire/engine/tensor/shape.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire {
@@ -41,6 +42,10 @@ absl::StatusOr<ZeroPoints> ZeroPoints::Make(const char* field, absl::Span<const 
 void ZeroPoints::Flip(uint8_t flip) { shift_ = dtype_ == DType::kInt8 ? flip : -flip; }
 
 std::string ZeroPoints::Fingerprint() const { return zero() ? "" : absl::StrJoin(values_, ","); }
+
+int64_t SumBound(const ZeroPoints& left, const ZeroPoints& right, int64_t depth) {
+  return SaturatingProduct(depth, SaturatingProduct(left.reach(), right.reach()));
+}
 
 void SetCorrections(const ZeroPoints& left, const ZeroPoints& right, const OperandSums& sums,
                     int64_t rows, int64_t columns, int32_t* scratch, BlockOutput& output) {

@@ -46,6 +46,9 @@ class ZeroPoints {
   int64_t reach_ = 0;
 };
 
+// How far from zero a sum of this depth can lie.
+int64_t SumBound(const ZeroPoints& left, const ZeroPoints& right, int64_t depth);
+
 // The sums that packing took of a block's rows of a and columns of b.
 struct OperandSums {
   const int32_t* rows;

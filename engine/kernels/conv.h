@@ -1,5 +1,4 @@
-// The kernels of the convolutions that are not one plain product. Images are float32, channels
-// last.
+// The kernels of the convolutions that are not one plain product.
 #pragma once
 
 #include <cstddef>
@@ -9,19 +8,70 @@
 
 namespace tilewire {
 
-// sums[p][c] = the sum over t of (image + positions[p] + taps[t])[c] * weights[t][c], in order.
-// Both the image and the weights are read up to kListPadding channels past the last.
+// sums[p][c] = the sum over taps t and then inputs i of pixel(t, p)[i][c] * weights[t * inputs +
+// i][c]. Pixels and weights are read in whole ConvKernels::channel_units.
 struct ChannelwiseBlock {
-  const std::byte* image;
-  const int64_t* positions;
-  int64_t position_count;
-  const int64_t* taps;
-  int64_t tap_count;
+  const std::byte* const* pixels;  // [tap][position]
+  DType dtype;                     // Of the pixels: float32, int8 or uint8.
+  int64_t positions;
+  int64_t taps;
+  int64_t inputs;
+  int64_t input_stride;
   ConstRows weights;
   int64_t channels;
   // The sums are whole numbers, and enter the pipeline as int32.
   bool integers;
   const BlockOutput* output;
+};
+
+// Copies `channels` x `rows` x `columns` elements into planes of floats, whose sizes are in floats.
+struct PlaneCopy {
+  ConstRows in;
+  int64_t channel_stride;
+  int64_t channels;
+  int64_t rows;
+  int64_t columns;
+  float* out;
+  int64_t pitch;
+  int64_t plane;
+};
+
+// One vector of neighbouring outputs: where its first tap lies in a plane, and where it goes in the
+// sums.
+struct PlanarRun {
+  int64_t input;
+  int64_t output;
+};
+
+// Runs are taken this many at a time, so the last is repeated to fill them up.
+inline constexpr int kPlanarTile = 8;
+
+// sums[c][run.output + lane] = the sum over t of plane c[run.input + taps[t] + lane] *
+// weights[t][c]. Runs are stored in order, so each may overwrite the spare lanes of the one before.
+struct PlanarBlock {
+  const float* planes;
+  int64_t plane;
+  int64_t channels;
+  int64_t height;  // Of the output.
+  int64_t width;
+  const PlanarRun* runs;
+  int64_t run_count;
+  const int64_t* taps;
+  int64_t tap_count;
+  ConstRows weights;
+  bool integers;  // Stores the sums as int32.
+  MutableRows sums;
+};
+
+struct PlanarKernels {
+  int64_t lanes;
+  // From float32, int8 or uint8.
+  void (*stage)(DType dtype, const PlaneCopy& copy);
+  // Deals `count` floats out in turn, in whole vectors.
+  void (*split)(const float* in, int64_t count, float* even, float* odd);
+  void (*convolve)(const PlanarBlock& block);
+  // The same for 3 x 3 filters on neighbouring rows, with a stride between rows of 1 and of 2.
+  void (*convolve_3x3[2])(const PlanarBlock& block);
 };
 
 // Winograd's F(m x m, 3 x 3). A tile is m x m outputs, and has (m + 2)^2 points once transformed.
@@ -39,10 +89,12 @@ struct WinogradKernels {
 };
 
 struct ConvKernels {
+  int64_t channel_unit;
   void (*channelwise)(const ChannelwiseBlock& block);
   // out[p][c] = in[p][sources[c]]. Rows of both are taken in whole vectors, as is `sources`.
   void (*gather_channels)(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
                           MutableRows out);
+  PlanarKernels planar;
   // For m = 2, 4 and 6.
   WinogradKernels winograd[3];
 };

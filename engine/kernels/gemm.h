@@ -12,6 +12,10 @@
 
 namespace tilewire {
 
+// Floats are summed in chains of this length, which are then added in order. Strict results depend
+// on this number, so it is the same on every machine and must never change.
+inline constexpr int64_t kStrictBlockDepth = 512;
+
 // A run of whole steps, in bytes from the start of each row.
 struct Segment {
   int64_t begin;
@@ -41,22 +45,24 @@ struct GemmBlock {
   LeftRows left;
   Panels right;
 
-  // Three optional arrays of sums, each [panel][row][tile column] with this many bytes to a panel.
+  // Two optional arrays of sums, each [panel][row][tile column] with this many bytes to a panel.
   int64_t sums_stride;
-  const std::byte* start;    // What the chains of additions begin from, instead of zero.
   const std::byte* earlier;  // The sums of the earlier depth blocks, to which the chains are added.
   std::byte* sums;           // Where the totals go if there is no output.
   const BlockOutput* output;
 
   // If not null, the panels come from beyond the core's caches, and this one is read after them.
   const std::byte* next_panel;
-  // Room for one expanded panel.
-  std::byte* expanded;
+  // Room for one expanded panel or, for a sweep, for another array of sums.
+  std::byte* scratch;
 };
 
 struct GemmKernel {
   // Null where the instruction set has no such kernel.
   void (*multiply)(const GemmBlock& block);
+  // For floats, the same product for a few rows of one segment against whole panels that lie side
+  // by side in a row-major matrix. It reads the matrix once, in its own order.
+  void (*sweep)(const GemmBlock& block);
   // For left formats other than floats: writes one row and pads it to a whole step with zeros.
   // Integers are XORed with `flip` on the way; kQ8_0 takes float32.
   void (*pack_left)(const std::byte* in, int64_t count, uint8_t flip, std::byte* out);
@@ -72,6 +78,25 @@ struct GemmKernel {
   int64_t expanded_step_bytes;
 };
 
+// sums[r] = the sum over k of matrix[r][k] * vector[k]. The vector has the type of the sums.
+struct DotBlock {
+  ConstRows matrix;
+  int64_t rows;
+  const std::byte* vector;
+  int64_t depth;
+  std::byte* sums;
+  // The depth continues, after whole strict blocks, what `sums` already holds.
+  bool accumulate;
+};
+
+// By the type of the matrix: float32 in the strict order or in any, and 8-bit integers.
+struct DotKernels {
+  void (*strict)(const DotBlock& block);
+  void (*fast)(const DotBlock& block);
+  void (*int8)(const DotBlock& block);
+  void (*uint8)(const DotBlock& block);
+};
+
 struct GemmKernels {
   // By the type of the panels.
   GemmKernel float32;
@@ -84,6 +109,7 @@ struct GemmKernels {
   GemmKernel q4_strict;
   GemmKernel q8_fast;
   GemmKernel q4_fast;
+  DotKernels dot;
 
   // These write panels, `out.stride` apart, with the spare lanes filled.
   // From `depth` rows of floats.

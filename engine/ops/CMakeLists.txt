@@ -3,9 +3,11 @@ tilewire_library(
   SOURCES binary.cc
           cell_io.cc
           cell_operator.cc
+          channel_filters.cc
           concat.cc
           conv.cc
           conv_channelwise.cc
+          conv_planar.cc
           conv_transpose.cc
           conv_winograd.cc
           copy.cc
@@ -16,6 +18,7 @@ tilewire_library(
           map.cc
           materialize.cc
           matmul.cc
+          matvec.cc
           matmul_top_k.cc
           pool.cc
           product_types.cc
@@ -23,6 +26,7 @@ tilewire_library(
           row_reader.cc
           scales.cc
           softmax.cc
+          strassen.cc
           tile_pack.cc
           top_k.cc
           top_k_selector.cc

@@ -82,17 +82,18 @@ View Planes(const View& view) {
               ->Reshape({shape[0], shape[4], shape[1] * shape[2] * shape[3]});
 }
 
+bool HasDensePlanes(const View& view) {
+  const View planes = Planes(view);
+  return planes.is_strided() && planes.strides().back() == 1;
+}
+
 // Whether a pointwise convolution should run as filters times planes, which transposes nothing.
 // That puts positions across the vectors, so there must be enough of them.
-bool SuitsPlanes(const ConvProblem& problem, const View& result, const Cpu& cpu) {
-  const auto dense = [](const View& view) {
-    const View planes = Planes(view);
-    return planes.is_strided() && planes.strides().back() == 1;
-  };
+bool SuitsProductOfPlanes(const ConvProblem& problem, const Cpu& cpu) {
   const int64_t plane = problem.positions() / problem.axes[0].output;
   return IsPointwise(problem) && IsFloat(problem.sums) && problem.inputs > 0 &&
-         plane >= 8 * KernelsFor(cpu.isa).gemm.float32.tile_columns && dense(problem.image.view) &&
-         dense(result);
+         plane >= 8 * KernelsFor(cpu.isa).gemm.float32.tile_columns &&
+         HasDensePlanes(problem.image.view);
 }
 
 OperatorOr PlanOnPlanes(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu) {
@@ -110,8 +111,7 @@ OperatorOr PlanOnPlanes(const ConvProblem& problem, ResultWriter writer, const C
       .math = problem.math};
   product.kernel = &ChooseKernel(KernelsFor(cpu.isa).gemm, problem.sums, product.right,
                                  problem.outputs, problem.math);
-  return std::make_unique<GemmOperator>("pointwise", std::move(product), std::move(writer),
-                                        problem.depth(), cpu);
+  return PlanGemm("pointwise", std::move(product), std::move(writer), problem.depth(), cpu);
 }
 
 OperatorOr PlanOnPatches(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu) {
@@ -155,8 +155,8 @@ OperatorOr PlanOnPatches(const ConvProblem& problem, ResultWriter writer, const 
         ImageWindow(problem.image, problem.axes, problem.pad_byte(), cpu.isa), problem.inputs,
         pitch, pixels);
   }
-  return std::make_unique<GemmOperator>(pointwise ? "pointwise" : "im2col", std::move(product),
-                                        std::move(writer), problem.depth(), cpu);
+  return PlanGemm(pointwise ? "pointwise" : "im2col", std::move(product), std::move(writer),
+                  problem.depth(), cpu);
 }
 
 }  // namespace
@@ -190,7 +190,7 @@ OperatorOr PlanConv(absl::Span<const TensorSpec> operands, const ConvOptions& op
   TW_RETURN_IF_ERROR(Annotate(CheckShape(site.shape), "the result"));
   TW_ASSIGN_OR_RETURN(Pipeline pipeline, PlanPipeline(options.stages, operands, site));
   TW_ASSIGN_OR_RETURN(ResultSpec result, LayOut(pipeline.dtype, site.shape, layout));
-  if (result.tensor.view.size() == 0) return std::make_unique<GemmOperator>(std::move(result));
+  if (result.tensor.view.size() == 0) return PlanEmptyProduct(result);
 
   problem.axes[0] = {.input = x.shape()[0], .output = x.shape()[0]};
   std::ranges::copy_backward(window, problem.axes.end());
@@ -201,12 +201,15 @@ OperatorOr PlanConv(absl::Span<const TensorSpec> operands, const ConvOptions& op
                                   problem.axes[2].kernel, problem.axes[3].kernel, problem.inputs}));
   problem.filters = {w.dtype, std::move(filters), w.resident};
 
-  if (SuitsPlanes(problem, ChannelsLast(result.tensor.view, last), cpu)) {
+  const bool planar = SuitsPlanar(problem);
+  if ((planar || SuitsProductOfPlanes(problem, cpu)) &&
+      HasDensePlanes(ChannelsLast(result.tensor.view, last))) {
     std::swap(site.row_axis, site.column_axis);
     TW_ASSIGN_OR_RETURN(pipeline, PlanPipeline(options.stages, operands, site));
     const auto planes = [&](const View& view) { return Planes(ChannelsLast(view, last)); };
-    return PlanOnPlanes(problem,
-                        {std::move(pipeline), std::move(result), planes, channels, cpu.isa}, cpu);
+    ResultWriter writer(std::move(pipeline), std::move(result), planes, channels, cpu.isa);
+    if (planar) return PlanPlanar(problem, std::move(writer), cpu);
+    return PlanOnPlanes(problem, std::move(writer), cpu);
   }
   const auto pixels = [&](const View& view) { return ChannelsLast(view, last); };
   ResultWriter writer(std::move(pipeline), std::move(result), pixels, problem.positions(), cpu.isa);

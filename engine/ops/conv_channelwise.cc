@@ -1,17 +1,16 @@
 // Depthwise and small-group convolution, vectorized across the output channels.
 //
-// Each piece copies its window as float32. Unless a group is one channel in and one out, the window
-// is then rearranged so that each of a group's inputs lies under every output that reads it, which
-// makes them so many more taps of a depthwise filter. 8-bit operands go through floats too: their
-// sums stay below 2^24, where floats are exact.
+// A plain depthwise image with adjacent channels is read where it lies. For any other, each piece
+// copies its window as float32. Unless a group is one channel in and one out, the window is then
+// rearranged so that each of a group's inputs lies under every output that reads it, which makes
+// them so many more taps of a depthwise filter.
 #include <algorithm>
 #include <cstring>
-#include <string>
+
 #include <utility>
 
-#include "tilewire/engine/gemm/packed_right.h"
 #include "tilewire/engine/gemm/partition.h"
-#include "tilewire/engine/ops/conv_problem.h"
+#include "tilewire/engine/ops/channel_filters.h"
 #include "tilewire/engine/ops/gemm_operator.h"
 #include "tilewire/engine/runtime/scratch.h"
 #include "tilewire/engine/tensor/status.h"
@@ -19,22 +18,21 @@
 namespace tilewire {
 namespace {
 
-// 256 * 255 * 255 is below 2^24, and 256 is within one strict block.
-constexpr int64_t kMaxDepth = 256;
 constexpr int64_t kFloat = sizeof(float);
 // Two of the widest vectors.
 constexpr int64_t kChannelUnit = 32;
-constexpr int64_t kBlockPositions = 240;
+// The addresses that a block of positions needs, one for each tap of each, and the most positions.
+constexpr int64_t kTableEntries = 1024;
+constexpr int64_t kMinBlockPositions = 12;
 
-class Channelwise final : public Operator {
+class Channelwise final : public ProductOperator {
  public:
   Channelwise(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu);
 
-  const OperatorInfo& info() const override { return info_; }
-  absl::Status Run(absl::Span<const Operand> operands, absl::Span<std::byte* const> results,
-                   const Context& context) const override;
-
  private:
+  absl::Status Compute(absl::Span<const Operand> operands, Destination destination,
+                       const Context& context) const override;
+
   // A piece's window as the kernel reads it.
   struct Staged {
     int64_t pixel_bytes;
@@ -48,64 +46,67 @@ class Channelwise final : public Operator {
     return rearranged() ? (CeilDiv(count, problem_.outputs) + 1) * problem_.inputs : count;
   }
 
-  void PackFilters(const std::byte* storage, std::byte* packed, std::byte* staging) const;
   Staged Stage(const std::byte* storage, const Partition::Piece& piece, std::byte* scratch) const;
-  absl::Status Convolve(const Partition::Piece& piece, const Staged& staged,
-                        const std::byte* filters, const ResultWriter::Bound& writer, int worker,
+  // Fills the table with the address of each tap of some of a piece's positions.
+  const std::byte* const* Locate(const std::byte* storage, const Partition::Piece& piece,
+                                 const Staged& staged, Interval positions,
+                                 std::byte* scratch) const;
+  absl::Status Convolve(const std::byte* storage, const Partition::Piece& piece,
+                        const PackedForm& filters, const ResultWriter::Bound& writer, int worker,
                         std::byte* scratch) const;
 
   ConvProblem problem_;
   ResultWriter writer_;
   ImageWindow window_;
-  Matrix filters_;
+  ChannelFilters filters_;
   const Kernels* kernels_;
   int64_t channels_;
-  // The packed filters are a row of floats for each step of the depth, then a row of corrections.
-  int64_t filter_stride_;
-  std::string key_;
+  bool in_place_;
+  int64_t block_positions_;
   Partition partition_;
   struct {
-    int64_t window, inputs, raw, sources, positions, taps, staging, bytes;
+    int64_t window, inputs, raw, sources, offsets, table, staging, bytes;
   } parts_{};
   int64_t filters_offset_;
   int64_t workers_offset_;
-  OperatorInfo info_;
 };
 
 Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
     : problem_(problem),
       writer_(std::move(writer)),
       window_(problem.image, problem.axes, problem.pad_byte(), cpu.isa),
-      filters_({problem.filters.dtype, *problem.filters.view.Reshape({-1, problem.depth()})},
-               cpu.isa),
+      filters_(problem, cpu.isa),
       kernels_(&KernelsFor(cpu.isa)),
       channels_(problem.groups * problem.outputs),
-      filter_stride_(PaddedStride((channels_ + kListPadding) * kFloat)) {
-  if (problem.filters.resident) {
-    key_ = absl::StrCat("channelwise/", problem.image_zero_point.Fingerprint(), "/",
-                        problem.filter_zero_points.Fingerprint(), "/",
-                        problem.filters.view.Fingerprint());
-  }
+      in_place_(!rearranged() && (problem.image.dtype == DType::kFloat32 || integers()) &&
+                problem.channels_adjacent() && channels_ % kernels_->conv.channel_unit == 0),
+      block_positions_(std::max(kTableEntries / problem.taps(), kMinBlockPositions)) {
   // Reading whole pixels suits channels that are adjacent, and reading long rows those that are
   // not.
-  const int64_t widest = (problem.channels_adjacent() && !rearranged() ? 8 : 1) * kChannelUnit;
+  const int64_t widest = (in_place_                                      ? 32
+                          : problem.channels_adjacent() && !rearranged() ? 8
+                                                                         : 1) *
+                         kChannelUnit;
   const int64_t pixel_bytes = std::min(widest, channels_) * problem.inputs * kFloat;
   const double work = static_cast<double>(problem.positions()) * static_cast<double>(channels_) *
                       static_cast<double>(2 * problem.depth() + 16);
   const int workers = WorkersFor(work, cpu.threads);
-  partition_ = ChoosePartition({.row_axes = window_.output_shape(),
-                                .batches = 1,
-                                .columns = channels_,
-                                .row_unit = 1,
-                                .column_unit = kChannelUnit,
-                                .max_rows = window_.PositionsWithin(cpu.l2_bytes / 3 / pixel_bytes),
-                                .max_columns = widest,
-                                .max_area = kMaxElements,
-                                .row_cost = 8,
-                                .column_cost = 8,
-                                .workers = workers});
+  partition_ = ChoosePartition(
+      {.row_axes = window_.output_shape(),
+       .batches = 1,
+       .columns = channels_,
+       .row_unit = 1,
+       .column_unit = kChannelUnit,
+       .max_rows = in_place_ ? 16 * block_positions_
+                             : window_.PositionsWithin(cpu.l2_bytes / 3 / pixel_bytes),
+       .max_columns = widest,
+       .max_area = kMaxElements,
+       .row_cost = 8,
+       .column_cost = 8,
+       .workers = workers});
 
-  const int64_t pixels = window_.LayOutBox(partition_.rows.largest_box()).pixels;
+  // In place, the window is one pixel of padding.
+  const int64_t pixels = in_place_ ? 1 : window_.LayOutBox(partition_.rows.largest_box()).pixels;
   const int64_t width = RoundUp(partition_.columns.longest(), kChannelUnit);
   ScratchLayout worker;
   parts_.window = worker.Add(kFloat, pixels * width * problem.inputs + kListPadding);
@@ -113,51 +114,28 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
   parts_.raw = worker.Add(SizeOf(window_.dtype()),
                           window_.dtype() == DType::kFloat32 ? 0 : pixels * InputsOf(width));
   parts_.sources = worker.Add(sizeof(int32_t), width * problem.inputs);
-  parts_.positions = worker.Add(sizeof(int64_t), kBlockPositions);
-  parts_.taps = worker.Add(sizeof(int64_t), problem.depth());
-  parts_.staging =
-      worker.Add(std::max(writer_.StagingBytes(kBlockPositions, width),
-                          filters_.FetchBytes(kChannelUnit, problem.depth(), DType::kFloat32)));
+  parts_.offsets = worker.Add(sizeof(int64_t), block_positions_);
+  parts_.table = worker.Add(sizeof(std::byte*), block_positions_ * problem.taps());
+  parts_.staging = worker.Add(writer_.StagingBytes(block_positions_, width));
   parts_.bytes = worker.bytes();
 
   const auto threads = static_cast<int>(std::min<int64_t>(workers, partition_.count()));
   ScratchLayout scratch;
   scratch.Add(writer_.shared_bytes());
-  filters_offset_ = scratch.Add(filter_stride_, problem.depth() + 1);
+  filters_offset_ = scratch.Add(filters_.scratch_bytes());
   workers_offset_ = scratch.Add(parts_.bytes, threads);
-  info_ = {.algorithm = problem.inputs == 1 ? "depthwise" : "small_groups",
-           .results = {writer_.result()},
-           .scratch_bytes = scratch.bytes(),
-           .operations = ProductOperations(writer_.result(), problem.depth()),
-           .threads = threads};
-}
-
-void Channelwise::PackFilters(const std::byte* storage, std::byte* packed,
-                              std::byte* staging) const {
-  const int64_t depth = problem_.depth();
-  std::memset(packed, 0, (depth + 1) * filter_stride_);
-  for (int64_t first = 0; first < channels_; first += kChannelUnit) {
-    const int64_t count = std::min(kChannelUnit, channels_ - first);
-    const ConstRows rows =
-        filters_.Fetch(storage, {first, count, 0, depth}, DType::kFloat32, staging);
-    kernels_->transpose(kFloat, rows.data, rows.stride, packed + first * kFloat, filter_stride_,
-                        count, depth);
-  }
-  if (!integers()) return;
-  auto* corrections = reinterpret_cast<int32_t*>(packed + depth * filter_stride_);
-  for (int64_t k = 0; k < depth; ++k) {
-    auto* weights = reinterpret_cast<float*>(packed + k * filter_stride_);
-    for (int64_t c = 0; c < channels_; ++c) {
-      weights[c] -= static_cast<float>(problem_.filter_zero_points[c]);
-      corrections[c] -=
-          static_cast<int32_t>(problem_.image_zero_point[0]) * static_cast<int32_t>(weights[c]);
-    }
-  }
+  Describe(problem.inputs == 1 ? "depthwise" : "small_groups", writer_.result(), problem.depth(),
+           scratch.bytes(), threads);
 }
 
 Channelwise::Staged Channelwise::Stage(const std::byte* storage, const Partition::Piece& piece,
                                        std::byte* scratch) const {
   const auto [begin, end] = piece.columns;
+  if (in_place_) {
+    std::memset(scratch + parts_.window, problem_.pad_byte(),
+                (end - begin) * SizeOf(window_.dtype()));
+    return {};
+  }
   const int64_t first_group = begin / problem_.outputs;
   const int64_t count = (CeilDiv(end, problem_.outputs) - first_group) * problem_.inputs;
   window_.ReadAs(storage, piece.rows, {first_group * problem_.inputs, count, count},
@@ -180,73 +158,75 @@ Channelwise::Staged Channelwise::Stage(const std::byte* storage, const Partition
   return staged;
 }
 
-absl::Status Channelwise::Convolve(const Partition::Piece& piece, const Staged& staged,
-                                   const std::byte* filters, const ResultWriter::Bound& writer,
-                                   int worker, std::byte* scratch) const {
-  const ImageWindow::Layout layout = window_.LayOutBox(piece.rows.size);
-  auto* positions = reinterpret_cast<int64_t*>(scratch + parts_.positions);
-  auto* taps = reinterpret_cast<int64_t*>(scratch + parts_.taps);
-  for (int64_t k = 0; k < problem_.depth(); ++k) {
-    taps[k] = window_.TapOffset(layout, k / problem_.inputs) * staged.pixel_bytes +
-              k % problem_.inputs * staged.input_bytes;
+const std::byte* const* Channelwise::Locate(const std::byte* storage, const Partition::Piece& piece,
+                                            const Staged& staged, Interval positions,
+                                            std::byte* scratch) const {
+  auto* table = reinterpret_cast<const std::byte**>(scratch + parts_.table);
+  const std::byte* window = scratch + parts_.window;
+  const int64_t count = positions.end - positions.begin;
+  if (in_place_) {
+    const View& image = problem_.image.view;
+    window_.PointInto(storage + (image.offset() + piece.columns.begin) * SizeOf(window_.dtype()),
+                      image.strides(), piece.rows.first + positions.begin, count, window, table);
+    return table;
   }
+  const ImageWindow::Layout layout = window_.LayOutBox(piece.rows.size);
+  auto* offsets = reinterpret_cast<int64_t*>(scratch + parts_.offsets);
+  ImageWindow::PositionOffsets(layout, piece.rows.size, positions.begin, count, staged.pixel_bytes,
+                               offsets);
+  for (int64_t t = 0; t < problem_.taps(); ++t) {
+    const std::byte* tap = window + window_.TapOffset(layout, t) * staged.pixel_bytes;
+#pragma GCC unroll 4
+    for (int64_t p = 0; p < count; ++p) table[t * count + p] = tap + offsets[p];
+  }
+  return table;
+}
+
+absl::Status Channelwise::Convolve(const std::byte* storage, const Partition::Piece& piece,
+                                   const PackedForm& filters, const ResultWriter::Bound& writer,
+                                   int worker, std::byte* scratch) const {
+  const Staged staged = Stage(storage, piece, scratch);
   const int64_t first = piece.columns.begin;
   const int64_t count = piece.columns.end - first;
-  const std::byte* weights = filters + first * kFloat;
-  const EvenSplit blocks(piece.rows.count, 1, kBlockPositions, 6);
+
+  const EvenSplit blocks(piece.rows.count, 1, block_positions_, kernels_->gemm.float32.tile_rows);
   for (int64_t b = 0; b < blocks.count(); ++b) {
-    const int64_t begin = blocks[b].begin;
-    const int64_t rows = blocks[b].end - begin;
-    ImageWindow::PositionOffsets(layout, piece.rows.size, begin, rows, staged.pixel_bytes,
-                                 positions);
-    TW_RETURN_IF_ERROR(writer.Write({piece.rows.first + begin, rows, first, count}, worker,
-                                    scratch + parts_.staging, [&](BlockOutput& output) {
-                                      if (!problem_.image_zero_point.zero()) {
-                                        output.corrections[0].columns =
-                                            reinterpret_cast<const int32_t*>(
-                                                weights + problem_.depth() * filter_stride_);
-                                      }
-                                      kernels_->conv.channelwise({scratch + parts_.window,
-                                                                  positions,
-                                                                  rows,
-                                                                  taps,
-                                                                  problem_.depth(),
-                                                                  {weights, filter_stride_},
-                                                                  count,
-                                                                  integers(),
-                                                                  &output});
-                                    }));
+    const Block block{piece.rows.first + blocks[b].begin, blocks[b].end - blocks[b].begin, first,
+                      count};
+    const std::byte* const* pixels = Locate(storage, piece, staged, blocks[b], scratch);
+    TW_RETURN_IF_ERROR(
+        writer.Write(block, worker, scratch + parts_.staging, [&](BlockOutput& output) {
+          output.corrections[0].columns = filters_.Corrections(filters, first);
+          kernels_->conv.channelwise({pixels, in_place_ ? window_.dtype() : DType::kFloat32,
+                                      block.rows, problem_.taps(), problem_.inputs,
+                                      staged.input_bytes, filters_.Weights(filters, first), count,
+                                      integers(), &output});
+        }));
   }
   return absl::OkStatus();
 }
 
-absl::Status Channelwise::Run(absl::Span<const Operand> operands,
-                              absl::Span<std::byte* const> results, const Context& context) const {
+absl::Status Channelwise::Compute(absl::Span<const Operand> operands, Destination destination,
+                                  const Context& context) const {
   std::byte* scratch = context.scratch.data();
-  const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, info_.threads};
+  const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, info().threads};
   ResultWriter::Bound writer;
-  TW_RETURN_IF_ERROR(writer_.Bind(operands, {.storage = results[0]}, scratch, 1 << 24, writer));
-  const auto pack = [&](std::byte* to) {
-    PackFilters(operands[1].data, to, workers[0] + parts_.staging);
-    return absl::OkStatus();
-  };
+  TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch, kChannelSumBound, writer));
   TW_ASSIGN_OR_RETURN(const PackedForm filters,
-                      ObtainForm(operands[1], key_, (problem_.depth() + 1) * filter_stride_,
-                                 scratch + filters_offset_, pack));
-  return ParallelFor(
-      context, partition_.count(), info_.threads, problem_.math, [&](int64_t index, int worker) {
-        const Partition::Piece piece = partition_[index];
-        const Staged staged = Stage(operands[0].data, piece, workers[worker]);
-        return Convolve(piece, staged, filters.data, writer, worker, workers[worker]);
-      });
+                      filters_.Obtain(operands[1], scratch + filters_offset_));
+  return ParallelFor(context, partition_.count(), info().threads, problem_.math,
+                     [&](int64_t index, int worker) {
+                       return Convolve(operands[0].data, partition_[index], filters, writer, worker,
+                                       workers[worker]);
+                     });
 }
 
 }  // namespace
 
 bool SuitsChannelwise(const ConvProblem& problem) {
   const bool narrow = problem.outputs <= 4 || (problem.inputs == 1 && problem.outputs < 16);
-  return problem.groups > 1 && narrow && problem.inputs > 0 && problem.depth() <= kMaxDepth &&
-         problem.sums != DType::kFloat64;
+  return problem.groups > 1 && narrow && problem.inputs > 0 &&
+         problem.depth() <= kMaxChannelDepth && problem.sums != DType::kFloat64;
 }
 
 std::unique_ptr<const Operator> PlanChannelwise(const ConvProblem& problem, ResultWriter writer,

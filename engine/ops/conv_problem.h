@@ -43,6 +43,12 @@ bool SuitsChannelwise(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanChannelwise(const ConvProblem& problem, ResultWriter writer,
                                                 const Cpu& cpu);
 
+// For depthwise images whose rows are adjacent in memory. Its result's matrix is the exception: a
+// row for each channel of each image, and a column for each position.
+bool SuitsPlanar(const ConvProblem& problem);
+std::unique_ptr<const Operator> PlanPlanar(const ConvProblem& problem, ResultWriter writer,
+                                           const Cpu& cpu);
+
 // The m of the F(m x m, 3 x 3) that should be fastest, or 0 if none applies or beats a plain
 // product.
 int ChooseWinogradTile(const ConvProblem& problem);

@@ -58,15 +58,14 @@ double EstimatedWork(const ConvProblem& problem, int64_t tile) {
           tiles * channels * kCostOfTransforming);
 }
 
-class Winograd final : public Operator {
+class Winograd final : public ProductOperator {
  public:
   Winograd(const ConvProblem& problem, int tile, ResultWriter writer, const Cpu& cpu);
 
-  const OperatorInfo& info() const override { return info_; }
-  absl::Status Run(absl::Span<const Operand> operands, absl::Span<std::byte* const> results,
-                   const Context& context) const override;
-
  private:
+  absl::Status Compute(absl::Span<const Operand> operands, Destination destination,
+                       const Context& context) const override;
+
   // The transformed filters are [group of columns][point][panel][input], in the order of reading.
   int64_t point_bytes() const { return group_columns_ / gemm_->tile_columns * panel_bytes_; }
   int64_t group_bytes() const { return points_ * point_bytes(); }
@@ -108,7 +107,6 @@ class Winograd final : public Operator {
   } parts_{};
   int64_t filters_offset_;
   int64_t workers_offset_;
-  OperatorInfo info_;
 };
 
 Winograd::Winograd(const ConvProblem& problem, int tile, ResultWriter writer, const Cpu& cpu)
@@ -170,11 +168,7 @@ Winograd::Winograd(const ConvProblem& problem, int tile, ResultWriter writer, co
   filters_offset_ = scratch.Add(filter_bytes());
   workers_offset_ = scratch.Add(parts_.bytes, threads);
   constexpr std::array kNames = {"winograd_f2", "winograd_f4", "winograd_f6"};
-  info_ = {.algorithm = kNames[tile / 2 - 1],
-           .results = {writer_.result()},
-           .scratch_bytes = scratch.bytes(),
-           .operations = ProductOperations(writer_.result(), problem.depth()),
-           .threads = threads};
+  Describe(kNames[tile / 2 - 1], writer_.result(), problem.depth(), scratch.bytes(), threads);
 }
 
 void Winograd::TransformFilters(const std::byte* storage, int64_t panel, std::byte* out,
@@ -254,12 +248,12 @@ absl::Status Winograd::Finish(const RowBox& tiles, Interval columns,
   return absl::OkStatus();
 }
 
-absl::Status Winograd::Run(absl::Span<const Operand> operands, absl::Span<std::byte* const> results,
-                           const Context& context) const {
+absl::Status Winograd::Compute(absl::Span<const Operand> operands, Destination destination,
+                               const Context& context) const {
   std::byte* scratch = context.scratch.data();
-  const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, info_.threads};
+  const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, info().threads};
   ResultWriter::Bound writer;
-  TW_RETURN_IF_ERROR(writer_.Bind(operands, {.storage = results[0]}, scratch, 0, writer));
+  TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch, 0, writer));
   const auto transform = [&](std::byte* out) {
     return ParallelFor(context, CeilDiv(outputs_, gemm_->tile_columns), workers.workers,
                        Math::kFast, [&](int64_t panel, int worker) {

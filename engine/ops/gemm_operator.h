@@ -1,34 +1,40 @@
-// A planned product as an operator.
+// What the operators that compute sums of products have in common, and the driver as one of them.
 #pragma once
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include "tilewire/engine/gemm/gemm.h"
 #include "tilewire/engine/ops/matmul.h"
 
 namespace tilewire {
 
-// Two operations for each step of each element's depth.
-int64_t ProductOperations(const ResultSpec& result, int64_t depth);
-
-class GemmOperator final : public BlockwiseProduct {
+class ProductOperator : public BlockwiseProduct {
  public:
-  GemmOperator(const char* algorithm, GemmProblem problem, ResultWriter writer, int64_t depth,
-               const Cpu& cpu);
-  // For a result with no elements.
-  explicit GemmOperator(ResultSpec empty);
-
-  const OperatorInfo& info() const override { return info_; }
+  const OperatorInfo& info() const final { return info_; }
   absl::Status Run(absl::Span<const Operand> operands, absl::Span<std::byte* const> results,
-                   const Context& context) const override;
+                   const Context& context) const final;
   absl::Status RunInto(absl::Span<const Operand> operands, Consumer consumer,
-                       const Context& context) const override;
+                       const Context& context) const final;
+
+ protected:
+  // Each element of the result is a sum of `depth` products.
+  void Describe(const char* algorithm, const ResultSpec& result, int64_t depth,
+                int64_t scratch_bytes, int threads);
 
  private:
-  std::optional<Gemm> gemm_;
+  virtual absl::Status Compute(absl::Span<const Operand> operands, Destination destination,
+                               const Context& context) const = 0;
+
   OperatorInfo info_;
 };
+
+// `depth` is the textbook's, without any padding that the problem has.
+std::unique_ptr<const BlockwiseProduct> PlanGemm(const char* algorithm, GemmProblem problem,
+                                                 ResultWriter writer, int64_t depth,
+                                                 const Cpu& cpu);
+
+// For a result with no elements.
+std::unique_ptr<const BlockwiseProduct> PlanEmptyProduct(const ResultSpec& result);
 
 }  // namespace tilewire

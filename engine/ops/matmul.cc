@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "tilewire/engine/ops/gemm_operator.h"
+#include "tilewire/engine/ops/matvec.h"
 #include "tilewire/engine/ops/product_types.h"
+#include "tilewire/engine/ops/strassen.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire {
@@ -88,9 +91,27 @@ absl::StatusOr<TensorSpec> LeftOperand(const TensorSpec& a, const MatMulShape& s
   return TensorSpec{a.dtype, std::move(view)};
 }
 
-const char* AlgorithmName(const GemmKernel& kernel, int64_t rows, int64_t columns) {
-  if (kernel.left == DType::kQ8_0) return "gemm_q8_activations";
-  return rows == 1 || columns == 1 ? "gemv" : "gemm";
+// The product as a matrix and a vector, if it is one and that path suits it. A resident b is packed
+// instead, since that is done only once.
+std::optional<MatVecProblem> AsMatVec(const GemmProblem& problem, const TensorSpec& left,
+                                      int64_t rows, const MatMulShape& shape) {
+  const bool column = shape.columns == 1;
+  const ZeroPoints& za = problem.left_zero_points;
+  const ZeroPoints& zb = problem.right_zero_points;
+  if (!(column || (rows == 1 && !problem.right.resident)) ||
+      ElementCount(problem.batch_shape) > 1 || !za.uniform() || !zb.uniform()) {
+    return std::nullopt;
+  }
+  MatVecProblem matvec{column ? left : problem.right,
+                       column ? problem.right : left,
+                       column,
+                       column ? za[0] : zb[0],
+                       column ? zb[0] : za[0],
+                       SumBound(za, zb, shape.depth),
+                       shape.site.sums,
+                       problem.math};
+  if (!SuitsMatVec(matvec)) return std::nullopt;
+  return matvec;
 }
 
 absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
@@ -121,7 +142,7 @@ absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
   shape.site.dtype = types.result;
   TW_ASSIGN_OR_RETURN(Pipeline pipeline, PlanPipeline(options.stages, operands, shape.site));
   TW_ASSIGN_OR_RETURN(ResultSpec result, LayOut(pipeline.dtype, shape.site.shape, layout));
-  if (result.tensor.view.size() == 0) return std::make_unique<GemmOperator>(std::move(result));
+  if (result.tensor.view.size() == 0) return PlanEmptyProduct(result);
 
   // Batches that share one b are simply more rows, unless something goes by a row's index.
   const bool stacked = ElementCount(BatchAxes(b)) == 1 && problem.left_zero_points.uniform() &&
@@ -130,23 +151,31 @@ absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
   if (!stacked) problem.batch_shape = shape.batch;
   TW_ASSIGN_OR_RETURN(const TensorSpec left, LeftOperand(a, shape));
   TW_ASSIGN_OR_RETURN(problem.right, RightOperand(b, shape, problem.batch_shape.size()));
-  problem.left = std::make_unique<MatrixSource>(left, rows, cpu.isa);
-  problem.kernel = &ChooseKernel(KernelsFor(cpu.isa).gemm, types.sums, b, rows, options.math);
 
   const Dims matrices = Join(shape.batch, shape.rows, shape.columns);
   ResultWriter writer(
       std::move(pipeline), std::move(result),
       [&](const View& view) { return *WithShape(view, matrices); }, rows, cpu.isa);
-  const char* algorithm = AlgorithmName(*problem.kernel, rows, shape.columns);
-  return std::make_unique<GemmOperator>(algorithm, std::move(problem), std::move(writer),
-                                        shape.depth, cpu);
+  if (const std::optional<MatVecProblem> matvec = AsMatVec(problem, left, rows, shape)) {
+    return PlanMatVec(*matvec, std::move(writer), cpu);
+  }
+  problem.left = std::make_unique<MatrixSource>(left, rows, cpu.isa);
+  problem.kernel = &ChooseKernel(KernelsFor(cpu.isa).gemm, types.sums, b, rows, options.math);
+  const char* algorithm = problem.kernel->left == DType::kQ8_0 ? "gemm_q8_activations"
+                          : rows == 1                          ? "gemv"
+                                                               : "gemm";
+  return PlanGemm(algorithm, std::move(problem), std::move(writer), shape.depth, cpu);
 }
 
 }  // namespace
 
 OperatorOr PlanMatMul(absl::Span<const TensorSpec> operands, const MatMulOptions& options,
                       const ResultLayout& layout, const Cpu& cpu) {
-  return PlanProduct(operands, options, layout, cpu);
+  TW_ASSIGN_OR_RETURN(auto product, PlanProduct(operands, options, layout, cpu));
+  if (SuitsStrassen(operands, options)) {
+    return PlanStrassen(operands, options, layout, cpu);
+  }
+  return product;
 }
 
 absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanBlockwiseProduct(

@@ -13,7 +13,8 @@ Interval Inside(const WindowAxis& axis, int64_t first, int64_t step, int64_t cou
   const auto before = [&](int64_t bound) {
     return bound <= first ? 0 : std::min(CeilDiv(bound - first, step), count);
   };
-  return {before(0), before(axis.input)};
+  const bool ends_inside = first + (count - 1) * step < axis.input;
+  return {before(0), ends_inside ? count : before(axis.input)};
 }
 
 int64_t FirstInput(const WindowAxis& axis, int64_t position) {
@@ -161,6 +162,43 @@ void ImageWindow::PositionOffsets(const Layout& layout, DimSpan size, int64_t fi
       *offsets++ = (pixel + i * layout.position_step[kWidth]) * scale;
     first += run;
     count -= run;
+  }
+}
+
+void ImageWindow::PointInto(const std::byte* origin, DimSpan strides, int64_t first, int64_t count,
+                            const std::byte* padding, const std::byte** table) const {
+  constexpr int kWidth = kAxes - 1;
+  const WindowAxis& across = axes_[kWidth];
+  const PerAxis kernel = {1, axes_[1].kernel, axes_[2].kernel, across.kernel};
+  for (int64_t done = 0, run = 0; done < count; done += run) {
+    PerAxis position;
+    for (int64_t a = kWidth, rest = first + done; a >= 0; rest /= axes_[a--].output) {
+      position[a] = rest % axes_[a].output;
+    }
+    run = std::min(count - done, across.output - position[kWidth]);
+    const std::byte** out = table + done;
+    PerAxis tap{};
+    do {
+      const auto input = [&](int a) {
+        return FirstInput(axes_[a], position[a]) + tap[a] * axes_[a].dilation;
+      };
+      Interval inside = Inside(across, input(kWidth), across.stride, run);
+      for (int a = 0; a < kWidth; ++a) {
+        if (input(a) < 0 || input(a) >= axes_[a].input) inside = {};
+      }
+      std::fill(out, out + inside.begin, padding);
+      if (inside.end > inside.begin) {
+        int64_t offset = (input(kWidth) + inside.begin * across.stride) * strides[kWidth];
+        for (int a = 0; a < kWidth; ++a) offset += input(a) * strides[a];
+        const int64_t step =
+            inside.end - inside.begin > 1 ? across.stride * strides[kWidth] * SizeOf(dtype_) : 0;
+        const std::byte* pixel = origin + offset * SizeOf(dtype_);
+#pragma GCC unroll 4
+        for (int64_t i = inside.begin; i < inside.end; ++i, pixel += step) out[i] = pixel;
+      }
+      std::fill(out + inside.end, out + run, padding);
+      out += count;
+    } while (Advance(tap, kernel));
   }
 }
 

@@ -63,6 +63,12 @@ class ImageWindow {
                               int64_t scale, int64_t* offsets);
   int64_t TapOffset(const Layout& layout, int64_t tap) const;
 
+  // Without a copy: the address in a strided image of each tap of `count` positions from the
+  // `first` of the whole output, as [tap][position]. `origin` is that of the image's first element,
+  // and taps in the padding get `padding`.
+  void PointInto(const std::byte* origin, DimSpan strides, int64_t first, int64_t count,
+                 const std::byte* padding, const std::byte** table) const;
+
  private:
   void Pad(const RowBox& box, const Layout& layout, const Channels& channels, std::byte* out) const;
 

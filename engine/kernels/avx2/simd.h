@@ -65,6 +65,21 @@ TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
 #endif
 }
 
+// Left to itself, GCC overwrites an operand and moves the sum back.
+template <typename V>
+TW_INLINE V AddProduct(V sum, V a, V b) {
+#ifdef TW_EMULATED
+  return Fma(a, b, sum);
+#else
+  if constexpr (std::is_same_v<V, F32>) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  } else {
+    asm("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  }
+  return sum;
+#endif
+}
+
 #define TW_UNSIGNED_QUADS
 
 #ifdef TW_VNNI
@@ -78,7 +93,13 @@ TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
 
 // Adds to each lane of `sums` the products of its two int16 in `a` and in `b`.
 TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
-  return sums + As<I32>(_mm256_madd_epi16(Raw(a), Raw(b)));
+  const auto products = As<I32>(_mm256_madd_epi16(Raw(a), Raw(b)));
+#ifdef TW_EMULATED
+  return sums + products;
+#else
+  asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
+  return sums;
+#endif
 }
 
 // The first half of DotQuads: each two neighbouring products, added.

@@ -66,6 +66,20 @@ TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
 #endif
 }
 
+template <typename V>
+TW_INLINE V AddProduct(V sum, V a, V b) {
+#ifdef TW_EMULATED
+  return Fma(a, b, sum);
+#else
+  if constexpr (std::is_same_v<V, F32>) {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  } else {
+    asm("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  }
+  return sum;
+#endif
+}
+
 #define TW_UNSIGNED_QUADS
 
 #ifdef TW_VNNI
@@ -78,7 +92,13 @@ TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
 #define TW_QUADS_SATURATE 1
 
 TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
-  return sums + As<I32>(_mm512_madd_epi16(Raw(a), Raw(b)));
+  const auto products = As<I32>(_mm512_madd_epi16(Raw(a), Raw(b)));
+#ifdef TW_EMULATED
+  return sums + products;
+#else
+  asm("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
+  return sums;
+#endif
 }
 
 TW_INLINE I16 DotQuadsIn16Bits(I32 a, I32 b) {

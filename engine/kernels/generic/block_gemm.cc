@@ -36,39 +36,37 @@ void QuantizeActivations(const std::byte* in, int64_t count, uint8_t /*flip*/, s
   }
 }
 
-// The sum over one block of each of a vector's columns of `weights` times one row's activations.
+// Adds one quad of a block to `sums`. Where quads saturate, sixteen products of 4 and 8 bits still
+// fit in 16, so the sums of Q4_0 stay in pairs of int16 until the block ends.
 template <DType kFormat>
-TW_INLINE I32 DotBlock(const Tile<I32, 8, 1>& weights, const std::byte* row) {
-  const auto activations = [&](int64_t quad) TW_INLINE_LAMBDA {
-    return Splat<I32>(Load<int32_t>(row + 4 * quad));
-  };
-  I32 sums{};
-  if constexpr (kFormat == DType::kQ4_0) {
-    sums = Splat<I32>(Load<int32_t>(row + offsetof(ActivationBlock, correction)));
+TW_INLINE I32 AddQuad(I32 sums, I32 activations, I32 weights) {
 #if TW_QUADS_SATURATE
-    // Sixteen products of 4 and 8 bits fit in 16 bits, so a block is widened only once.
-    I16 narrow = DotQuadsIn16Bits(weights.at(0, 0), activations(0));
-    Unroll<7>([&](int64_t q) TW_INLINE_LAMBDA {
-      narrow += DotQuadsIn16Bits(weights.at(q + 1, 0), activations(q + 1));
-      Pin(narrow);
-    });
-    return DotPairs(sums, As<I32>(narrow), Splat<I32>(0x00010001));
-#endif
+  if constexpr (kFormat == DType::kQ4_0) {
+    return As<I32>(As<I16>(sums) + DotQuadsIn16Bits(weights, activations));
   }
-  Unroll<8>([&](int64_t q) TW_INLINE_LAMBDA {
-    const I32 w = weights.at(q, 0);
-#ifdef TW_UNSIGNED_QUADS
-    if constexpr (kFormat == DType::kQ8_0) {
-      // The unsigned side takes the weights' magnitudes, and two such products cannot saturate.
-      sums = DotQuads(sums, CopySign(w, w), CopySign(activations(q), w));
-      return;
-    }
 #endif
-    sums = DotQuads(sums, w, activations(q));
-  });
-  return sums;
+#ifdef TW_UNSIGNED_QUADS
+  if constexpr (kFormat == DType::kQ8_0) {
+    // The unsigned side takes the weights' magnitudes, and two such products cannot saturate.
+    return DotQuads(sums, CopySign(weights, weights), CopySign(activations, weights));
+  }
+#endif
+  return DotQuads(sums, weights, activations);
 }
 
+template <DType kFormat>
+TW_INLINE I32 EndBlock(I32 sums, const std::byte* row) {
+  if constexpr (kFormat == DType::kQ8_0) return sums;
+  const auto correction = Splat<I32>(Load<int32_t>(row + offsetof(ActivationBlock, correction)));
+#if TW_QUADS_SATURATE
+  return DotPairs(correction, sums, Splat<I32>(0x00010001));
+#else
+  return correction + sums;
+#endif
+}
+
+// The registers go to a block's integer sums. The float tile, touched once a block, may wait in
+// memory.
 template <DType kFormat>
 struct BlockFormat : BasicFormat<F32> {
   static constexpr int kRows = kTileRows < 4 ? kTileRows : 4;
@@ -78,20 +76,23 @@ struct BlockFormat : BasicFormat<F32> {
   template <typename T>
   TW_INLINE static void Step(T& tile, const StepOperands& operands) {
     using Panel = BlockPanel<kFormat>;
-    Unroll<T::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
-      const std::byte* step = operands.right(v, 0);
-      const auto weights = Tile<I32, 8, 1>::From([&](int64_t quad, int64_t) TW_INLINE_LAMBDA {
-        return Panel::Quad(step, v % kTileVectors, quad);
+    using Sums = Tile<I32, T::kRows, (T::kVectors < kTileVectors ? T::kVectors : kTileVectors)>;
+    Unroll<T::kVectors / Sums::kVectors>([&](int64_t panel) TW_INLINE_LAMBDA {
+      const std::byte* step = operands.panels + panel * operands.panel_stride;
+      Sums sums = Sums::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return I32{}; });
+      Unroll<kBlockValues / 4>([&](int64_t quad) TW_INLINE_LAMBDA {
+        AddOuterProduct(
+            sums, operands, 4 * quad,
+            [&](int64_t v) TW_INLINE_LAMBDA { return Panel::Quad(step, v, quad); },
+            [](I32 sum, I32 a, I32 w) TW_INLINE_LAMBDA { return AddQuad<kFormat>(sum, a, w); });
       });
-      const F32 scales = Panel::Scales(step, v % kTileVectors);
-      Unroll<T::kRows>([&](int64_t r) TW_INLINE_LAMBDA {
+      Sums::ForEach([&](int64_t r, int64_t v) TW_INLINE_LAMBDA {
         const std::byte* row = operands.left(r);
-        const F32 scale = scales * Load<float>(row + offsetof(ActivationBlock, scale));
-        tile.registers[r][v] =
-            Fma(Convert<F32>(DotBlock<kFormat>(weights, row)), scale, tile.at(r, v));
+        const F32 scale =
+            Panel::Scales(step, v) * Load<float>(row + offsetof(ActivationBlock, scale));
+        F32& total = tile.registers[r][panel * Sums::kVectors + v];
+        total = Fma(Convert<F32>(EndBlock<kFormat>(sums.at(r, v), row)), scale, total);
       });
-      // Without this the compiler keeps every broadcast for the next vector, on the stack.
-      asm volatile("" ::: "memory");
     });
   }
 };

@@ -4,47 +4,55 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-template <bool kIntegers, int kRows>
-void ConvolvePositions(const ChannelwiseBlock& block, int64_t position) {
-  using T = Tile<F32, kRows, 2>;
-  const std::byte* pixels[kRows];
-  Unroll<kRows>([&](int64_t row) TW_INLINE_LAMBDA {
-    pixels[row] = block.image + block.positions[position + row];
-  });
+constexpr int kVectors = 2;
+
+template <typename Element, typename Sum, int kRows>
+TW_INLINE void ConvolvePositions(const ChannelwiseBlock& block, int64_t position) {
+  using T = Tile<F32, kRows, kVectors>;
+  const int64_t weight_stride = block.weights.stride;
+  const int64_t input_stride = block.input_stride;
+  const int64_t positions = block.positions;
+  const std::byte* const* end = block.pixels + position + block.taps * positions;
   for (int64_t channel = 0; channel < block.channels; channel += T::kColumns) {
     T tile = T::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return F32{}; });
+    const int64_t first = channel * static_cast<int64_t>(sizeof(Element));
+    const int64_t last = first + (block.inputs - 1) * input_stride;
     const std::byte* weights = block.weights.data + channel * sizeof(float);
-    for (int64_t t = 0; t < block.tap_count; ++t, weights += block.weights.stride) {
-      const int64_t offset = block.taps[t] + channel * static_cast<int64_t>(sizeof(float));
-      const auto image = T::From([&](int64_t row, int64_t vector) TW_INLINE_LAMBDA {
-        return Load<F32>(pixels[row] + offset + vector * kVectorBytes);
-      });
-      tile = Map([](F32 sum, F32 x, F32 w) TW_INLINE_LAMBDA { return Fma(x, w, sum); }, tile, image,
-                 ForColumns<F32, T>(weights));
+    for (const auto* pixels = block.pixels + position; pixels != end; pixels += positions) {
+      for (int64_t offset = first;; offset += input_stride) {
+        const auto w = ForColumns<F32, T>(weights);
+        tile = T::From([&](int64_t row, int64_t vector) TW_INLINE_LAMBDA {
+          const F32 x =
+              LoadAsFloats<Element>(pixels[row] + offset + vector * kLanes<F32> * sizeof(Element));
+          return Fma(x, w.at(0, vector), tile.at(row, vector));
+        });
+        weights += weight_stride;
+        if (offset == last) break;
+      }
     }
-    const auto sums = Map(
-        [](F32 x) TW_INLINE_LAMBDA { return Convert<std::conditional_t<kIntegers, I32, F32>>(x); },
-        tile);
+    const auto sums = Map([](F32 x) TW_INLINE_LAMBDA { return Convert<Sum>(x); }, tile);
     FinishTile<kRows == kTileRows>(sums, *block.output, position, channel,
                                    Min(block.channels - channel, T::kColumns));
   }
 }
 
-template <bool kIntegers>
+template <typename Element, typename Sum>
 void ConvolveAll(const ChannelwiseBlock& block) {
-  const int64_t count = block.position_count;
+  const int64_t count = block.positions;
   if (count < kTileRows) {
-    for (int64_t p = 0; p < count; ++p) ConvolvePositions<kIntegers, 1>(block, p);
+    for (int64_t p = 0; p < count; ++p) ConvolvePositions<Element, Sum, 1>(block, p);
     return;
   }
   // The last tile overlaps the one before, and writes the same results again.
   for (int64_t p = 0; p < count; p += kTileRows) {
-    ConvolvePositions<kIntegers, kTileRows>(block, Min(p, count - kTileRows));
+    ConvolvePositions<Element, Sum, kTileRows>(block, Min(p, count - kTileRows));
   }
 }
 
 void Channelwise(const ChannelwiseBlock& block) {
-  return block.integers ? ConvolveAll<true>(block) : ConvolveAll<false>(block);
+  if (block.dtype == DType::kUInt8) return ConvolveAll<uint8_t, I32>(block);
+  if (block.dtype == DType::kInt8) return ConvolveAll<int8_t, I32>(block);
+  return block.integers ? ConvolveAll<float, I32>(block) : ConvolveAll<float, F32>(block);
 }
 
 // x[indices[i]] in each lane i.
@@ -58,8 +66,8 @@ TW_INLINE I32 Permute(I32 x, I32 indices) {
 #endif
 }
 
-void GatherChannels(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
-                    MutableRows out) {
+void GatherBand(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
+                MutableRows out) {
   for (int64_t c = 0; c < channels; c += kLanes<I32>) {
     const I32 indices = Load<I32>(sources + c) - sources[c];
     const std::byte* from = in.data + sources[c] * sizeof(float);
@@ -78,9 +86,20 @@ void GatherChannels(ConstRows in, int64_t pixels, const int32_t* sources, int64_
   }
 }
 
+void GatherChannels(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
+                    MutableRows out) {
+  // Few enough pixels that they stay in the first-level cache from one vector to the next.
+  constexpr int64_t kBand = 24;
+  for (int64_t p = 0; p < pixels; p += kBand) {
+    GatherBand({in.data + p * in.stride, in.stride}, Min(kBand, pixels - p), sources, channels,
+               {out.data + p * out.stride, out.stride});
+  }
+}
+
 }  // namespace
 
 void AddChannelwiseKernels(Kernels& kernels) {
+  kernels.conv.channel_unit = kVectors * kLanes<F32>;
   kernels.conv.channelwise = Channelwise;
   kernels.conv.gather_channels = GatherChannels;
 }

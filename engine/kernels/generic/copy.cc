@@ -1,45 +1,9 @@
 // Transposes, and conversions between element types.
-#include <utility>
-
 #include "tilewire/engine/kernels/generic/families.h"
-#include "tilewire/engine/kernels/generic/tile.h"
+#include "tilewire/engine/kernels/generic/transpose.h"
 
 namespace tilewire::TW_ISA {
 namespace {
-
-// Interleaves the low or the high halves of each 16 bytes of two vectors.
-template <bool kHigh, typename V, size_t... kIndex>
-TW_INLINE V Zip(V a, V b, std::index_sequence<kIndex...> /*lanes*/) {
-  constexpr size_t kSection = 16 / sizeof(Lane<V>);
-  return __builtin_shufflevector(a, b,
-                                 (kIndex / kSection * kSection + kIndex % kSection / 2 +
-                                  (kHigh ? kSection / 2 : 0) + kIndex % 2 * kLanes<V>)...);
-}
-
-// Transposes one row for each lane of V, each 16 bytes long. Shuffles that stay within 16 bytes are
-// the cheap ones, so the loads do the rest.
-template <typename V>
-TW_INLINE void TransposeBlock(const std::byte* in, int64_t in_stride, std::byte* out,
-                              int64_t out_stride) {
-  constexpr int kCount = 16 / sizeof(Lane<V>);
-  using Block = Tile<V, kCount, 1>;
-  Block block = Block::From([&](int64_t row, int64_t) TW_INLINE_LAMBDA {
-    if constexpr (sizeof(V) == 16) {
-      return Load<V>(in + row * in_stride);
-    } else {
-      return As<V>(LoadSections(in + row * in_stride, kCount * in_stride));
-    }
-  });
-  Unroll<__builtin_ctz(kCount)>([&](int64_t) TW_INLINE_LAMBDA {
-    block = Block::From([&](int64_t row, int64_t) TW_INLINE_LAMBDA {
-      constexpr auto kEachLane = std::make_index_sequence<kLanes<V>>();
-      const V a = block.at(row / 2, 0);
-      const V b = block.at(row / 2 + kCount / 2, 0);
-      return row % 2 == 0 ? Zip<false>(a, b, kEachLane) : Zip<true>(a, b, kEachLane);
-    });
-  });
-  StoreTile(block, out, out_stride);
-}
 
 // Needs at least one whole block. The last block on each axis overlaps the one before it.
 template <typename V>
@@ -55,8 +19,8 @@ void TransposeInBlocks(const std::byte* in, int64_t in_stride, std::byte* out, i
         const int64_t row = Min(r, rows - kLanes<V>);
         for (int64_t c = first; c < Min(first + kLine, columns); c += kColumns) {
           const int64_t column = Min(c, columns - kColumns);
-          TransposeBlock<V>(in + row * in_stride + column * kSize, in_stride,
-                            out + column * out_stride + row * kSize, out_stride);
+          StoreTile(LoadTransposed<V>(in + row * in_stride + column * kSize, in_stride),
+                    out + column * out_stride + row * kSize, out_stride);
         }
       }
     }

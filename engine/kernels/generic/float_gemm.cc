@@ -10,26 +10,93 @@ struct FloatFormat : BasicFormat<V> {
   static constexpr bool kCommon = kPanel == DType::kFloat32;
   static constexpr int64_t kRightBytes = kLanes<V> * SizeOf(kPanel);
 
+  TW_INLINE static V LoadRight(const std::byte* from) {
+    if constexpr (kPanel == DType::kFloat16) {
+      return LoadFloat16(from);
+    } else if constexpr (kPanel == DType::kBFloat16) {
+      return LoadBFloat16(from);
+    } else {
+      return Load<V>(from);
+    }
+  }
+
   template <typename T>
   TW_INLINE static void Step(T& tile, const StepOperands& operands) {
-    const auto right = [&](int64_t vector) TW_INLINE_LAMBDA {
-      const std::byte* from = operands.right(vector, kRightBytes);
-      if constexpr (kPanel == DType::kFloat16) {
-        return LoadFloat16(from);
-      } else if constexpr (kPanel == DType::kBFloat16) {
-        return LoadBFloat16(from);
-      } else {
-        return Load<V>(from);
-      }
-    };
-    AddOuterProduct(tile, operands, 0, right,
-                    [](V sum, V a, V b) TW_INLINE_LAMBDA { return Fma(a, b, sum); });
+    AddOuterProduct(
+        tile, operands, 0,
+        [&](int64_t vector)
+            TW_INLINE_LAMBDA { return LoadRight(operands.right(vector, kRightBytes)); },
+        [](V sum, V a, V b) TW_INLINE_LAMBDA { return AddProduct(sum, a, b); });
   }
 };
+
+// Here the registers hold kSteps of the right operand, and the chains pass through them row by row.
+template <typename Format, int kSteps>
+void SweepSteps(const GemmBlock& block, int64_t first_step, int64_t panels) {
+  using V = typename Format::Sum;
+  using Chains = Tile<V, 1, kTileVectors>;
+  const int64_t stride = block.right.step_stride;
+  const std::byte* left =
+      block.left.data + block.left.segments->begin + first_step * Format::kLeftBytes;
+  const int64_t* offsets = block.left.offsets;
+  const int64_t rows = block.left.count;
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    const std::byte* from =
+        block.right.data + first_step * stride + panel * block.right.panel_stride;
+    const auto right =
+        Tile<V, kSteps, kTileVectors>::From([&](int64_t k, int64_t v) TW_INLINE_LAMBDA {
+          const std::byte* at = from + k * stride + v * Format::kRightBytes;
+          if (v * Format::kRightBytes % 64 == 0) __builtin_prefetch(at + 2 * kSteps * stride, 0, 2);
+          V loaded = Format::LoadRight(at);
+          Pin(loaded);
+          return loaded;
+        });
+    std::byte* sums = block.scratch + panel * block.sums_stride;
+    for (int64_t row = 0; row < rows; ++row, sums += sizeof(Chains)) {
+      const std::byte* steps = left + offsets[row];
+      auto chains = LoadTile<Chains>(sums, 0);
+      Unroll<kSteps>([&](int64_t k) TW_INLINE_LAMBDA {
+        const V a = Splat<V>(Load<Lane<V>>(steps + k * Format::kLeftBytes));
+        chains = Chains::From([&](int64_t, int64_t v) TW_INLINE_LAMBDA {
+          return AddProduct(chains.at(0, v), a, right.at(k, v));
+        });
+      });
+      StoreTile(chains, sums, 0);
+    }
+  }
+}
+
+template <typename Format>
+void Sweep(const GemmBlock& block) {
+  using V = typename Format::Sum;
+  constexpr int64_t kColumns = kTileVectors * kLanes<V>;
+  const int64_t panels = block.right.columns / kColumns;
+  const int64_t steps = RowBytes(block.left) / Format::kLeftBytes;
+  const int64_t bytes = block.left.count * kPanelRowBytes;
+  for (int64_t p = 0; p < panels; ++p)
+    __builtin_memset(block.scratch + p * block.sums_stride, 0, bytes);
+  int64_t step = 0;
+  for (; step + kTileRows <= steps; step += kTileRows)
+    SweepSteps<Format, kTileRows>(block, step, panels);
+  for (; step < steps; ++step) SweepSteps<Format, 1>(block, step, panels);
+
+  for (int64_t p = 0; p < panels; ++p) {
+    const int64_t first = p * block.sums_stride;
+    std::byte* totals = block.output == nullptr ? block.sums : block.scratch;
+    for (int64_t at = first; at < first + bytes; at += kVectorBytes) {
+      const V chain = Load<V>(block.scratch + at);
+      Store(totals + at, block.earlier == nullptr ? chain : Load<V>(block.earlier + at) + chain);
+    }
+    if (block.output == nullptr) continue;
+    FinishBlock(kDTypeOf<V>, {totals + first, kPanelRowBytes},
+                {0, block.left.count, p * kColumns, kColumns}, *block.output);
+  }
+}
 
 template <typename V, DType kPanel>
 constexpr GemmKernel kFloatKernel = {
     .multiply = Multiply<FloatFormat<V, kPanel>>,
+    .sweep = Sweep<FloatFormat<V, kPanel>>,
     .left = kDTypeOf<V>,
     .right = kPanel,
     .sums = kDTypeOf<V>,

@@ -105,7 +105,7 @@ struct PairFormat : BasicFormat<I32> {
 // Splits quads as it goes, which is the better way while memory sets the pace.
 struct SplittingFormat : BasicFormat<I32> {
   static constexpr int kRows = 4;
-  static constexpr int kUnroll = 2;
+  static constexpr int kUnroll = 1;
   static constexpr int64_t kLeftBytes = 8;
 
   template <typename T>
@@ -152,7 +152,6 @@ constexpr GemmKernel kInt8Kernel = {
 // Takes two quads at a step and two rows at a time. While summing, the two registers of a pair of
 // rows hold 2 x 2 blocks: one for a vector's first two columns, and one for its last two.
 struct OctetFormat : BasicFormat<I32> {
-  static constexpr int kUnroll = 2;
   static constexpr bool kCommon = true;
   static constexpr int64_t kLeftBytes = 8;
 

@@ -26,7 +26,8 @@ template <typename V>
 struct BasicFormat {
   using Sum = V;
   static constexpr int kRows = kTileRows;
-  static constexpr int kUnroll = 4;
+  // A step of a wide tile is long enough to hide the loop around it.
+  static constexpr int kUnroll = kTileVectors > 2 ? 1 : 4;
   // Whether whole tiles get their own copy of the output steps.
   static constexpr bool kCommon = false;
   // Whether a tile of one or two rows should span panels, to keep enough additions in flight.
@@ -45,8 +46,12 @@ template <typename T, typename Right, typename Add>
 TW_INLINE void AddOuterProduct(T& tile, const StepOperands& operands, int64_t left_offset,
                                Right right, Add add) {
   using V = typename T::Register;
-  const auto b = Tile<V, 1, T::kVectors>::From([&](int64_t, int64_t vector)
-                                                   TW_INLINE_LAMBDA { return right(vector); });
+  const auto b = Tile<V, 1, T::kVectors>::From([&](int64_t, int64_t vector) TW_INLINE_LAMBDA {
+    V loaded = right(vector);
+    // Keeps the load from being repeated as each row's memory operand.
+    if constexpr (T::kRows > 1) Pin(loaded);
+    return loaded;
+  });
   Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
     const V a = Splat<V>(Load<Lane<V>>(operands.left(row) + left_offset));
     Unroll<T::kVectors>([&](int64_t vector) TW_INLINE_LAMBDA {
@@ -83,6 +88,8 @@ TW_INLINE void Accumulate(T& tile, const GemmBlock& block, const TilePlace& plac
   const auto step = [&](int64_t offset) TW_INLINE_LAMBDA {
     Format::Step(tile, StepOperands{rows, offset, panels, panel_stride});
     panels += step_stride;
+    // Otherwise each unrolled step gets a pointer of its own, and they crowd out the rows'.
+    asm("" : "+r"(panels));
   };
 
   constexpr int64_t kPass = Format::kUnroll * Format::kLeftBytes;
@@ -93,6 +100,7 @@ TW_INLINE void Accumulate(T& tile, const GemmBlock& block, const TilePlace& plac
       __builtin_prefetch(ahead, 0, 2);
       __builtin_prefetch(ahead + 64, 0, 2);
       ahead += pace;
+      asm("" : "+r"(ahead));
       Unroll<Format::kUnroll>([&](int64_t i)
                                   TW_INLINE_LAMBDA { step(offset + i * Format::kLeftBytes); });
     }
@@ -116,10 +124,6 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
       return (place.panel + vector / kTileVectors) * block.sums_stride +
              ((place.row + row) * kTileVectors + vector % kTileVectors) * kVectorBytes;
     };
-    const auto load = [&](const std::byte* sums) TW_INLINE_LAMBDA {
-      return T::From([&](int64_t row, int64_t vector)
-                         TW_INLINE_LAMBDA { return Load<V>(sums + sums_offset(row, vector)); });
-    };
     if (block.output != nullptr) PrefetchResult<T>(*block.output, result_bytes, place.row, column);
     if (block.earlier != nullptr) {
       Unroll<kRows>([&](int64_t row) TW_INLINE_LAMBDA {
@@ -128,9 +132,6 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
     }
 
     T tile = T::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return V{}; });
-    if constexpr (!std::is_same_v<V, I32>) {
-      if (block.start != nullptr) tile = load(block.start);
-    }
     Accumulate<Format>(tile, block, place, lookahead);
     if (block.earlier != nullptr) {
       const auto add = [](V earlier, V chain) TW_INLINE_LAMBDA {
@@ -140,7 +141,9 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
           return earlier + chain;
         }
       };
-      tile = Map(add, load(block.earlier), tile);
+      tile = T::From([&](int64_t row, int64_t vector) TW_INLINE_LAMBDA {
+        return add(Load<V>(block.earlier + sums_offset(row, vector)), tile.at(row, vector));
+      });
     }
 
     if (block.output != nullptr) {
@@ -247,9 +250,9 @@ void Multiply(const GemmBlock& block) {
 template <typename Format, typename F>
 TW_INLINE void MultiplyExpanded(const GemmBlock& block, F expand) {
   GemmBlock expanded = block;
-  expanded.right = {block.expanded, block.right.columns, kTileVectors * kVectorBytes, 0};
+  expanded.right = {block.scratch, block.right.columns, kTileVectors * kVectorBytes, 0};
   ForEachPanel<Format>(block, 0, [&](int64_t panel, int64_t columns, Lookahead lookahead) {
-    expand(block.right.data + panel * block.right.panel_stride, block.expanded);
+    expand(block.right.data + panel * block.right.panel_stride, block.scratch);
     MultiplyPanel<Format>(expanded, panel, columns, lookahead);
   });
 }

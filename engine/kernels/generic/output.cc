@@ -150,14 +150,15 @@ void FinishStrip(const Strip<F64>& sums, const BlockOutput& output, int64_t row,
   StoreConverted(finisher, DType::kFloat64, output.dtype, columns);
 }
 
-// Takes what it can of a light output in tiles like T, and returns how many columns that was.
+// Takes what it can of a light output's rows in tiles like T, from column `done` of the block, and
+// returns how far that got.
 template <typename T>
-int64_t FinishWholeTiles(const std::byte* sums, int64_t stride, const BlockOutput& output,
-                         int64_t row, int64_t column, int64_t columns) {
-  int64_t done = 0;
-  for (; done + T::kColumns <= columns; done += T::kColumns) {
-    FinishLight(LoadTile<T>(sums + done * sizeof(Lane<typename T::Register>), stride), output, row,
-                column + done);
+int64_t FinishWholeTiles(ConstRows sums, const Block& block, int64_t row, int64_t done,
+                         const BlockOutput& output) {
+  for (; done + T::kColumns <= block.columns; done += T::kColumns) {
+    const std::byte* from =
+        sums.data + row * sums.stride + done * sizeof(Lane<typename T::Register>);
+    FinishLight(LoadTile<T>(from, sums.stride), output, block.row + row, block.column + done);
   }
   return done;
 }
@@ -165,22 +166,24 @@ int64_t FinishWholeTiles(const std::byte* sums, int64_t stride, const BlockOutpu
 template <typename V>
 void Finish(ConstRows sums, const Block& block, const BlockOutput& output) {
   using Bits = std::conditional_t<std::is_same_v<V, F64>, F64, I32>;
-  constexpr int kBand = 4;
-  for (int64_t r = 0; r < block.rows;) {
-    const int64_t band = r + kBand <= block.rows ? kBand : 1;
-    const auto whole_tiles =
-        band == kBand ? FinishWholeTiles<Tile<V, kBand, 2>> : FinishWholeTiles<Strip<V>>;
-    const int64_t done = output.light
-                             ? whole_tiles(sums.data + r * sums.stride, sums.stride, output,
-                                           block.row + r, block.column, block.columns)
-                             : 0;
-    for (const int64_t end = r + band; r < end; ++r) {
-      for (int64_t c = done; c < block.columns; c += Strip<V>::kColumns) {
-        const int64_t columns = Min(block.columns - c, Strip<V>::kColumns);
-        const std::byte* from = sums.data + r * sums.stride + c * sizeof(Lane<V>);
-        FinishStrip(LoadTile<Strip<Bits>>(from, 0, columns), output, block.row + r,
-                    block.column + c, columns);
-      }
+  using Band = Tile<V, 4, 2>;
+  using Run = Tile<V, 1, (kVectorBytes < 64 ? 8 : 4)>;
+  static_assert(Run::kColumns <= kListPadding);
+  int64_t banded = 0;
+  for (int64_t r = 0; r < block.rows; ++r) {
+    int64_t done = 0;
+    if (output.light && r < block.rows / Band::kRows * Band::kRows) {
+      if (r % Band::kRows == 0) banded = FinishWholeTiles<Band>(sums, block, r, 0, output);
+      done = banded;
+    } else if (output.light) {
+      done = FinishWholeTiles<Run>(sums, block, r, 0, output);
+      done = FinishWholeTiles<Strip<V>>(sums, block, r, done, output);
+    }
+    for (; done < block.columns; done += Strip<V>::kColumns) {
+      const int64_t columns = Min(block.columns - done, Strip<V>::kColumns);
+      const std::byte* from = sums.data + r * sums.stride + done * sizeof(Lane<V>);
+      FinishStrip(LoadTile<Strip<Bits>>(from, 0, columns), output, block.row + r,
+                  block.column + done, columns);
     }
   }
 }

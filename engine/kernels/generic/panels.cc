@@ -1,7 +1,7 @@
 // Packing into panels, and the row and column sums that zero points need.
 #include "tilewire/engine/kernels/generic/block_panel.h"
 #include "tilewire/engine/kernels/generic/families.h"
-#include "tilewire/engine/kernels/generic/tile.h"
+#include "tilewire/engine/kernels/generic/transpose.h"
 
 namespace tilewire::TW_ISA {
 namespace {
@@ -37,12 +37,9 @@ void PackFloats(ConstRows in, int64_t depth, int64_t row_bytes, int64_t panel_st
 }
 
 TW_INLINE void InterleaveRows(const std::byte* in, int64_t stride, std::byte* out) {
-  Unroll<kTileVectors>([&](int64_t vector) TW_INLINE_LAMBDA {
-    U32 quads{};
-    Unroll<4>([&](int64_t k) TW_INLINE_LAMBDA {
-      quads |= As<U32>(LoadWidened<uint8_t>(in + k * stride + vector * kLanes<I32>)) << (8 * k);
-    });
-    Store(out + vector * kVectorBytes, quads);
+  using Rows = Tile<Vector<uint8_t, 16>, 4, 1>;
+  Unroll<kPanelColumns / 16>([&](int64_t i) TW_INLINE_LAMBDA {
+    StoreTile(Interleave(LoadTile<Rows>(in + i * 16, stride)), out + i * sizeof(Rows), 16);
   });
 }
 

@@ -19,7 +19,9 @@ Kernels MakeTable() {
   AddOutputKernels(kernels);
   AddPanelKernels(kernels);
   AddFloatGemmKernels(kernels);
+  AddMatVecKernels(kernels);
   AddChannelwiseKernels(kernels);
+  AddPlanarKernels(kernels);
   AddWinogradKernels(kernels);
   AddCopyKernels(kernels);
   AddElementKernels(kernels);

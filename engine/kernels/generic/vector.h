@@ -1,6 +1,8 @@
 // The vector operations that are the same on every instruction set, on top of that set's simd.h.
 #pragma once
 
+#include <utility>
+
 #include TW_SIMD_HEADER
 
 namespace tilewire::TW_ISA {
@@ -15,17 +17,19 @@ TW_INLINE V Max(V x, V bound) {
   return bound > x ? bound : x;
 }
 
+template <size_t kFirst, typename V, size_t... kIndex>
+TW_INLINE auto LanesFrom(V x, std::index_sequence<kIndex...> /*count*/) {
+  return __builtin_shufflevector(x, x, (kFirst + kIndex)...);
+}
+
 // Combines all lanes with f, which must take vectors of any width and be indifferent to order.
 template <typename V, typename F>
 TW_INLINE Lane<V> FoldLanes(V x, F f) {
   if constexpr (kLanes<V> == 2) {
     return f(x[0], x[1]);
   } else {
-    struct Halved {
-      Vector<Lane<V>, sizeof(V) / 2> low, high;
-    };
-    const auto halves = As<Halved>(x);
-    return FoldLanes(f(halves.low, halves.high), f);
+    constexpr auto kHalf = std::make_index_sequence<kLanes<V> / 2>();
+    return FoldLanes(f(LanesFrom<0>(x, kHalf), LanesFrom<kLanes<V> / 2>(x, kHalf)), f);
   }
 }
 
@@ -66,6 +70,16 @@ TW_INLINE void StoreFirst(void* to, V value, int64_t count) {
 TW_INLINE F32 LoadFloat16(const void* from) { return FromFloat16(Load<Halves>(from)); }
 TW_INLINE F32 LoadBFloat16(const void* from) {
   return As<F32>(As<U32>(LoadWidened<uint16_t>(from)) << 16);
+}
+
+// From floats or narrow integers.
+template <typename Element>
+TW_INLINE F32 LoadAsFloats(const void* from) {
+  if constexpr (std::is_same_v<Element, float>) {
+    return Load<F32>(from);
+  } else {
+    return Convert<F32>(LoadWidened<Element>(from));
+  }
 }
 
 // To nearest even. NaN stays NaN.

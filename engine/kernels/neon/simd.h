@@ -55,6 +55,11 @@ TW_INLINE void Pin(V& accumulator) {
   asm("" : "+w"(accumulator));
 }
 
+template <typename V>
+TW_INLINE V AddProduct(V sum, V a, V b) {
+  return Fma(a, b, sum);
+}
+
 #define TW_QUADS_SATURATE 0
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {

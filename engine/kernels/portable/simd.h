@@ -9,7 +9,7 @@ namespace tilewire::TW_ISA {
 
 // The register tile of the products.
 inline constexpr int kTileRows = 2;
-inline constexpr int kTileVectors = 2;
+inline constexpr int kTileVectors = 4;
 
 template <typename V, typename F>
 TW_INLINE V EachLane(F lane) {
@@ -61,6 +61,12 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t /*stride*/) { return L
 // Keeps the compiler from moving an accumulator out of its register, or reordering its additions.
 template <typename V>
 TW_INLINE void Pin(V& /*accumulator*/) {}
+
+// Fma, with the result in the register of `sum`.
+template <typename V>
+TW_INLINE V AddProduct(V sum, V a, V b) {
+  return Fma(a, b, sum);
+}
 
 // DotQuads adds to each lane of `sums` the products of its four int8 in `a` and in `b`. With
 // TW_UNSIGNED_QUADS, `a` holds uint8 and the set also has CopySign. TW_QUADS_SATURATE says that the

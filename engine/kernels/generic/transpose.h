@@ -1,0 +1,49 @@
+// Transposes in registers.
+#pragma once
+
+#include <utility>
+
+#include "tilewire/engine/kernels/generic/tile.h"
+
+namespace tilewire::TW_ISA {
+
+// Interleaves the low or the high halves of each 16 bytes of two vectors.
+template <bool kHigh, typename V, size_t... kIndex>
+TW_INLINE V Zip(V a, V b, std::index_sequence<kIndex...> /*lanes*/) {
+  constexpr size_t kSection = 16 / sizeof(Lane<V>);
+  return __builtin_shufflevector(a, b,
+                                 (kIndex / kSection * kSection + kIndex % kSection / 2 +
+                                  (kHigh ? kSection / 2 : 0) + kIndex % 2 * kLanes<V>)...);
+}
+
+// Within each 16 bytes, interleaves the lanes of a column of vectors, whose count is a power of
+// two.
+template <typename T>
+TW_INLINE T Interleave(T rows) {
+  using V = typename T::Register;
+  Unroll<__builtin_ctz(T::kRows)>([&](int64_t) TW_INLINE_LAMBDA {
+    rows = T::From([&](int64_t row, int64_t) TW_INLINE_LAMBDA {
+      constexpr auto kEachLane = std::make_index_sequence<kLanes<V>>();
+      const V a = rows.at(row / 2, 0);
+      const V b = rows.at(row / 2 + T::kRows / 2, 0);
+      return row % 2 == 0 ? Zip<false>(a, b, kEachLane) : Zip<true>(a, b, kEachLane);
+    });
+  });
+  return rows;
+}
+
+// The columns of one row for each lane of V, each row 16 bytes long. Shuffles that stay within 16
+// bytes are the cheap ones, so the loads do the rest.
+template <typename V>
+TW_INLINE auto LoadTransposed(const std::byte* in, int64_t stride) {
+  constexpr int kCount = 16 / sizeof(Lane<V>);
+  return Interleave(Tile<V, kCount, 1>::From([&](int64_t row, int64_t) TW_INLINE_LAMBDA {
+    if constexpr (sizeof(V) == 16) {
+      return Load<V>(in + row * stride);
+    } else {
+      return As<V>(LoadSections(in + row * stride, kCount * stride));
+    }
+  }));
+}
+
+}  // namespace tilewire::TW_ISA

@@ -1,0 +1,235 @@
+// Depthwise convolution of channels-first images, vectorized along their rows.
+//
+// A few channels at a time are copied into padded planes in the first-level cache. For a stride of
+// 2 the planes are then split into their even and odd columns, so every tap is still a plain load.
+#include <algorithm>
+#include <utility>
+
+#include "tilewire/engine/gemm/partition.h"
+#include "tilewire/engine/ops/channel_filters.h"
+#include "tilewire/engine/ops/gemm_operator.h"
+#include "tilewire/engine/runtime/scratch.h"
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+constexpr int kHeight = 2;
+constexpr int kWidth = 3;
+// Sparser windows would copy mostly pixels that no tap reads.
+constexpr int64_t kMaxDilation = 8;
+constexpr int64_t kMaxStride = 2;
+constexpr int64_t kMinWidth = 6;
+
+int64_t Span(const WindowAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + axis.reach();
+}
+
+class Planar final : public ProductOperator {
+ public:
+  Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu);
+
+ private:
+  absl::Status Compute(absl::Span<const Operand> operands, Destination destination,
+                       const Context& context) const override;
+
+  bool split() const { return width_.stride == 2; }
+  // Fills the tables of a piece's taps and runs, and returns the number of runs.
+  int64_t MakeTables(const RowBox& box, std::byte* scratch) const;
+  // The copy of the first channel of a piece's image into its plane.
+  PlaneCopy CopyOf(const std::byte* storage, const Partition::Piece& piece, float* planes) const;
+  absl::Status Convolve(const std::byte* storage, const Partition::Piece& piece,
+                        const PackedForm& filters, const ResultWriter::Bound& writer, int worker,
+                        std::byte* scratch) const;
+
+  ConvProblem problem_;
+  WindowAxis height_;
+  WindowAxis width_;
+  ResultWriter writer_;
+  ChannelFilters filters_;
+  const Kernels* kernels_;
+  Partition partition_;
+  // In floats.
+  int64_t pitch_;
+  int64_t plane_;
+  int64_t half_;  // From the even columns to the odd.
+  int64_t band_;  // Channels at a time.
+  struct {
+    int64_t planes, halves, sums, taps, runs, staging, bytes;
+  } parts_{};
+  int64_t filters_offset_;
+  int64_t workers_offset_;
+};
+
+Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
+    : problem_(problem),
+      height_(problem.axes[kHeight]),
+      width_(problem.axes[kWidth]),
+      writer_(std::move(writer)),
+      filters_(problem, cpu.isa),
+      kernels_(&KernelsFor(cpu.isa)) {
+  const int64_t budget = cpu.l1_bytes / 2 / kFloat;
+  const int workers =
+      WorkersFor(static_cast<double>(problem.positions()) * static_cast<double>(problem.groups) *
+                     static_cast<double>(2 * problem.depth() + 16),
+                 cpu.threads);
+  partition_ = ChoosePartition({.row_axes = {height_.output, width_.output},
+                                .batches = problem.axes[0].output,
+                                .columns = problem.groups,
+                                .row_unit = 1,
+                                .column_unit = 4,
+                                .max_rows = budget / (height_.stride * width_.stride),
+                                .max_columns = 1024,
+                                .max_area = kMaxElements,
+                                .row_cost = 1,
+                                .column_cost = 2 * static_cast<double>(width_.output),
+                                .workers = workers});
+  const Dims box = partition_.rows.largest_box();
+  const int64_t positions = partition_.rows.longest();
+  pitch_ = RoundUp(Span(width_, box[1]), 2);
+  plane_ = Span(height_, box[0]) * pitch_;
+  band_ = std::clamp<int64_t>(budget / plane_, 1, partition_.columns.longest());
+  if (band_ > 4) band_ = RoundDown(band_, 4);
+  half_ = band_ * plane_ / 2 + kListPadding;
+
+  ScratchLayout worker;
+  parts_.planes = worker.Add(kFloat, band_ * plane_ + kListPadding);
+  parts_.halves = worker.Add(kFloat, split() ? 2 * half_ : 0);
+  parts_.sums = worker.Add(kFloat, band_ * positions + kListPadding);
+  parts_.taps = worker.Add(sizeof(int64_t), problem.taps());
+  parts_.runs = worker.Add(sizeof(PlanarRun),
+                           box[0] * CeilDiv(box[1], kernels_->conv.planar.lanes) + kPlanarTile);
+  parts_.staging = worker.Add(writer_.StagingBytes(band_, positions));
+  parts_.bytes = worker.bytes();
+
+  const auto threads = static_cast<int>(std::min<int64_t>(workers, partition_.count()));
+  ScratchLayout scratch;
+  scratch.Add(writer_.shared_bytes());
+  filters_offset_ = scratch.Add(filters_.scratch_bytes());
+  workers_offset_ = scratch.Add(parts_.bytes, threads);
+  Describe("depthwise_planar", writer_.result(), problem.depth(), scratch.bytes(), threads);
+}
+
+int64_t Planar::MakeTables(const RowBox& box, std::byte* scratch) const {
+  auto* taps = reinterpret_cast<int64_t*>(scratch + parts_.taps);
+  for (int64_t y = 0; y < height_.kernel; ++y) {
+    for (int64_t x = 0; x < width_.kernel; ++x) {
+      const int64_t offset = y * height_.dilation * pitch_ + x * width_.dilation;
+      *taps++ = split() ? offset / 2 + offset % 2 * half_ : offset;
+    }
+  }
+  auto* runs = reinterpret_cast<PlanarRun*>(scratch + parts_.runs);
+  const int64_t row_step = height_.stride * pitch_ / width_.stride;
+  int64_t count = 0;
+  for (int64_t y = 0; y < box.size[0]; ++y) {
+    for (int64_t x = 0; x < box.size[1]; x += kernels_->conv.planar.lanes) {
+      runs[count++] = {y * row_step + x, y * box.size[1] + x};
+    }
+  }
+  std::fill_n(runs + count, kPlanarTile, runs[count - 1]);
+  return count;
+}
+
+PlaneCopy Planar::CopyOf(const std::byte* storage, const Partition::Piece& piece,
+                         float* planes) const {
+  const View& image = problem_.image.view;
+  const int64_t size = SizeOf(problem_.image.dtype);
+  const auto inside = [&](const WindowAxis& axis, int which) {
+    const int64_t first = piece.rows.begin[which] * axis.stride - axis.pad.before;
+    const int64_t end = first + Span(axis, piece.rows.size[which]);
+    return std::pair(first, Interval{std::max<int64_t>(first, 0), std::min(end, axis.input)});
+  };
+  const auto [top, rows] = inside(height_, 0);
+  const auto [left, columns] = inside(width_, 1);
+  if (rows.end <= rows.begin || columns.end <= columns.begin)
+    return {.in = {storage, 0}, .out = planes};
+  const Dims& strides = image.strides();
+  const int64_t offset = image.offset() + piece.batch * strides[0] + rows.begin * strides[kHeight] +
+                         columns.begin + piece.columns.begin * strides.back();
+  return {.in = {storage + offset * size, strides[kHeight] * size},
+          .channel_stride = strides.back() * size,
+          .rows = rows.end - rows.begin,
+          .columns = columns.end - columns.begin,
+          .out = planes + (rows.begin - top) * pitch_ + (columns.begin - left),
+          .pitch = pitch_,
+          .plane = plane_};
+}
+
+absl::Status Planar::Convolve(const std::byte* storage, const Partition::Piece& piece,
+                              const PackedForm& filters, const ResultWriter::Bound& writer,
+                              int worker, std::byte* scratch) const {
+  const PlanarKernels& kernels = kernels_->conv.planar;
+  auto* planes = reinterpret_cast<float*>(scratch + parts_.planes);
+  auto* halves = reinterpret_cast<float*>(scratch + parts_.halves);
+  // Every channel has its padding in the same places, so this lasts for the whole piece.
+  std::fill_n(planes, band_ * plane_ + kListPadding,
+              static_cast<float>(problem_.image_zero_point[0]));
+  PlanarBlock block{.planes = split() ? halves : planes,
+                    .plane = plane_ / width_.stride,
+                    .height = piece.rows.size[0],
+                    .width = piece.rows.size[1],
+                    .runs = reinterpret_cast<const PlanarRun*>(scratch + parts_.runs),
+                    .run_count = MakeTables(piece.rows, scratch),
+                    .taps = reinterpret_cast<const int64_t*>(scratch + parts_.taps),
+                    .tap_count = problem_.taps(),
+                    .integers = problem_.sums == DType::kInt32,
+                    .sums = {scratch + parts_.sums, piece.rows.count * kFloat}};
+  const bool three = height_.kernel == 3 && width_.kernel == 3 && height_.dilation == 1;
+  const auto convolve = three ? kernels.convolve_3x3[height_.stride - 1] : kernels.convolve;
+  PlaneCopy copy = CopyOf(storage, piece, planes);
+  for (int64_t channel = piece.columns.begin; channel < piece.columns.end; channel += band_) {
+    block.channels = copy.channels = std::min(band_, piece.columns.end - channel);
+    block.weights = filters_.Weights(filters, channel);
+    kernels.stage(problem_.image.dtype, copy);
+    copy.in.data += band_ * copy.channel_stride;
+    if (split()) kernels.split(planes, block.channels * plane_, halves, halves + half_);
+    convolve(block);
+    const Block result{piece.batch * problem_.groups + channel, block.channels, piece.rows.first,
+                       piece.rows.count};
+    TW_RETURN_IF_ERROR(
+        writer.Write(result, worker, scratch + parts_.staging, [&](BlockOutput& output) {
+          output.corrections[0].rows = filters_.Corrections(filters, channel);
+          kernels_->finish(problem_.sums, {block.sums.data, block.sums.stride},
+                           {0, result.rows, 0, result.columns}, output);
+        }));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Planar::Compute(absl::Span<const Operand> operands, Destination destination,
+                             const Context& context) const {
+  std::byte* scratch = context.scratch.data();
+  const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, info().threads};
+  ResultWriter::Bound writer;
+  TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch, kChannelSumBound, writer));
+  TW_ASSIGN_OR_RETURN(const PackedForm filters,
+                      filters_.Obtain(operands[1], scratch + filters_offset_));
+  return ParallelFor(context, partition_.count(), workers.workers, problem_.math,
+                     [&](int64_t piece, int worker) {
+                       return Convolve(operands[0].data, partition_[piece], filters, writer, worker,
+                                       workers[worker]);
+                     });
+}
+
+}  // namespace
+
+bool SuitsPlanar(const ConvProblem& problem) {
+  const auto dense = [](const WindowAxis& axis) {
+    return axis.stride <= kMaxStride && axis.dilation <= kMaxDilation;
+  };
+  const WindowAxis& depth = problem.axes[1];
+  const TensorSpec& image = problem.image;
+  return SuitsChannelwise(problem) && problem.inputs == 1 && problem.outputs == 1 &&
+         (image.dtype == DType::kFloat32 || IsByteInteger(image.dtype)) &&
+         image.view.is_strided() && image.view.strides()[kWidth] == 1 && depth.input == 1 &&
+         depth.pad == Padding{} && dense(problem.axes[kHeight]) && dense(problem.axes[kWidth]) &&
+         problem.axes[kWidth].output >= kMinWidth;
+}
+
+std::unique_ptr<const Operator> PlanPlanar(const ConvProblem& problem, ResultWriter writer,
+                                           const Cpu& cpu) {
+  return std::make_unique<Planar>(problem, std::move(writer), cpu);
+}
+
+}  // namespace tilewire
