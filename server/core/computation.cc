@@ -106,8 +106,11 @@ absl::Status Computation::CheckOperations() const {
 // One reservation covers the whole call, so no call holds some memory while it waits for more.
 absl::Status Computation::Admit() {
   const MessageCost& request = exchange_.request_cost();
-  const int64_t program_bytes = task_.keep_program ? BytesToStoreProgram(inputs_, request) : 0;
-  if (task_.keep_program) TW_RETURN_IF_ERROR(call_.resources.store.CheckFits(program_bytes));
+  int64_t program_bytes = 0;
+  if (task_.keep_program) {
+    TW_ASSIGN_OR_RETURN(program_bytes,
+                        BytesToStoreProgram(inputs_, request, call_.resources.store));
+  }
   int64_t bytes = slabs_ ? slabs_->own_bytes() : 0;
   for (const int64_t part : {inputs_.BytesToReserve(), outputs_.BytesToReserve(), program_bytes,
                              plan_info().own_bytes, MemoryBudget::BorrowedSize(WorkspaceBytes())}) {

@@ -28,10 +28,14 @@ class HashingStream final : public google::protobuf::io::CopyingOutputStream {
 
 // The bytes that a constant has in the stored program.
 int64_t InlineBytes(const Input& input) {
-  if (!input.source->constant || input.source->tensor->has_handle()) return 0;
-  // A kept one is copied with the message before it gives way to its handle.
-  if (input.kept) return std::ssize(input.source->tensor->data());
+  if (!input.source->constant || input.source->tensor->has_handle() || input.kept) return 0;
   return input.incoming_bytes.value_or(std::ssize(input.bytes));
+}
+
+int64_t StoredProgramBytes(const Inputs& inputs, const MessageCost& request_cost) {
+  int64_t bytes = request_cost.structure_bytes;
+  for (const Input& input : inputs.all()) bytes = SaturatingSum(bytes, InlineBytes(input));
+  return Store::Charge(bytes);
 }
 
 void Normalize(const Input& input, v1::Tensor& constant) {
@@ -59,10 +63,15 @@ std::string ProgramHandle(const v1::Program& program) {
   return hash.Finish();
 }
 
-int64_t BytesToStoreProgram(const Inputs& inputs, const MessageCost& request_cost) {
-  int64_t bytes = request_cost.structure_bytes;
-  for (const Input& input : inputs.all()) bytes = SaturatingSum(bytes, InlineBytes(input));
-  return Store::Charge(bytes);
+absl::StatusOr<int64_t> BytesToStoreProgram(const Inputs& inputs, const MessageCost& request_cost,
+                                            const Store& store) {
+  int64_t bytes = StoredProgramBytes(inputs, request_cost);
+  TW_RETURN_IF_ERROR(store.CheckFits(bytes));
+  // A kept constant is copied with the message before it gives way to its handle.
+  for (const Input& input : inputs.all()) {
+    if (input.source->constant && input.kept) bytes += std::ssize(input.source->tensor->data());
+  }
+  return bytes;
 }
 
 absl::StatusOr<Store::Insertion> StoreProgram(const v1::Program& program, const Inputs& inputs,
@@ -86,7 +95,7 @@ absl::StatusOr<Store::Insertion> StoreProgram(const v1::Program& program, const 
   }
 
   Content content = {.handle = ProgramHandle(loaded->message),
-                     .bytes = BytesToStoreProgram(inputs, request_cost),
+                     .bytes = StoredProgramBytes(inputs, request_cost),
                      .program = loaded};
   content.block.reservation() = memory.Split(content.bytes);
   return call.resources.store.Insert(call.caller.tenant, std::move(content));

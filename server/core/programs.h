@@ -19,8 +19,9 @@ struct LoadedProgram {
 // A SHA-256 of "tilewire.program.v1" and the serialized message.
 std::string ProgramHandle(const v1::Program& program);
 
-// What StoreProgram takes from its reservation.
-int64_t BytesToStoreProgram(const Inputs& inputs, const MessageCost& request_cost);
+// What StoreProgram needs in its reservation. Refuses a program that is too large for the store.
+absl::StatusOr<int64_t> BytesToStoreProgram(const Inputs& inputs, const MessageCost& request_cost,
+                                            const Store& store);
 
 // Keeps a copy of the program, in a form that does not depend on how it travelled: constants that
 // came in chunks or shared memory are inline, and those marked `keep` are handles. `inputs` are

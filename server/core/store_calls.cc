@@ -153,8 +153,8 @@ absl::Status LoadProgram(Call& call, Exchange& exchange) {
       Inputs::Purpose::kLoad));
   TW_RETURN_IF_ERROR(CheckShapes(program, translation, call, exchange));
 
-  const int64_t bytes = BytesToStoreProgram(constants, exchange.request_cost());
-  TW_RETURN_IF_ERROR(call.resources.store.CheckFits(bytes));
+  TW_ASSIGN_OR_RETURN(const int64_t bytes, BytesToStoreProgram(constants, exchange.request_cost(),
+                                                               call.resources.store));
   TW_ASSIGN_OR_RETURN(Reservation memory, Admit(constants, bytes, call, exchange));
   TW_ASSIGN_OR_RETURN(const Store::Insertion insertion,
                       StoreProgram(program, constants, exchange.request_cost(), memory, call));

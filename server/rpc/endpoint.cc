@@ -4,6 +4,7 @@
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/server_builder_option.h>
 #include <grpcpp/resource_quota.h>
@@ -110,7 +111,15 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
   grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;
   builder.SetOption(std::make_unique<Reflection>(service != nullptr));
-  if (service != nullptr) builder.RegisterService(service);
+  std::unique_ptr<Endpoint> endpoint(new Endpoint);
+  if (service != nullptr) {
+    builder.RegisterService(service);
+  } else {
+    // gRPC does not start without a service of the user's. This one answers UNIMPLEMENTED.
+    const auto nothing = std::make_shared<grpc::CallbackGenericService>();
+    builder.RegisterCallbackGenericService(nothing.get());
+    endpoint->placeholder_service_ = nothing;
+  }
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kIdleHandlerThreads);
   BoundMemory(builder, service != nullptr ? options.limits.TransportBytes() : 0, options.limits);
   SetTimeouts(builder, options.timeouts);
@@ -118,7 +127,6 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
       MakeCredentials(tls));
 
-  std::unique_ptr<Endpoint> endpoint(new Endpoint);
   endpoint->server_ = builder.BuildAndStart();
   if (endpoint->server_ == nullptr) return absl::InternalError("gRPC could not start");
   grpc::HealthCheckServiceInterface& health = *endpoint->server_->GetHealthCheckService();

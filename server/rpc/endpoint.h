@@ -42,6 +42,7 @@ class Endpoint {
  private:
   Endpoint();
 
+  std::shared_ptr<void> placeholder_service_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<Acceptor> acceptor_;
   std::future<void> shutdown_;

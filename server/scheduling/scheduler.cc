@@ -56,7 +56,7 @@ Scheduler::Stats Scheduler::stats() const {
   const std::lock_guard lock(mutex_);
   int busy = 0;
   for (const Line& lane : lanes_) busy += lane.busy;
-  return {.queued = queued_, .busy_workers = std::min(busy, threads_)};
+  return {.queued = Waiting(), .busy_workers = std::min(busy, threads_)};
 }
 
 absl::StatusOr<Reservation> Scheduler::Reserve(const Caller& caller, int64_t bytes,
@@ -64,6 +64,9 @@ absl::StatusOr<Reservation> Scheduler::Reserve(const Caller& caller, int64_t byt
   if (!short_of_memory() || bytes <= budget_.capacity() / kSmallShareOfMemory) {
     if (auto reservation = budget_.TryReserve(Account::kWork, bytes))
       return *std::move(reservation);
+  }
+  if (!short_of_memory()) {
+    if (auto reservation = ReclaimAndReserve(caller.tenant, bytes)) return *std::move(reservation);
   }
 
   Waiter waiter = {.caller = caller};
@@ -93,15 +96,19 @@ absl::StatusOr<Reservation> Scheduler::Reserve(const Caller& caller, int64_t byt
 absl::StatusOr<Reservation> Scheduler::AwaitMemory(const Caller& caller, int64_t bytes) {
   for (;;) {
     const MemoryBudget::Usage seen = budget_.usage();
-    const int64_t lacking_even_alone = bytes - (budget_.capacity() - seen.cache - seen.requests);
-    if (lacking_even_alone > 0) reclaim_(caller.tenant, lacking_even_alone);
-    if (auto reservation = budget_.TryReserve(Account::kWork, bytes))
-      return *std::move(reservation);
+    if (auto reservation = ReclaimAndReserve(caller.tenant, bytes)) return *std::move(reservation);
     // With no call at work, nothing is going to come free.
     if (seen.work == 0 && budget_.usage().work == 0) return MemoryBusy(bytes);
     TW_RETURN_IF_ERROR(caller.cancellation->Check());
     budget_.WaitForRelease(seen, kCancellationPoll);
   }
+}
+
+std::optional<Reservation> Scheduler::ReclaimAndReserve(TenantId tenant, int64_t bytes) {
+  const MemoryBudget::Usage usage = budget_.usage();
+  const int64_t lacking_even_alone = bytes - (budget_.capacity() - usage.cache - usage.requests);
+  if (lacking_even_alone > 0) reclaim_(tenant, lacking_even_alone);
+  return budget_.TryReserve(Account::kWork, bytes);
 }
 
 absl::Status Scheduler::MemoryBusy(int64_t bytes) const {
@@ -155,9 +162,7 @@ absl::Status Scheduler::RunChosen(Line& lane, Waiter& leader) {
 
 absl::Status Scheduler::Enqueue(Line& line, Waiter& waiter) {
   int& places = places_[waiter.caller.tenant];
-  // The first in the line for memory is served in place, and takes no room in the queue.
-  const bool must_wait = line.busy > 0;
-  if (must_wait && queued_ >= limits_.max_queue && !DisplaceForNewcomer(waiter.caller.tenant)) {
+  if (Waiting() >= limits_.max_queue && !DisplaceForNewcomer(waiter.caller.tenant)) {
     return QueueFull();
   }
   // Whatever Advance needs is allocated here, where a failure affects this call alone.

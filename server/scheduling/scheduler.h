@@ -9,6 +9,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -107,6 +108,7 @@ class Scheduler {
 
   using Lock = std::unique_lock<std::mutex>;
 
+  int Waiting() const { return queued_ + memory_line_.busy; }
   absl::Status Enqueue(Line& line, Waiter& waiter);
   bool DisplaceForNewcomer(TenantId newcomer);
   absl::Status QueueFull() const;
@@ -116,6 +118,7 @@ class Scheduler {
   void TakeCompanions(Line& line, Waiter& leader);
   absl::Status RunChosen(Line& lane, Waiter& leader);
   absl::StatusOr<Reservation> AwaitMemory(const Caller& caller, int64_t bytes);
+  std::optional<Reservation> ReclaimAndReserve(TenantId tenant, int64_t bytes);
   absl::Status MemoryBusy(int64_t bytes) const;
 
   MemoryBudget& budget_;

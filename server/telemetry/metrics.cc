@@ -52,11 +52,6 @@ class Sampled final : public prometheus::Collectable {
   Metrics::Sampler sampler_;
 };
 
-struct Exposure {
-  std::shared_ptr<Sampled> sampled;
-  prometheus::Exposer exposer;
-};
-
 }  // namespace
 
 class Metrics::Series {
@@ -156,6 +151,11 @@ class Metrics::Series {
   std::array<std::array<Kind, kDTypes>, kMethods.size()> kinds_;
 };
 
+struct Metrics::Exposure {
+  std::shared_ptr<Sampled> sampled;
+  prometheus::Exposer exposer;
+};
+
 Metrics::Metrics() : series_(std::make_unique<Series>()) {}
 
 Metrics::~Metrics() = default;
@@ -167,20 +167,23 @@ void Metrics::Record(const CallRecord& call, const absl::Status& status) {
 absl::StatusOr<int> Metrics::Expose(const std::string& address, Sampler sampler) {
   try {
     // A stalled scraper holds one of the threads, so it is soon dropped.
-    const std::shared_ptr<Exposure> exposure(new Exposure{
-        std::make_shared<Sampled>(std::move(sampler)),
-        prometheus::Exposer(std::vector<std::string>{"listening_ports", address, "num_threads", "4",
-                                                     "request_timeout_ms", "2000"})});
-    exposure->exposer.RegisterCollectable(series_->registry());
-    exposure->exposer.RegisterCollectable(exposure->sampled);
-    exposer_ = exposure;
-    return exposure->exposer.GetListeningPorts().at(0);
+    const std::vector<std::string> options = {"listening_ports",    address, "num_threads", "4",
+                                              "request_timeout_ms", "2000"};
+    exposure_ =
+        new Exposure{std::make_shared<Sampled>(std::move(sampler)), prometheus::Exposer(options)};
+    exposure_->exposer.RegisterCollectable(series_->registry());
+    exposure_->exposer.RegisterCollectable(exposure_->sampled);
+    return exposure_->exposer.GetListeningPorts().at(0);
   } catch (const std::exception&) {
     // Its message, "null context", says nothing.
     return absl::UnavailableError("cannot serve HTTP on " + address);
   }
 }
 
-void Metrics::StopExposing() { exposer_ = nullptr; }
+void Metrics::StopExposing() {
+  if (exposure_ == nullptr) return;
+  exposure_->exposer.RemoveCollectable(exposure_->sampled);
+  exposure_->exposer.RemoveCollectable(series_->registry());
+}
 
 }  // namespace tilewire::server

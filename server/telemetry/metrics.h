@@ -34,15 +34,18 @@ class Metrics {
 
   void Record(const CallRecord& call, const absl::Status& status);
 
-  // Serves /metrics on the address, and returns its port.
+  // Serves /metrics on the address, and returns its port. Once in a process.
   absl::StatusOr<int> Expose(const std::string& address, Sampler sampler);
+  // Waits for a scrape that is under way. Later ones get nothing.
   void StopExposing();
 
  private:
   class Series;
+  struct Exposure;
 
   std::unique_ptr<Series> series_;
-  std::shared_ptr<void> exposer_;
+  // Lasts as long as the process, since stopping the HTTP library takes up to two seconds.
+  static inline Exposure* exposure_ = nullptr;
 };
 
 }  // namespace tilewire::server
