@@ -1,0 +1,12 @@
+tilewire_test(
+  server_state_test
+  SOURCES memory_test.cc scheduler_test.cc store_test.cc
+  LIBS tilewire::server_state
+  LABELS threads)
+
+tilewire_library(server_harness SOURCES harness.cc PUBLIC tilewire::server_core)
+tilewire_test(
+  server_core_test
+  SOURCES batch_test.cc request_test.cc
+  LIBS tilewire::server_harness
+  LABELS threads)
