@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import mmap
 import os
 import socket
@@ -19,7 +20,12 @@ from tilewire.v1.tensor_pb2 import SharedRange
 if sys.platform == "linux":
     import fcntl
 
-SUPPORTED = hasattr(os, "memfd_create")
+# Python built for an old glibc, as conda's is, has neither os.memfd_create nor these constants.
+_libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_F_ADD_SEALS, _F_SEAL_SHRINK, _F_SEAL_GROW = 1033, 2, 4
+
+SUPPORTED = hasattr(_libc, "memfd_create")
 
 _ALIGNMENT = 64
 _SLAB_BYTES = 8 << 20  # Small arrays share a region, since each region holds file descriptors.
@@ -61,10 +67,10 @@ class Region(mmap.mmap):
     @classmethod
     def create(cls, size: int) -> Region:
         """Raises OSError if the process is out of memory or of file descriptors."""
-        descriptor = os.memfd_create("tilewire", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = _create_memfd()
         try:
             os.ftruncate(descriptor, size)
-            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW)
             region = cls(descriptor, size)
         except BaseException:
             os.close(descriptor)
@@ -100,6 +106,14 @@ class Region(mmap.mmap):
         with self._lock:
             while self._registrations:
                 self._registrations.popitem()[1].connection.close()
+
+
+def _create_memfd() -> int:
+    assert _libc is not None
+    descriptor: int = _libc.memfd_create(b"tilewire", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "memfd_create failed")
+    return descriptor
 
 
 def _register(path: str, descriptor: int) -> _Registration:
