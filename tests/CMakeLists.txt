@@ -4,6 +4,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/Testing.cmake")
 # Without the service:
 add_subdirectory(support)
 add_subdirectory(engine)
+add_subdirectory(kernels)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(bench)
 endif()

@@ -22,8 +22,8 @@ AMX_CAPS = {
     "onednn": {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE_BF16"},
     "mkl": {"MKL_ENABLE_INSTRUCTIONS": "AVX512_E3"},
 }
-# After a suite that took this long, the limits are measured again and the higher ones kept.
-STALE_LIMITS_SECONDS = 20
+# The limits are measured this often and the highest kept, since a slow spell would flatter shares.
+LIMITS_SECONDS = 40
 # A peer this many times slower than another of its kind on a large product skips the huge ones.
 OUTCLASSED = 4
 
@@ -141,24 +141,37 @@ def _cases(session: Session, suite: str, events: Iterable[Event]) -> Iterator[tu
                 yield event, case
 
 
+class Peaks:
+    """A suite's results for the limits, one for each thread count."""
+
+    def __init__(self, session: Session, suite: str) -> None:
+        self._session = session
+        self._suite = suite
+        self._results: dict[int, Result] = {}
+        self._due: dict[int, float] = {}
+
+    def refresh(self, threads: int) -> None:
+        if time.monotonic() < self._due.get(threads, 0):
+            return
+        self._due[threads] = time.monotonic() + LIMITS_SECONDS
+        figures = limits.measure(self._session.build, threads)
+        if kept := self._results.get(threads):
+            kept.figures = {name: max(value, figures[name]) for name, value in kept.figures.items()}
+        else:
+            machine = Case(self._suite, limits.GROUP, "machine", threads)
+            self._results[threads] = self._session.record(machine, figures)
+
+
 def run_events(session: Session, suite: str, events: Iterable[Event], seconds: float) -> None:
     """Times the selected events for about `seconds` each, and the limits with them."""
-    start = time.monotonic()
-    peaks: dict[int, Result] = {}
+    peaks = Peaks(session, suite)
     with (
         tempfile.TemporaryDirectory(prefix="tilewire-bench-") as folder,
         contextlib.closing(Arena(session, Path(folder))) as arena,
     ):
         for event, case in _cases(session, suite, events):
-            if case.threads not in peaks:
-                machine = Case(suite, limits.GROUP, "machine", case.threads)
-                figures = limits.measure(session.build, case.threads)
-                peaks[case.threads] = session.record(machine, figures)
+            peaks.refresh(case.threads)
             try:
                 arena.compare(event, case, seconds)
             except Exception as error:  # A crash must not cost the rest of a long run.
                 session.add(Result(case, failures=[str(error)]))
-    if time.monotonic() - start > STALE_LIMITS_SECONDS:
-        for threads, result in peaks.items():
-            for name, value in limits.measure(session.build, threads).items():
-                result.figures[name] = max(result.figures[name], value)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from .results import Report
 from .tables import ratios_by_class
 
-TICKS = [0.25, 0.5, 0.8, 1, 1.5, 2, 4, 8]
+TICKS = [2.0**power for power in range(-2, 6)]
 
 
 def draw(report: Report, path: Path) -> None:
@@ -32,6 +32,7 @@ def draw(report: Report, path: Path) -> None:
     axes.set_xscale("log")
     axes.set_xticks(TICKS, [f"{tick:g}×" for tick in TICKS])
     axes.minorticks_off()
+    axes.autoscale(axis="x")
     axes.set_yticks(range(len(classes)), list(classes), fontsize=8)
     axes.set_ylim(len(classes) - 0.5, -0.5)
     axes.set_xlabel("Tilewire's speed over the fastest peer's (bars: geometric means)")

@@ -1,0 +1,35 @@
+# Tests of the kernels as they are compiled for release, which sanitizers would change.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+  return()
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(x86 ON)
+  set(isas portable avx2 avx_vnni avx512 avx512_vnni)
+else()
+  set(isas portable neon neon_dotprod neon_i8mm)
+endif()
+
+find_program(PYTHON3 python3 REQUIRED)
+add_test(NAME machine_code
+         COMMAND "${PYTHON3}" "${CMAKE_CURRENT_SOURCE_DIR}/check_machine_code.py" "${CMAKE_NM}"
+                 "${CMAKE_OBJDUMP}" $<TARGET_FILE:tilewire_kernels> ${isas})
+set_tests_properties(machine_code PROPERTIES LABELS engine)
+
+if(NOT x86 OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+# The source of the sets that few processors have, compiled for AVX2 through SIMDe. Linked ahead of
+# the engine, these objects take the place of its own, and the ops' tests run on them unchanged.
+set(flags -Og -mavx2 -mfma -mf16c -DTW_EMULATED -Wno-ignored-attributes
+          "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_intrinsics.h")
+tilewire_isa_objects(emulated_avx_vnni ISA avx_vnni EXTENDS avx2 FLAGS ${flags} -DTW_VNNI)
+tilewire_isa_objects(emulated_avx512 ISA avx512 FLAGS ${flags})
+tilewire_isa_objects(emulated_avx512_vnni ISA avx512_vnni EXTENDS avx512 FLAGS ${flags} -DTW_VNNI)
+
+tilewire_test(
+  emulated_test
+  SOURCES emulated_isas.cc $<TARGET_OBJECTS:arithmetic_test> $<TARGET_OBJECTS:tensor_ops_test>
+  LIBS emulated_avx_vnni emulated_avx512 emulated_avx512_vnni tilewire::test_oracle)
+target_link_options(emulated_test PRIVATE "LINKER:--wrap=_ZN8tilewire13SupportedIsasEv")
