@@ -46,7 +46,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_isa(avx512 FLAGS ${avx512})
   add_isa(avx512_vnni EXTENDS avx512 FLAGS ${avx512} -mavx512vnni -DTW_VNNI)
 else()
-  add_isa(neon)
-  add_isa(neon_dotprod EXTENDS neon FLAGS -march=armv8.2-a+dotprod -DTW_DOTPROD)
-  add_isa(neon_i8mm EXTENDS neon FLAGS -march=armv8.2-a+dotprod+i8mm -DTW_DOTPROD -DTW_I8MM)
+  # Before it allocates registers, GCC hoists so many loads that the accumulators spill.
+  set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  add_isa(neon FLAGS ${neon})
+  add_isa(neon_dotprod EXTENDS neon FLAGS ${neon} -march=armv8.2-a+dotprod -DTW_DOTPROD)
+  add_isa(neon_i8mm EXTENDS neon FLAGS ${neon} -march=armv8.2-a+dotprod+i8mm -DTW_DOTPROD
+                                      -DTW_I8MM)
 endif()
