@@ -75,6 +75,7 @@ class Rig:
             name,
             lambda calls: caller.time(calls * each, callers)[0] / each,
             ours=ours,
+            kind=name.split()[0],  # Keeps each language's baseline in for all rounds.
             pids=[caller.pid, *self._pids],
             check=lambda: _check(caller, job),
         )
