@@ -1,8 +1,9 @@
 // Builds and reads payloads.
 #include "tilewire/wire/payload.h"
 
-#include <algorithm>
 #include <utility>
+
+#include "tilewire/wire/bytes.h"
 
 namespace tilewire::wire {
 
@@ -22,7 +23,7 @@ void Payload::Append(const Payload& other) {
 }
 
 void Payload::CopyTo(std::byte* out) const {
-  for (const Piece& piece : pieces_) out = std::ranges::copy(piece.bytes, out).out;
+  for (const Piece& piece : pieces_) out = CopyBytes(piece.bytes, out);
 }
 
 }  // namespace tilewire::wire

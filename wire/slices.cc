@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/bytes.h"
 #include "tilewire/wire/codec.h"
 
 namespace tilewire::wire {
@@ -29,7 +30,7 @@ grpc::Slice Join(std::span<const Piece> pieces) {
   for (const Piece& piece : pieces) size += piece.bytes.size();
   grpc_slice slice = grpc_slice_malloc(size);
   auto* out = reinterpret_cast<std::byte*>(GRPC_SLICE_START_PTR(slice));
-  for (const Piece& piece : pieces) out = std::ranges::copy(piece.bytes, out).out;
+  for (const Piece& piece : pieces) out = CopyBytes(piece.bytes, out);
   return {slice, grpc::Slice::STEAL_REF};
 }
 

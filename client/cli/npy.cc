@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/bytes.h"
 
 namespace tilewire::cli {
 namespace {
@@ -208,7 +209,7 @@ absl::StatusOr<Tensor> ParseNpy(std::span<const std::byte> file,
   const auto element_size = static_cast<size_t>(SizeOf(header.dtype));
   if (header.big_endian || reinterpret_cast<uintptr_t>(data.data()) % element_size != 0) {
     TW_ASSIGN_OR_RETURN(const Tensor copy, Tensor::Allocate(header.dtype, header.shape));
-    std::ranges::copy(data, copy.storage().data());
+    wire::CopyBytes(data, copy.storage().data());
     if (header.big_endian) SwapBytes(copy.storage(), element_size);
     data = copy.storage();
     owner = copy.owner();

@@ -10,6 +10,7 @@
 #include "tilewire/engine/ops/materialize.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
+#include "tilewire/wire/bytes.h"
 #include "tilewire/wire/handle.h"
 #include "tilewire/wire/tensor.h"
 
@@ -341,7 +342,7 @@ bool Inputs::MakePrivate(size_t index) {
   if (!memory) return false;
   absl::StatusOr<Block> copy = budget.Allocate(*std::move(memory), size);
   if (!copy.ok()) return false;
-  std::ranges::copy(input.bytes, copy->data());
+  wire::CopyBytes(input.bytes, copy->data());
   input.block = *std::move(copy);
   input.bytes = {input.block.data(), input.bytes.size()};
   input.region = nullptr;

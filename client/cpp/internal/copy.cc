@@ -9,6 +9,8 @@
 #include <span>
 #include <vector>
 
+#include "tilewire/wire/bytes.h"
+
 namespace tilewire::internal {
 namespace {
 
@@ -97,7 +99,7 @@ bool Overlap(const Tensor& a, const Tensor& b) {
 
 void CopyElements(const Tensor& from, const Tensor& to) {
   if (SameLayout(from, to) && !HasGaps(to)) {
-    std::ranges::copy(from.storage(), to.storage().data());
+    wire::CopyBytes(from.storage(), to.storage().data());
     return;
   }
   if (to.size() == 0) return;
@@ -132,7 +134,7 @@ Tensor CopyCompactly(const Tensor& tensor, const Block& block) {
     CopyElements(tensor, copy);
     return copy;
   }
-  std::ranges::copy(tensor.storage(), block.bytes.data());
+  wire::CopyBytes(tensor.storage(), block.bytes.data());
   if (tensor.tiling()) return {dtype, tensor.shape(), *tensor.tiling(), block.bytes, block.owner};
   std::byte* first = block.bytes.data() + BytesOf(dtype, tensor.spec().view.offset());
   return TensorRef(dtype, first, tensor.shape(), tensor.strides(), block.owner);

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/bytes.h"
 
 namespace tilewire::internal {
 namespace {
@@ -47,7 +48,7 @@ absl::StatusOr<Block> ReadFile(const std::string& path) {
   while (true) {
     if (size == block.bytes.size()) {
       TW_ASSIGN_OR_RETURN(Block larger, AllocateBlock(2 * std::ssize(block.bytes)));
-      std::ranges::copy(block.bytes, larger.bytes.data());
+      wire::CopyBytes(block.bytes, larger.bytes.data());
       block = std::move(larger);
     }
     const std::span<std::byte> rest = block.bytes.subspan(size);

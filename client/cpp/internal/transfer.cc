@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/bytes.h"
 #include "tilewire/wire/codec.h"
 #include "tilewire/wire/fields.h"
 
@@ -52,7 +53,7 @@ absl::Status ReadHeader(
     const int64_t size = tensor.has_streamed() ? tensor.streamed().size() : std::ssize(data);
     TW_ASSIGN_OR_RETURN(const std::span<std::byte> place, receive(name, tensor, size));
     if (tensor.has_streamed()) return expect(tensor.streamed(), place);
-    std::ranges::copy(data, place.data());
+    wire::CopyBytes(data, place.data());
     return absl::OkStatus();
   };
   Message& part = PartOf(reply.header);
