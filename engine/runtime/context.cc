@@ -8,6 +8,8 @@
 #include <xmmintrin.h>
 #endif
 
+#include "absl/container/fixed_array.h"
+
 namespace tilewire {
 namespace {
 
@@ -51,23 +53,41 @@ class ScopedFloatMode {
   uint32_t wanted_;
 };
 
+struct alignas(64) Stretch {
+  std::atomic<int64_t> next;
+  int64_t end;
+};
+
 }  // namespace
 
 absl::Status ParallelFor(const Context& context, int64_t pieces, int workers, Math math,
                          absl::FunctionRef<absl::Status(int64_t, int)> body) {
-  std::atomic<int64_t> next = 0;
+  const int sharing = context.pool == nullptr
+                          ? 1
+                          : static_cast<int>(std::clamp<int64_t>(pieces, 1, std::max(workers, 1)));
+  // Each worker starts on a stretch of its own, so that neighbouring pieces, and the same pieces of
+  // the next op, find their data in its cache. Then it helps with the others'.
+  absl::FixedArray<Stretch, 4> stretches(sharing);
+  for (int i = 0; i < sharing; ++i) {
+    stretches[i].next.store(i == 0 ? 0 : stretches[i - 1].end, std::memory_order_relaxed);
+    stretches[i].end = pieces / sharing * (i + 1) + std::min<int64_t>(i + 1, pieces % sharing);
+  }
   std::atomic<bool> failed = false;
   absl::Status first_error;
   const auto work = [&](int worker) {
     const ScopedFloatMode mode(math);
-    for (int64_t piece = next++; piece < pieces && !failed; piece = next++) {
-      absl::Status status = context.CheckCancelled();
-      if (status.ok()) status = body(piece, worker);
-      if (!status.ok() && !failed.exchange(true)) first_error = std::move(status);
+    for (int i = 0; i < sharing; ++i) {
+      auto& [next, end] = stretches[(worker + i) % sharing];
+      while (next < end && !failed) {
+        const int64_t piece = next++;
+        if (piece >= end) break;
+        absl::Status status = context.CheckCancelled();
+        if (status.ok()) status = body(piece, worker);
+        if (!status.ok() && !failed.exchange(true)) first_error = std::move(status);
+      }
     }
   };
-  const auto sharing = static_cast<int>(std::min<int64_t>(workers, pieces));
-  if (context.pool == nullptr || sharing <= 1) {
+  if (sharing == 1) {
     work(0);
   } else {
     context.pool->Share(sharing, work);

@@ -10,9 +10,26 @@
 #include <cstdint>
 #include <optional>
 #include <thread>
+#include <utility>
+#include <vector>
 
 namespace tilewire {
 namespace {
+
+// Waking a sleeping thread can take longer than a small op, so waits begin by polling for this
+// long.
+constexpr std::chrono::microseconds kPatience(200);
+
+// Whether done() came true in that time. Other threads may have the processor meanwhile.
+template <typename F>
+bool Poll(F done) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!done()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
 
 // One call of Share. It outlives that call, for the sake of helpers that arrive too late.
 class Job {
@@ -30,15 +47,9 @@ class Job {
 
   // Turns later helpers away and waits for those at work.
   void Close() {
-    // The last piece usually ends sooner than a sleeping thread could be woken.
-    const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(300);
-    for (uint32_t state = state_ |= kClosed; state != kClosed; state = state_.load()) {
-      if (std::chrono::steady_clock::now() < patience) {
-        std::this_thread::yield();
-      } else {
-        state_.wait(state);
-      }
-    }
+    state_ |= kClosed;
+    if (Poll([&] { return state_ == kClosed; })) return;
+    for (uint32_t state = state_; state != kClosed; state = state_) state_.wait(state);
   }
 
  private:
@@ -48,11 +59,63 @@ class Job {
   std::atomic<uint32_t> state_ = 0;  // kClosed, and the number of helpers at work.
 };
 
+// Where helpers linger after a job. The ops of a network follow one another within microseconds,
+// and handing the next to a helper here is many times quicker than going through oneTBB.
+class Lobby {
+ public:
+  explicit Lobby(int threads) : seats_(threads) {}
+
+  // False if that helper is not waiting. The job must then be enqueued, to be Served.
+  bool Offer(int worker, const std::shared_ptr<Job>& job) {
+    Seat& seat = seats_[worker];
+    State waiting = State::kWaiting;
+    if (!seat.state.compare_exchange_strong(waiting, State::kClaimed)) {
+      ++enqueued_;
+      return false;
+    }
+    seat.job = job;
+    seat.state = State::kOffered;
+    return true;
+  }
+
+  void Serve(int worker, std::shared_ptr<Job> job) {
+    --enqueued_;
+    for (; job != nullptr; job = Linger(seats_[worker])) job->Help(worker);
+  }
+
+ private:
+  enum class State : uint8_t { kEmpty, kWaiting, kClaimed, kOffered };
+
+  struct alignas(64) Seat {
+    std::atomic<State> state = State::kEmpty;
+    std::shared_ptr<Job> job;
+  };
+
+  // Null if nothing came, or if the thread is wanted for a job that was enqueued.
+  std::shared_ptr<Job> Linger(Seat& seat) const {
+    State empty = State::kEmpty;
+    if (enqueued_ > 0 || !seat.state.compare_exchange_strong(empty, State::kWaiting))
+      return nullptr;
+    Poll([&] { return seat.state != State::kWaiting || enqueued_ > 0; });
+    State waiting = State::kWaiting;
+    if (seat.state.compare_exchange_strong(waiting, State::kEmpty)) return nullptr;
+    while (seat.state != State::kOffered) std::this_thread::yield();
+    std::shared_ptr<Job> job = std::move(seat.job);
+    seat.state = State::kEmpty;
+    return job;
+  }
+
+  std::vector<Seat> seats_;
+  std::atomic<int> enqueued_ = 0;
+};
+
 }  // namespace
 
 // Callers never enter the arena, where they would queue for a slot behind one another's work.
 struct ThreadPool::Arena : tbb::task_arena {
-  explicit Arena(int workers) : tbb::task_arena(workers, /*reserved_for_masters=*/0) {
+  explicit Arena(int workers)
+      : tbb::task_arena(workers, /*reserved_for_masters=*/0),
+        lobby(std::make_shared<Lobby>(workers + 1)) {
     // Unless told, oneTBB starts no more threads than there are processors.
     if (workers >= tbb::info::default_concurrency()) {
       allowance.emplace(tbb::global_control::max_allowed_parallelism, workers + 1);
@@ -60,6 +123,7 @@ struct ThreadPool::Arena : tbb::task_arena {
     initialize();
   }
 
+  std::shared_ptr<Lobby> lobby;  // Helpers may outlast the pool.
   std::optional<tbb::global_control> allowance;
 };
 
@@ -72,7 +136,8 @@ ThreadPool::~ThreadPool() = default;
 void ThreadPool::Share(int workers, absl::FunctionRef<void(int)> work) {
   const auto job = std::make_shared<Job>(work);
   for (int worker = 1; worker < std::min(workers, threads_); ++worker) {
-    arena_->enqueue([job, worker] { job->Help(worker); });
+    if (arena_->lobby->Offer(worker, job)) continue;
+    arena_->enqueue([lobby = arena_->lobby, job, worker] { lobby->Serve(worker, job); });
   }
   work(0);
   job->Close();
