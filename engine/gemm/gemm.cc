@@ -52,7 +52,7 @@ Gemm::RightAccess Gemm::ChooseRightAccess(const Cpu& cpu) const {
   if (problem_.pack_right_once || !right_.source().readable_in_place()) return RightAccess::kPack;
   const int64_t bytes = columns_ * block_depth_ * SizeOf(problem_.right.dtype);
   const int64_t tiles = CeilDiv(rows_, problem_.kernel->tile_rows);
-  if (bytes <= cpu.l1_bytes) return RightAccess::kInPlace;
+  if (bytes <= cpu.l1_bytes / 2) return RightAccess::kInPlace;
   // One shallow panel stays in cache for the few tiles that read it.
   if (tiles <= 6 && depth_ <= kShallowDepth) return RightAccess::kInPlace;
   return tiles <= 3 ? RightAccess::kSweep : RightAccess::kPack;

@@ -6,8 +6,8 @@
 namespace tilewire {
 namespace {
 
-// About 15 microseconds of one core, which is what it costs to bring in another.
-constexpr double kWorkForEachThread = 750'000;
+// About 10 microseconds of one core, which is what it can cost to bring in another.
+constexpr double kWorkForEachThread = 400'000;
 
 // Workers start and run unevenly, so the others idle for some of the last piece.
 constexpr double kIdleShareOfAPiece = 0.25;

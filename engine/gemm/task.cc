@@ -127,12 +127,14 @@ class Gemm::Task {
     const int64_t width = kernel_.tile_columns;
     Block wanted{right_batch_ * gemm_.columns_ + first_column_ + block.column, block.columns,
                  depth_.begin, depth()};
-    const bool in_place = gemm_.access_ != RightAccess::kPack;
+    if (gemm_.access_ == RightAccess::kSweep) {
+      return {.panels = source.InPlace(storage, wanted), .sweep = true};
+    }
+    const bool in_place = gemm_.access_ == RightAccess::kInPlace;
     if (in_place && block.columns >= width) {
-      // Kernels read whole vectors, so a ragged last panel is packed after all.
+      // Tiles read whole vectors, so a ragged last panel is packed after all.
       wanted.rows = RoundDown(block.columns, width);
-      return {.panels = source.InPlace(storage, wanted),
-              .sweep = gemm_.access_ == RightAccess::kSweep};
+      return {source.InPlace(storage, wanted)};
     }
 
     // Panels are kept only for later blocks of rows. Otherwise each group reuses the same cache

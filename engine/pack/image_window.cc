@@ -193,7 +193,7 @@ void ImageWindow::PointInto(const std::byte* origin, DimSpan strides, int64_t fi
         const int64_t step =
             inside.end - inside.begin > 1 ? across.stride * strides[kWidth] * SizeOf(dtype_) : 0;
         const std::byte* pixel = origin + offset * SizeOf(dtype_);
-#pragma GCC unroll 4
+
         for (int64_t i = inside.begin; i < inside.end; ++i, pixel += step) out[i] = pixel;
       }
       std::fill(out + inside.end, out + run, padding);

@@ -30,55 +30,70 @@ struct FloatFormat : BasicFormat<V> {
   }
 };
 
-// Here the registers hold kSteps of the right operand, and the chains pass through them row by row.
+// Here the registers hold kSteps of a panel, and the chains pass through them row by row.
 template <typename Format, int kSteps>
-void SweepSteps(const GemmBlock& block, int64_t first_step, int64_t panels) {
+TW_INLINE void SweepPanel(ConstRows panel, const std::byte* left, const int64_t* offsets,
+                          int64_t rows, std::byte* sums) {
   using V = typename Format::Sum;
   using Chains = Tile<V, 1, kTileVectors>;
-  const int64_t stride = block.right.step_stride;
+  const auto right =
+      Tile<V, kSteps, kTileVectors>::From([&](int64_t k, int64_t v) TW_INLINE_LAMBDA {
+        V loaded = Format::LoadRight(panel.data + k * panel.stride + v * Format::kRightBytes);
+        Pin(loaded);
+        return loaded;
+      });
+  for (int64_t row = 0; row < rows; ++row, sums += sizeof(Chains)) {
+    const std::byte* steps = left + offsets[row];
+    auto chains = LoadTile<Chains>(sums, 0);
+    Unroll<kSteps>([&](int64_t k) TW_INLINE_LAMBDA {
+      const V a = Splat<V>(Load<Lane<V>>(steps + k * Format::kLeftBytes));
+      chains = Chains::From([&](int64_t, int64_t v) TW_INLINE_LAMBDA {
+        return AddProduct(chains.at(0, v), a, right.at(k, v));
+      });
+    });
+    StoreTile(chains, sums, 0);
+  }
+}
+
+template <typename Format, int kSteps>
+void SweepSteps(const GemmBlock& block, int64_t first_step) {
+  constexpr int64_t kBytes = kTileVectors * Format::kRightBytes;
+  constexpr int64_t kLines = (kBytes + 63) / 64;
   const std::byte* left =
       block.left.data + block.left.segments->begin + first_step * Format::kLeftBytes;
   const int64_t* offsets = block.left.offsets;
   const int64_t rows = block.left.count;
-  for (int64_t panel = 0; panel < panels; ++panel) {
-    const std::byte* from =
-        block.right.data + first_step * stride + panel * block.right.panel_stride;
-    const auto right =
-        Tile<V, kSteps, kTileVectors>::From([&](int64_t k, int64_t v) TW_INLINE_LAMBDA {
-          const std::byte* at = from + k * stride + v * Format::kRightBytes;
-          if (v * Format::kRightBytes % 64 == 0) __builtin_prefetch(at + 2 * kSteps * stride, 0, 2);
-          V loaded = Format::LoadRight(at);
-          Pin(loaded);
-          return loaded;
-        });
-    std::byte* sums = block.scratch + panel * block.sums_stride;
-    for (int64_t row = 0; row < rows; ++row, sums += sizeof(Chains)) {
-      const std::byte* steps = left + offsets[row];
-      auto chains = LoadTile<Chains>(sums, 0);
-      Unroll<kSteps>([&](int64_t k) TW_INLINE_LAMBDA {
-        const V a = Splat<V>(Load<Lane<V>>(steps + k * Format::kLeftBytes));
-        chains = Chains::From([&](int64_t, int64_t v) TW_INLINE_LAMBDA {
-          return AddProduct(chains.at(0, v), a, right.at(k, v));
-        });
+  const int64_t stride = block.right.step_stride;
+  const int64_t sums_stride = block.sums_stride;
+  const std::byte* from = block.right.data + first_step * stride;
+  std::byte* sums = block.scratch;
+  int64_t bytes = block.right.columns * (Format::kRightBytes / kLanes<typename Format::Sum>);
+  for (; bytes >= kBytes; bytes -= kBytes, from += kBytes, sums += sums_stride) {
+    // One row keeps up a steady stream, which the hardware follows by itself.
+    if (rows > 1) {
+      Unroll<kSteps * kLines>([&](int64_t i) TW_INLINE_LAMBDA {
+        __builtin_prefetch(from + (2 * kSteps + i / kLines) * stride + i % kLines * 64, 0, 2);
       });
-      StoreTile(chains, sums, 0);
     }
+    SweepPanel<Format, kSteps>({from, stride}, left, offsets, rows, sums);
   }
+  if (bytes == 0) return;
+  std::byte edge[kSteps][kBytes] = {};
+  for (int64_t k = 0; k < kSteps; ++k) CopyFew<kBytes / 2>(edge[k], from + k * stride, bytes);
+  SweepPanel<Format, kSteps>({&edge[0][0], kBytes}, left, offsets, rows, sums);
 }
 
 template <typename Format>
 void Sweep(const GemmBlock& block) {
   using V = typename Format::Sum;
   constexpr int64_t kColumns = kTileVectors * kLanes<V>;
-  const int64_t panels = block.right.columns / kColumns;
+  const int64_t panels = (block.right.columns + kColumns - 1) / kColumns;
   const int64_t steps = RowBytes(block.left) / Format::kLeftBytes;
   const int64_t bytes = block.left.count * kPanelRowBytes;
-  for (int64_t p = 0; p < panels; ++p)
-    __builtin_memset(block.scratch + p * block.sums_stride, 0, bytes);
+  __builtin_memset(block.scratch, 0, panels * block.sums_stride);
   int64_t step = 0;
-  for (; step + kTileRows <= steps; step += kTileRows)
-    SweepSteps<Format, kTileRows>(block, step, panels);
-  for (; step < steps; ++step) SweepSteps<Format, 1>(block, step, panels);
+  for (; step + kTileRows <= steps; step += kTileRows) SweepSteps<Format, kTileRows>(block, step);
+  for (; step < steps; ++step) SweepSteps<Format, 1>(block, step);
 
   for (int64_t p = 0; p < panels; ++p) {
     const int64_t first = p * block.sums_stride;
@@ -88,8 +103,9 @@ void Sweep(const GemmBlock& block) {
       Store(totals + at, block.earlier == nullptr ? chain : Load<V>(block.earlier + at) + chain);
     }
     if (block.output == nullptr) continue;
+    const int64_t columns = Min(block.right.columns - p * kColumns, kColumns);
     FinishBlock(kDTypeOf<V>, {totals + first, kPanelRowBytes},
-                {0, block.left.count, p * kColumns, kColumns}, *block.output);
+                {0, block.left.count, p * kColumns, columns}, *block.output);
   }
 }
 

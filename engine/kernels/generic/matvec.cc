@@ -5,7 +5,7 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-// Far enough ahead to cover the time to memory, with each of a band's rows a stream of its own.
+// Far enough ahead to cover the time to memory.
 constexpr int64_t kPrefetchBytes = 512;
 
 // A row's chain cannot be split over lanes, so each lane takes a row, four steps to a transpose.
@@ -19,9 +19,6 @@ TW_INLINE F32 ChainRows(ConstRows rows, const float* vector, int64_t begin, int6
   };
   int64_t k = begin;
   for (; k + 16 <= end; k += 16) {
-    Unroll<kLanes<F32>>([&](int64_t r) TW_INLINE_LAMBDA {
-      __builtin_prefetch(rows.data + r * rows.stride + k * sizeof(float) + kPrefetchBytes, 0, 2);
-    });
     Unroll<4>([&](int64_t i) TW_INLINE_LAMBDA { four_steps(k + 4 * i); });
   }
   for (; k < end; ++k) {
