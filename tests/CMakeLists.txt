@@ -7,6 +7,7 @@ add_subdirectory(engine)
 add_subdirectory(kernels)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(bench)
+  add_subdirectory(large)
 endif()
 
 if(TILEWIRE_SERVICE)

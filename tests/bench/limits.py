@@ -29,7 +29,8 @@ def _bandwidth(limits: dict[str, float], footprint: int) -> float | None:
 
 
 def share(report: Report, case: Case, timing: Timing) -> float | None:
-    """Of the nearer limit. Arithmetic that saves operations is held against memory alone."""
+    """Of the nearer limit. No peak holds for arithmetic that saves operations, so it has a share
+    only where memory is its likely limit."""
     key = (case.suite, GROUP, case.threads)
     limits = next(
         (r.figures for r in report.results if (r.case.suite, r.case.group, r.case.threads) == key),
@@ -42,6 +43,8 @@ def share(report: Report, case: Case, timing: Timing) -> float | None:
         timing.kind == "fast" and "q4_0" in case.tags
     )
     peak = limits.get(f"{'int8' if 'int8' in case.tags else 'f32'} peak (GOP/s)")
-    if peak and not saves:
+    if saves:
+        return next((value for value in shares if value >= 0.25), None)
+    if peak:
         shares.append(case.operations / timing.median / 1e9 / peak)
     return max(shares, default=None)

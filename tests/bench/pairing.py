@@ -7,7 +7,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,6 +49,24 @@ def looped(call: Callable[[], object]) -> Callable[[int], float]:
         return time.perf_counter() - start
 
     return run
+
+
+def _allow(pids: Iterable[int], cpus: set[int]) -> None:
+    for task in (task for pid in pids for task in Path(f"/proc/{pid}/task").glob("*")):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(task.name), cpus)
+
+
+@contextlib.contextmanager
+def on_one_cpu(contestants: Iterable[Contestant]) -> Iterator[None]:
+    """Keeps all the contestants' threads on the same CPU, since CPUs drift apart in speed."""
+    pids = {pid for contestant in contestants for pid in contestant.pids}
+    cpus = os.sched_getaffinity(0)
+    _allow(pids, {max(cpus)})
+    try:
+        yield
+    finally:
+        _allow(pids, cpus)
 
 
 def _is_running(pid: int) -> bool:

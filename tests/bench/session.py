@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from .pairing import Contestant, Entrant, alternate
+from .pairing import Contestant, Entrant, alternate, on_one_cpu
 from .results import Case, Report, Result
 
 
@@ -43,18 +43,22 @@ class Session:
         return matches([name], self.peer_filters)
 
     def compare(
-        self, case: Case, contestants: Iterable[Contestant], seconds: float = 1.0
+        self, case: Case, contestants: Iterable[Contestant], seconds: float = 1.0, pin: bool = True
     ) -> Result:
-        """Checks the contestants, then alternates them for about `seconds`."""
+        """Checks the contestants, then alternates them for about `seconds`.
+
+        A case of one thread runs on one CPU, unless `pin` is false.
+        """
+        chosen = [one for one in contestants if one.ours or self.wants_peer(one.name)]
         result = Result(case)
         entrants = []
-        for contestant in contestants:
-            if contestant.ours or self.wants_peer(contestant.name):
+        with on_one_cpu(chosen if pin and case.threads == 1 else []):
+            for contestant in chosen:
                 try:
                     entrants.append(Entrant(contestant))
                 except Exception as error:  # One wrong result must not cost the rest of a long run.
                     result.failures.append(f"{contestant.name}: {error}")
-        alternate(entrants, seconds * self.effort)
+            alternate(entrants, seconds * self.effort)
         result.timings = [entrant.timing for entrant in entrants]
         return self.add(result)
 

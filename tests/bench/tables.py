@@ -42,8 +42,8 @@ def _versus(ratio: Ratio) -> str:
 def _cell(report: Report, result: Result, ours: Timing) -> str:
     """Time, speed, share of the limit, and ratios against the fastest and the special peers."""
     parts = [_duration(ours.median), _speed(result.case, ours)]
-    if share := limits.share(report, result.case, ours):
-        parts.append(f"{share:.0%}")
+    share = limits.share(report, result.case, ours)
+    parts.append(f"{share:.0%}" if share else "–")
     ratios = [
         result.ratio(ours),
         result.ratio(ours, lambda peer: peer.kind == "exact"),

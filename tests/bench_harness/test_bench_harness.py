@@ -98,4 +98,4 @@ def test_reports_survive_json_and_a_later_run_replaces_its_cases(tmp_path):
     report.merge(Report(results=[product("b", 1, 4)]))
     assert report.results == [product("a", 1, 1), product("b", 1, 4)]
     assert "| gemm large f32 resident strict | 2.00 (1.00–4.00) |" in tables.summary(report)
-    assert "| b f32 resident | strict | 1000 ms, 1 GOP/s, 4.00× p" in tables.shapes(report)
+    assert "| b f32 resident | strict | 1000 ms, 1 GOP/s, –, 4.00× p" in tables.shapes(report)

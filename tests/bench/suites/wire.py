@@ -81,7 +81,7 @@ class Rig:
         )
 
     def compare(self, contestants: list[Contestant], seconds: float = 4) -> Result:
-        return self.session.compare(self.case, contestants, seconds)
+        return self.session.compare(self.case, contestants, seconds, pin=False)
 
     def judge(self, title: str, must: float, aim: float, figure: Callable[[str], float]) -> None:
         """Adds a row to the table of goals, with a figure for each language."""

@@ -4,6 +4,7 @@
 #include <string>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "tilewire/tests/engine/oracle/oracle.h"
 #include "tilewire/tests/engine/oracle/random_problems.h"
 
@@ -23,6 +24,17 @@ std::string AlgorithmOf(const Problem& problem) {
       .algorithm;
 }
 
+// Also notes the error in the test's report, with the algorithm and the operands' shapes.
+void ExpectErrorWithin(const Problem& problem, double bound) {
+  const double error = RelativeError(problem);
+  const TensorSpec& weights = problem.operands[1].spec;
+  ::testing::Test::RecordProperty(
+      absl::StrCat(AlgorithmOf(problem), ToString(problem.operands[0].spec.shape()),
+                   Name(weights.dtype), ToString(weights.shape())),
+      absl::StrCat(error));
+  EXPECT_LE(error, bound) << Describe(problem);
+}
+
 TEST(FastMath, ProductsStayCloseToFloat64) {
   Random random(1);
   const Dims shapes[] = {{1, 70, 1100}, {90, 1, 1100}, {37, 1, 5}, {5, 33, 600}, {40, 50, 70}};
@@ -31,7 +43,7 @@ TEST(FastMath, ProductsStayCloseToFloat64) {
                                      RandomArray(random, kFloat32, {shape[2], shape[1]}),
                                      RandomArray(random, kFloat32, {shape[1]})},
                                     {.stages = {BiasStage{2}}, .math = Math::kFast});
-    EXPECT_LE(RelativeError(problem), kReorderedError) << Describe(problem);
+    ExpectErrorWithin(problem, kReorderedError);
   }
 }
 
@@ -58,7 +70,7 @@ TEST(FastMath, BlockWeightsTakeByteActivations) {
       for (const Stored& b : {weights, Resident(weights), Resident(weights, false)}) {
         const Problem problem{{activations, b},
                               MatMulOptions{.stages = {ScaleStage{2}}, .math = Math::kFast}};
-        EXPECT_LE(RelativeError(problem), kByteActivationError) << Describe(problem);
+        ExpectErrorWithin(problem, kByteActivationError);
       }
     }
   }
@@ -99,7 +111,7 @@ TEST(Winograd, StaysCloseToFloat64InEveryLayout) {
                           options,
                           seed < 6 ? RowMajorLayout{} : RandomLayout(random, result)};
     transformed += AlgorithmOf(problem).starts_with("winograd") ? 1 : 0;
-    EXPECT_LE(RelativeError(problem), kWinogradError) << Describe(problem);
+    ExpectErrorWithin(problem, kWinogradError);
   }
   EXPECT_GT(transformed, 0);
 }

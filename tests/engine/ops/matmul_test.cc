@@ -41,6 +41,25 @@ TEST_P(RandomProducts, GiveTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+// A few rows or one column take paths of their own, by how the other operand lies in memory.
+TEST_P(RandomProducts, MatchTheOracleWhenSkinny) {
+  for (int seed = 0; seed < Draws(40); ++seed) {
+    Random random(seed);
+    const int64_t few = random.Pick({1, 1, 1, 2, 5, 13, 18});
+    const int64_t many = random.Int(17, 70);
+    const int64_t unit = GetParam() == Types::kBlocks ? kBlockValues : 1;
+    const int64_t depth = RoundUp(random.Int(193, few == 1 ? 1100 : 560), unit);
+    Problem problem = seed % 4 == 0
+                          ? RandomProduct(random, GetParam(), {many, depth}, {depth, 1})
+                          : RandomProduct(random, GetParam(), {few, depth}, {depth, many});
+    if (Stored& b = problem.operands[1]; GetParam() != Types::kBlocks && seed % 2 == 1) {
+      const Dims strides = seed % 4 == 1 ? Dims{many, 1} : Dims{1, depth};
+      b = Store(Load(b), Must(View::Strided(b.spec.shape(), strides)));
+    }
+    ASSERT_TRUE(MatchesOracle(problem)) << "seed " << seed;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, RandomProducts, ::testing::ValuesIn(kAllTypes), NameOfTypes);
 
 TEST(MatMul, EveryRaggedEdgeMatchesTheOracle) {

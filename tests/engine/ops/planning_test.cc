@@ -2,9 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <map>
+#include <string>
 #include <tuple>
 
-#include "tilewire/tests/engine/oracle/problem.h"
+#include "tilewire/tests/engine/oracle/random_problems.h"
 
 namespace tilewire::test {
 namespace {
@@ -68,7 +70,7 @@ TEST(Scratch, DoesNotGrowWithTheMatrices) {
 TEST(Threads, LargeProductsHavePiecesForSixtyFour) {
   const std::pair<Dims, Dims> shapes[] = {
       {{1024, 1024}, {1024, 1024}}, {{128, 768}, {768, 3072}}, {{128, 3072}, {3072, 768}},
-      {{1, 4096}, {4096, 16384}},    {{8192, 8192}, {8192, 1}}, {{96, 128, 64}, {96, 64, 128}},
+      {{1, 4096}, {4096, 16384}},   {{8192, 8192}, {8192, 1}}, {{96, 128, 64}, {96, 64, 128}},
   };
   for (const Isa isa : SupportedIsas()) {
     for (const DType dtype : {kFloat32, kUInt8}) {
@@ -93,6 +95,23 @@ TEST(Threads, SmallWorkTakesOne) {
   const Cpu cpu{SupportedIsas().back(), 64};
   EXPECT_EQ(InfoOf(kFloat32, {32, 32}, {32, 32}, {}, cpu).threads, 1);
   EXPECT_EQ(InfoOf(kFloat32, {1, 3, 8, 8}, {4, 3, 3, 3}, ConvOptions{}, cpu).threads, 1);
+}
+
+// Tests that draw their problems prove nothing about an algorithm that no draw reaches.
+TEST(Algorithms, AreAllReachedByTheRandomProblems) {
+  std::map<std::string, int> reached;
+  for (int seed = 0; seed < 80; ++seed) {
+    Random random(seed);
+    const ConvLayer layer = seed % 2 == 0 ? RandomLayer(random) : RandomSmallGroupLayer(random);
+    for (const Problem& problem : {RandomConvolution(random, Types::kFloat32, layer),
+                                   RandomProduct(random, Types::kFloat32)}) {
+      ++reached[Must(Plan(SpecsOf(problem.operands), problem.options, {}))->info().algorithm];
+    }
+  }
+  for (const char* algorithm :
+       {"gemm", "gemv", "im2col", "pointwise", "depthwise", "depthwise_planar", "small_groups"}) {
+    EXPECT_GT(reached[algorithm], 0) << algorithm;
+  }
 }
 
 TEST(Operations, AreCountedByTheTextbook) {

@@ -318,9 +318,10 @@ ConvLayer RandomLayer(Random& random, int64_t work) {
 ConvLayer RandomSmallGroupLayer(Random& random, int64_t work) {
   while (true) {
     ConvLayer layer{.groups = random.Int(2, 40), .batch = random.Int(1, 2)};
-    layer.channels = layer.groups * random.Pick({1, 1, 1, 1, 2, 4, 8});
+    if (random.OneIn(3)) layer.groups = RoundUp(layer.groups, 16);
+    layer.channels = layer.groups * random.Pick({1, 1, 1, 1, 1, 1, 2, 4, 8});
     layer.outputs = random.OneIn(3) ? layer.groups * random.Int(1, 5) : layer.channels;
-    const int64_t kernel = random.Pick({3, 3, 5});
+    const int64_t kernel = random.Pick({3, 3, 3, 3, 5, 5, 1, 2});
     const int64_t stride = random.Pick({1, 1, 2});
     AddAxis(random, layer, kernel, stride, 9);
     AddAxis(random, layer, kernel, stride, 40);

@@ -44,7 +44,7 @@ Problem RandomConvolution(Random& random, Types types, const ConvLayer& layer);
 
 // In 1 to 3 dimensions, with any window.
 ConvLayer RandomLayer(Random& random, int64_t work = kSmallWork);
-// With a 3x3 or 5x5 kernel, and groups of at most 8 channels.
+// In 2 dimensions, mostly depthwise, with groups of at most 8 channels.
 ConvLayer RandomSmallGroupLayer(Random& random, int64_t work = kSmallWork);
 
 }  // namespace tilewire::test
