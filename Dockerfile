@@ -6,6 +6,7 @@ WORKDIR /src
 COPY scripts/packages/build.txt /tmp/
 RUN apt-get update \
  && grep -v '^#' /tmp/build.txt | xargs apt-get install -y --no-install-recommends dpkg-dev file
+ENV LANG=C.UTF-8
 COPY . .
 RUN cmake --preset product \
  && cmake --build --preset product --target tilewire-server tilewire \

@@ -1,5 +1,5 @@
 # Tests of the kernels as they are compiled for release, which sanitizers would change.
-if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+if(TILEWIRE_SANITIZE OR NOT CMAKE_BUILD_TYPE STREQUAL "Release")
   return()
 endif()
 
