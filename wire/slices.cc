@@ -17,6 +17,13 @@ namespace {
 using Piece = Payload::Piece;
 using Owner = std::shared_ptr<const void>;
 
+// The buffer holds the last reference to each slice, and is destroyed last. Under memory pressure,
+// gRPC 1.51 crashes if a grpc::Slice frees received bytes, for want of an execution context.
+struct Received {
+  grpc::ByteBuffer buffer;
+  std::vector<grpc::Slice> slices;
+};
+
 bool IsWorthLending(const Piece& piece) { return std::ssize(piece.bytes) >= kMinPayloadBytes; }
 
 grpc::Slice Lend(const Piece& piece) {
@@ -37,11 +44,11 @@ grpc::Slice Join(std::span<const Piece> pieces) {
 }  // namespace
 
 absl::StatusOr<Payload> FromByteBuffer(const grpc::ByteBuffer& buffer) {
-  const auto slices = std::make_shared<std::vector<grpc::Slice>>();
-  if (!buffer.Dump(slices.get()).ok()) return Invalid("the message is missing or unreadable");
+  const auto received = std::make_shared<Received>(Received{buffer, {}});
+  if (!buffer.Dump(&received->slices).ok()) return Invalid("the message is missing or unreadable");
   Payload payload;
-  for (const grpc::Slice& slice : *slices) {
-    payload.Append(Payload::Piece{std::as_bytes(std::span(slice.begin(), slice.size())), slices});
+  for (const grpc::Slice& slice : received->slices) {
+    payload.Append(Payload::Piece{std::as_bytes(std::span(slice.begin(), slice.size())), received});
   }
   return payload;
 }
