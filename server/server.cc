@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kHousekeepingPeriod(200);
 constexpr std::chrono::seconds kIdleBufferLife(10);
+constexpr std::chrono::seconds kWaitBeforeGoaway(3);
 
 std::string Show(const std::optional<Address>& address) {
   return address ? address->ToString() : "";
@@ -137,12 +138,21 @@ void Server::WithdrawReadiness() {
   if (health_ != nullptr) health_->WithdrawReadiness();
 }
 
+// gRPC's own shutdown answers CANCELLED to the calls that cross its GOAWAY, and clients do not
+// retry that. A closed connection gives UNAVAILABLE. So the GOAWAY is sent only if peers would
+// otherwise go on being refused for long.
 void Server::Drain() {
-  backend_.draining = true;
-  compute_->BeginShutdown();
-  if (open_calls_.AwaitNone(Clock::now() + options_.timeouts.shutdown_grace)) return;
-  Log(LogLevel::kWarning, "cancelling the calls that outlasted --shutdown-grace",
-      {{"calls", int64_t{open_calls_.admitted()}}});
+  const Clock::time_point deadline = Clock::now() + options_.timeouts.shutdown_grace;
+  compute_->acceptor().Close();
+  open_calls_.StopAdmitting();
+  if (!open_calls_.AwaitNone(std::min(deadline, Clock::now() + kWaitBeforeGoaway))) {
+    compute_->BeginShutdown();
+  }
+  if (!open_calls_.AwaitNone(deadline)) {
+    Log(LogLevel::kWarning, "cancelling the calls that outlasted --shutdown-grace",
+        {{"calls", int64_t{open_calls_.admitted()}}});
+  }
+  compute_->acceptor().HangUp(deadline);
 }
 
 void Server::LogStart() const {

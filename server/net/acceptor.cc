@@ -1,10 +1,13 @@
 // Counts connections, and turns away those beyond the limit.
 #include "tilewire/server/net/acceptor.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -16,6 +19,15 @@ namespace {
 ino_t SocketInode(int fd) {
   struct stat file = {};
   return fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
+}
+
+// What is written to a Unix socket is with its peer at once.
+bool HasBytesUnderWay(int fd) {
+  int family = AF_UNIX;
+  socklen_t size = sizeof(family);
+  getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size);
+  int unacknowledged = 0;
+  return family != AF_UNIX && ioctl(fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0;
 }
 
 // HTTP/2's empty SETTINGS, and then a GOAWAY with REFUSED_STREAM and up to 247 bytes of text.
@@ -62,6 +74,20 @@ int Acceptor::CountConnections() {
 void Acceptor::Close() {
   thread_.reset();
   listeners_.clear();
+}
+
+void Acceptor::HangUp(Clock::time_point deadline) {
+  while (CountConnections() > 0) {
+    // Also a moment for peers to read their last replies before a failed write discourages them.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    const std::lock_guard lock(mutex_);
+    ForgetClosed();
+    std::erase_if(connections_, [&](const auto& entry) {
+      if (Clock::now() < deadline && HasBytesUnderWay(entry.first)) return false;
+      shutdown(entry.first, SHUT_RDWR);
+      return true;
+    });
+  }
 }
 
 void Acceptor::AcceptFrom(int listening_socket) {

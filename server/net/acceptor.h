@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "tilewire/server/base/clock.h"
 #include "tilewire/server/net/listener.h"
 #include "tilewire/server/net/poll_thread.h"
 
@@ -31,6 +32,9 @@ class Acceptor {
 
   // Stops listening. Connections stay.
   void Close();
+
+  // Ends each connection once its peer has all that was written to it, or at the deadline.
+  void HangUp(Clock::time_point deadline);
 
  private:
   void AcceptFrom(int listening_socket);

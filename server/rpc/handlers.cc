@@ -10,6 +10,7 @@
 #include <grpcpp/support/method_handler.h>
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -86,9 +87,7 @@ class Rpc final : private Cancellation {
     TW_ASSIGN_OR_RETURN(call_.caller.tenant,
                         backend_.tokens.Authenticate(Header(wire::kAuthorizationKey)));
     authenticated_ = true;
-    TW_RETURN_IF_ERROR(backend_.open_calls.Admit(open_, call_.caller.tenant));
-    if (backend_.draining) return Error(Reason::kDraining, "the server is shutting down");
-    return absl::OkStatus();
+    return backend_.open_calls.Admit(open_, call_.caller.tenant);
   }
 
   template <typename Reader>

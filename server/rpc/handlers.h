@@ -1,7 +1,6 @@
 // ComputeService's gRPC methods, which carry bytes between gRPC and the core.
 #pragma once
 
-#include <atomic>
 #include <memory>
 
 #include "tilewire/server/core/resources.h"
@@ -21,8 +20,6 @@ struct Backend {
   Metrics& metrics;
   const Tokens& tokens;
   OpenCalls& open_calls;
-  // Refuses new calls with UNAVAILABLE.
-  std::atomic<bool> draining = false;
 };
 
 // Once in a process, before any gRPC server is built: it hooks into all of their calls.

@@ -55,6 +55,7 @@ void OpenCalls::Close(Handle call) {
 
 absl::Status OpenCalls::Admit(OpenCall& call, TenantId tenant) {
   const std::lock_guard lock(mutex_);
+  if (draining_) return Error(Reason::kDraining, "the server is shutting down");
   int& own = admitted_by_tenant_.at(static_cast<size_t>(tenant));
   const int64_t share = std::max<int64_t>(max_calls_ / std::ssize(admitted_by_tenant_), 1);
   if (admitted_ >= max_calls_ && own >= share && !CancelLongestStalled()) {
@@ -96,6 +97,11 @@ bool OpenCalls::CancelLongestStalled() {
 void OpenCalls::Cancel(OpenCall& call) {
   call.stalled_ = true;
   call.cancel_(StallError());
+}
+
+void OpenCalls::StopAdmitting() {
+  const std::lock_guard lock(mutex_);
+  draining_ = true;
 }
 
 bool OpenCalls::AwaitNone(Clock::time_point deadline) {

@@ -61,6 +61,9 @@ class OpenCalls {
   // Peers get a tenth of the timeout while others are `waiting_for_memory`, which they may hold.
   void CancelStalled(bool waiting_for_memory);
 
+  // From now on, Admit refuses with UNAVAILABLE.
+  void StopAdmitting();
+
   // Says whether the admitted calls all ended in time.
   bool AwaitNone(Clock::time_point deadline);
 
@@ -77,6 +80,7 @@ class OpenCalls {
   std::list<OpenCall> calls_;
   std::vector<int> admitted_by_tenant_;
   int admitted_ = 0;
+  bool draining_ = false;
 };
 
 }  // namespace tilewire::server

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -191,6 +192,25 @@ def test_sigterm_drops_readiness_serves_on_and_finishes_accepted_calls(start_ser
         result = stream.send(x.tobytes()).finish()[0].matmul.result
         np.testing.assert_array_equal(raw.array_of(result), x @ x)
     assert server.process.wait(PATIENCE) == 0
+
+
+def test_under_load_sigterm_shows_only_as_unavailable(start_server):
+    server = start_server()
+    stub = raw.connect(server)
+    request = raw.product(raw.ones(64, 64), raw.ones(64, 64))
+
+    def first_failure():
+        while (code := stub.MatMul.future(request, timeout=PATIENCE).code()) == Code.OK:
+            pass
+        return code
+
+    with ThreadPoolExecutor(8) as pool:
+        callers = [pool.submit(first_failure) for _ in range(8)]
+        try:
+            wait_until(lambda: server.metric("tilewire_requests_total") > 50, "there is load")
+        finally:
+            assert server.stop() == 0
+    assert {caller.result() for caller in callers} == {Code.UNAVAILABLE}
 
 
 def test_work_that_outlasts_the_grace_period_is_cancelled(start_server):

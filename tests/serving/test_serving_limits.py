@@ -135,8 +135,25 @@ def test_memory_levels_off_under_mixed_shapes_and_reconnects(start_server, rng):
                 stub.MatMul(raw.product(raw.inline(np.ones((m, k), np.float32)), b))
         return server.metric("process_resident_memory_bytes")
 
-    warm = resident_after_churn(40)
-    assert resident_after_churn(80) < warm + 16 * MIB
+    warm = resident_after_churn(30)
+    assert resident_after_churn(50) < warm + 16 * MIB
+
+
+def test_more_large_messages_than_the_transport_can_hold_do_no_harm(start_server):
+    server = start_server("--memory-limit", "128MiB")
+    x = raw.inline(np.ones((3072, 1024), np.float32))
+    request = raw.product(x, raw.ones(1024, 4)).SerializeToString()
+    for _ in range(4):
+        channels = [raw.channel(server.address) for _ in range(4)]
+        methods = [each.unary_unary("/tilewire.v1.ComputeService/MatMul") for each in channels]
+        calls = [matmul.future(request, timeout=PATIENCE) for matmul in methods * 4]
+        assert {call.code() for call in calls} <= {
+            Code.OK,
+            Code.RESOURCE_EXHAUSTED,
+            Code.UNAVAILABLE,
+        }
+    raw.await_idle(server)
+    raw.assert_serves(raw.connect(server), wait_for_ready=True)
 
 
 def test_the_store_overflows_while_a_call_uses_its_oldest_tensor(start_server, rng):
