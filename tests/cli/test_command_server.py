@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BIN, PATIENCE
+from harness import BIN, PATIENCE, wait_until
 from reference import assert_same, small
 
 COMMANDS = (
@@ -41,11 +41,15 @@ def test_info_shows_the_limits(command, server):
 
 
 def test_health_follows_the_server(command, start_server):
-    server = start_server("--health-listen", "127.0.0.1:0")
-    probe = ["--server", server.started["health_listen"], "health"]
-    assert command.run(*probe, "--service", "liveness").stdout == "SERVING\n"
+    server = start_server("--health-listen", "127.0.0.1:0", "--shutdown-delay", "5m")
+    probe = ["--server", server.started["health_listen"], "--timeout", PATIENCE, "health"]
+    assert command.run(*probe).stdout == "SERVING\n"
     assert "no health service" in command.run(*probe, "--service", "other", status=1).stderr
-    server.stop()
+    server.process.terminate()
+    wait_until(lambda: "draining" in server.log(), "the server drains")
+    assert "not serving" in command.run(*probe, status=1).stderr
+    command.run(*probe, "--service", "liveness")
+    server.kill()
     assert "UNAVAILABLE" in command.run(*probe, status=1).stderr
 
 

@@ -222,5 +222,14 @@ TEST(Cancellation, ATimeoutEndsACall) {
               Fails(StatusCode::kDeadlineExceeded, ""));
 }
 
+TEST(Cancellation, ATimeoutEndsAnUploadToAFrozenServer) {
+  const ServerProcess server;
+  const CallOptions call{.timeout = 500ms,
+                         .progress = [&](const Progress&) { server.Signal(SIGSTOP); }};
+  EXPECT_THAT(
+      server.Connect(OptionsFor(Transport::kStream)).Materialize(Small({1 << 22}), {.call = call}),
+      Fails(StatusCode::kDeadlineExceeded, ""));
+}
+
 }  // namespace
 }  // namespace tilewire::test

@@ -186,7 +186,7 @@ absl::StatusOr<Reply> Session::Call(Request& request, const CallOptions& options
 }
 
 absl::StatusOr<Reply> Session::Send(Request& request, const Visit& visit) {
-  // A server names only so many handles at once, so it is only the same failure that must not recur.
+  // A server names only so many handles at once, so only the same failure must not recur.
   std::multiset<std::string> failures;
   while (true) {
     absl::StatusOr<Reply> reply = SendOnce(request, visit);
