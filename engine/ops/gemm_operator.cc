@@ -12,6 +12,7 @@ class GemmOperator final : public ProductOperator {
                const Cpu& cpu)
       : gemm_(std::move(problem), std::move(writer), cpu) {
     Describe(algorithm, gemm_.result(), depth, gemm_.scratch_bytes(), gemm_.workers());
+    AllowAddingInPlace();
   }
 
  private:

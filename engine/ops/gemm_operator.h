@@ -21,6 +21,7 @@ class ProductOperator : public BlockwiseProduct {
   // Each element of the result is a sum of `depth` products.
   void Describe(const char* algorithm, const ResultSpec& result, int64_t depth,
                 int64_t scratch_bytes, int threads);
+  void AllowAddingInPlace() { info_.adds_in_place = true; }
 
  private:
   virtual absl::Status Compute(absl::Span<const Operand> operands, Destination destination,

@@ -29,6 +29,7 @@ class MatMulTopK final : public Operator {
     scratch.Add(info_.scratch_bytes);
     states_offset_ = scratch.Add(worker_bytes_, info_.threads);
     info_.scratch_bytes = scratch.bytes();
+    info_.adds_in_place = false;
     info_.results = {std::move(values), std::move(indices)};
   }
 

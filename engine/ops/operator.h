@@ -23,6 +23,9 @@ struct OperatorInfo {
   int64_t operations = 0;
   // The most threads that a run uses.
   int threads = 1;
+  // Each element of an add stage's tensor is read once, before that element of the result is
+  // stored. So, as the one exception to Run's rule, the result may lie exactly over that tensor.
+  bool adds_in_place = false;
 };
 
 // Planning does all the checking, and takes time and memory in proportion to the description, not

@@ -32,15 +32,15 @@ ResultLayout OrderedLike(const View& view) {
   if (view.kind() == ViewKind::kContiguous || view.kind() == ViewKind::kReshaped) {
     return RowMajorLayout{};
   }
-  const auto distance = [&](int64_t axis) { return std::abs(view.strides()[axis]); };
+  // An axis of length 1 has no telling stride, and goes outermost.
+  const auto distance = [&](int64_t axis) {
+    return view.shape()[axis] == 1 ? kMaxElements : std::abs(view.strides()[axis]);
+  };
   Dims axes = Axes(view.rank());
-  // An axis of length 1 has no telling stride. Outermost, it can grow without splitting the others.
-  const auto longer =
-      std::ranges::stable_partition(axes, [&](int64_t axis) { return view.shape()[axis] == 1; });
-  if (std::ranges::any_of(longer, [&](int64_t axis) { return distance(axis) == 0; })) {
+  if (std::ranges::any_of(axes, [&](int64_t axis) { return distance(axis) == 0; })) {
     return RowMajorLayout{};
   }
-  std::ranges::stable_sort(longer, std::greater(), distance);
+  std::ranges::sort(axes, {}, [&](int64_t axis) { return std::pair(-distance(axis), axis); });
   return OrderedLayout{std::move(axes)};
 }
 

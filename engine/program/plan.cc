@@ -38,7 +38,7 @@ absl::Status RunStep(const Schedule& schedule, const Step& step, const Memory& m
   for (int result = 0; result < step.result_count(); ++result) {
     results.push_back(memory.Writable(schedule.slots[step.first_result + result]));
   }
-  const absl::Status status = step.planned->Run(operands, results, context);
+  absl::Status status = step.planned->Run(operands, results, context);
   if (!absl::IsOutOfRange(status) || step.nodes.empty()) return status;
   return Annotate(status, Label(schedule.graph->nodes[step.nodes.front()]));
 }

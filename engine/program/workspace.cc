@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
+#include "tilewire/engine/program/op_traits.h"
 #include "tilewire/engine/runtime/buffer.h"
 #include "tilewire/engine/tensor/status.h"
 
@@ -81,6 +83,28 @@ class OffsetAllocator {
   std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
+// The slot of a residual that nothing reads later, if the step can write its result over it. Each
+// store then finds its line in the cache.
+std::optional<int> SpentAddend(const Schedule& schedule, const Step& step,
+                               absl::Span<const int> reads_left) {
+  const std::vector<Stage>* stages = StagesOf(*step.call.op);
+  if (stages == nullptr || !step.planned->info().adds_in_place) return std::nullopt;
+  const Slot& result = schedule.slots[step.first_result];
+  for (const Stage& stage : *stages) {
+    const auto* add = std::get_if<AddStage>(&stage);
+    if (add == nullptr) continue;
+    const int index = step.call.operands[add->operand];
+    const Slot& slot = schedule.slots[index];
+    const TensorSpec& addend = step.call.specs[add->operand];
+    if (slot.home == Slot::Home::kWorkspace && reads_left[index] == 1 &&
+        slot.bytes == result.bytes && addend.dtype == result.spec.dtype &&
+        addend.view.Fingerprint() == result.spec.view.Fingerprint()) {
+      return index;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 absl::Status LayOutWorkspace(Schedule& schedule) {
@@ -102,7 +126,12 @@ absl::Status LayOutWorkspace(Schedule& schedule) {
     for (int result = step.first_result; result < results_end; ++result) {
       Slot& slot = schedule.slots[result];
       if (slot.home != Slot::Home::kWorkspace) continue;
-      slot.place = allocator.Take(RoundUp(slot.bytes, kAlignment));
+      if (const std::optional<int> addend = SpentAddend(schedule, step, reads_left)) {
+        slot.place = schedule.slots[*addend].place;
+        ++reads_left[*addend];  // Its place is now the result's to release.
+      } else {
+        slot.place = allocator.Take(RoundUp(slot.bytes, kAlignment));
+      }
     }
     if (allocator.end() > kMaxWorkspaceBytes) {
       return Invalid("the program's intermediate tensors need more than 2^60 bytes");

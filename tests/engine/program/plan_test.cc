@@ -1,6 +1,8 @@
 // What the planner fuses, lays out, reuses and refuses.
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "tilewire/engine/runtime/buffer.h"
 #include "tilewire/tests/engine/program/test_graph.h"
 
@@ -246,6 +248,35 @@ TEST(Workspace, DoesNotGrowWithTheLengthOfAChain) {
     return Must(g.MakePlan()).info().workspace_bytes;
   };
   EXPECT_EQ(workspace(50), workspace(1) + 2 * 64 * 64 * 4);
+}
+
+// Whether op(x, w) + residual saves the residual's memory. It must change no bit.
+bool OverwritesResidual(const Op& op, DimSpan x_shape, DimSpan w_shape) {
+  TestGraph g;
+  const Use x = g.Input(x_shape);
+  const Use w = g.Weights(w_shape);
+  const Use residual = g.Add(op, {x, w});
+  const Use sum = g.Add(BinaryOptions{}, {g.Add(op, {x, w}), residual});
+  g.Return(g.Add(MaterializeOptions{}, {sum}));
+  TestGraph apart = g;
+  apart.Return(Then(residual, FlipStep{{0}}));
+  return std::ranges::count_if(TestCpus(), [&](const Cpu& cpu) {
+           const Plan plan = Must(g.MakePlan(cpu));
+           const Plan control = Must(apart.MakePlan(cpu));
+           EXPECT_TRUE(SameBits(Must(g.Run(plan))[0], Must(apart.Run(control))[0]));
+           return plan.info().workspace_bytes < control.info().workspace_bytes;
+         }) > 0;
+}
+
+TEST(Workspace, AProductWritesOverItsSpentResidual) {
+  EXPECT_TRUE(OverwritesResidual(MatMulOptions{}, {13, 530}, {530, 37}));
+  EXPECT_TRUE(OverwritesResidual(MatMulOptions{}, {2, 530}, {530, 70}));
+  EXPECT_TRUE(OverwritesResidual(SameConv(), {2, 5, 9, 7}, {19, 5, 3, 3}));
+  for (int64_t size = 1; size < 20; size += 2) {
+    EXPECT_TRUE(OverwritesResidual(SameConv(), {1, 6, size, 3}, {4 * size + 1, 6, 1, 1}));
+  }
+  // A depthwise kernel computes some positions twice.
+  EXPECT_FALSE(OverwritesResidual(ConvOptions{.groups = 19}, {2, 19, 9, 7}, {19, 1, 3, 3}));
 }
 
 TEST(Run, TimesEachStepAndChecksWhatItIsGiven) {

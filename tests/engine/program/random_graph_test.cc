@@ -27,7 +27,7 @@ class RandomGraph {
 
   // Mostly the newest value as it is, so that there is much to fuse.
   Use Pick() {
-    const Use use = random_.OneIn(4) ? random_.Pick(values_) : values_.back();
+    Use use = random_.OneIn(4) ? random_.Pick(values_) : values_.back();
     if (!random_.OneIn(6)) return use;
     if (random_.OneIn(3)) return Then(use, PermuteStep{{0, 1, 3, 2}});
     if (random_.OneIn(2)) return Then(use, FlipStep{{random_.Int(0, 3)}});
