@@ -133,7 +133,7 @@ class HeaderParser {
 // Removes all that precedes the data from the front of `file`.
 absl::StatusOr<Header> TakeHeader(absl::string_view& file) {
   if (!absl::ConsumePrefix(&file, kMagic)) return Invalid("not a .npy file");
-  const absl::Status truncated = Invalid("the file is truncated inside its header");
+  absl::Status truncated = Invalid("the file is truncated inside its header");
   if (file.size() < 2) return truncated;
   const int version = static_cast<unsigned char>(file[0]);
   if (version < 1 || version > 3) return Invalid(".npy version ", version, " is not supported");

@@ -66,7 +66,7 @@ class Attempt {
   absl::StatusOr<Reply> Run() {
     for (Upload& upload : request_.uploads) TW_RETURN_IF_ERROR(Place(upload));
     for (const Download& download : request_.downloads) TW_RETURN_IF_ERROR(Place(download));
-    if (const absl::Status status = Transfer(); !status.ok()) {
+    if (absl::Status status = Transfer(); !status.ok()) {
       // A refusal by the server is its last word. After anything else it may still be at work.
       if (ReasonOf(status).empty()) std::ranges::for_each(regions_, &Region::Retire);
       return status;

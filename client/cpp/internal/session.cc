@@ -89,7 +89,7 @@ void SleepUntil(Clock::time_point time, const std::stop_token& stop) {
 }
 
 absl::Status Run(Session::Task task, const Visit& visit) {
-  const absl::Status status = task(visit);
+  absl::Status status = task(visit);
   if (!IsOutage(status, visit.context)) {
     if (status.ok() || !ReasonOf(status).empty()) visit.replica.MarkUp();
     return status;
