@@ -30,6 +30,6 @@ add_executable(
   telemetry/process.cc)
 target_link_libraries(
   tilewire-server PRIVATE tilewire::server_core tilewire::slices "${GRPC_REFLECTION}" CLI11::CLI11
-                          OpenSSL::Crypto prometheus-cpp::pull spdlog::spdlog)
+                          OpenSSL::Crypto prometheus-cpp::pull spdlog::spdlog absl::synchronization)
 # Parsing flags takes no time, but optimizing CLI11 does.
 set_source_files_properties(options.cc PROPERTIES COMPILE_OPTIONS -O0)

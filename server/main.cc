@@ -8,6 +8,7 @@
 #include <iostream>
 #include <variant>
 
+#include "absl/synchronization/mutex.h"
 #include "tilewire/server/options.h"
 #include "tilewire/server/server.h"
 
@@ -52,6 +53,8 @@ void AwaitDelay(const sigset_t& signals, std::chrono::milliseconds delay) {
 int Serve(const Options& options, const sigset_t& signals) {
   RaiseOpenFileLimit();
   TuneMalloc(options);
+  // Debian's Abseil checks the order of gRPC's locks, under one lock for the whole process.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const Logging logging(options.log_level, options.log_format);
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(options);
   if (!server.ok()) {

@@ -27,7 +27,8 @@ std::string SerializeWithoutTensors(Request& options) {
   return options.GetTypeName() + options.SerializeAsString();
 }
 
-// Equal only for equal graphs. Of the single ops, those that have weights have one.
+// Equal only for equal graphs, whatever their tensors. Of the single ops, those with weights have
+// one.
 std::string IdentityOf(const Task& task) {
   if (const auto* matmul = dynamic_cast<const v1::MatMulRequest*>(task.op)) {
     v1::MatMulRequest options = *matmul;
@@ -41,7 +42,7 @@ std::string IdentityOf(const Task& task) {
     options.clear_w();
     return SerializeWithoutTensors(options);
   }
-  return task.identity;
+  return task.op == nullptr ? task.identity : "";
 }
 
 // Whether the call is a vector times a matrix, and means the same with the vector as one row.

@@ -118,6 +118,7 @@ absl::Status Exchange::Admit(const wire::Payload& serialized,
   TW_ASSIGN_OR_RETURN(request_cost_,
                       MeasureMessage(serialized, type, large_tensors, call_.resources.limits));
   TW_ASSIGN_OR_RETURN(request_memory_, call_.Reserve(request_cost_.total(), 0, serialized.size()));
+  if (!request_cost_.outline.empty()) request_cost_.outline.insert(0, type.name() + ":");
   request_memory_.MoveTo(Account::kRequest);
   return absl::OkStatus();
 }

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/engine/tensor/view.h"
 #include "tilewire/server/base/errors.h"
 #include "tilewire/v1/program.pb.h"
 #include "tilewire/wire/codec.h"
@@ -22,12 +24,29 @@ constexpr int64_t kBytesForTensor = 1024;  // Its views.
 // A list doubles its capacity as it is parsed, and is then copied into an op's options.
 constexpr int64_t kCopiesOfContent = 3;
 
+constexpr int64_t kLongestOutline = kKiB;
+
 class Surveyor {
  public:
   Surveyor(const wire::Payload& serialized, int64_t max_header_size)
-      : reader_(serialized), max_header_size_(max_header_size) {}
+      : serialized_(serialized), reader_(serialized), max_header_size_(max_header_size) {}
 
-  const MessageCost& cost() const { return cost_; }
+  // After the walk.
+  MessageCost Finish() && {
+    if (serialized_.size() - element_bytes_ > kLongestOutline) return std::move(cost_);
+    wire::PayloadStream stream(serialized_);
+    google::protobuf::io::CodedInputStream input(&stream);
+    cost_.outline.resize(static_cast<size_t>(serialized_.size() - element_bytes_));
+    char* out = cost_.outline.data();
+    elements_.push_back({serialized_.size(), serialized_.size()});
+    for (const auto& [begin, end] : elements_) {
+      const int before = static_cast<int>(begin) - input.CurrentPosition();
+      input.ReadRaw(out, before);
+      input.Skip(static_cast<int>(end - begin));
+      out += before;
+    }
+    return std::move(cost_);
+  }
 
   // No message type contains itself, so the schema bounds the depth of the recursion.
   absl::Status Walk(const Descriptor& type, int64_t end, LargeTensors large_tensors) {
@@ -54,6 +73,8 @@ class Surveyor {
 
  private:
   void SkipElements(const wire::Field& field, LargeTensors large_tensors) {
+    if (field.content - element_bytes_ <= kLongestOutline)
+      elements_.push_back({field.content, field.end});
     element_bytes_ += field.size();
     if (large_tensors == LargeTensors::kCopied || field.size() < wire::kMinPayloadBytes) {
       cost_.copied_bytes += field.size();
@@ -74,9 +95,11 @@ class Surveyor {
                  FormatBytes(max_header_size_));
   }
 
+  const wire::Payload& serialized_;
   wire::FieldReader reader_;
   int64_t max_header_size_;
   int64_t element_bytes_ = 0;
+  absl::InlinedVector<Interval, 4> elements_;  // While the outline is short.
   MessageCost cost_;
 };
 
@@ -91,7 +114,7 @@ absl::StatusOr<MessageCost> MeasureMessage(const wire::Payload& serialized, cons
   }
   Surveyor surveyor(serialized, limits.max_header_size);
   TW_RETURN_IF_ERROR(surveyor.Walk(type, serialized.size(), large_tensors));
-  return surveyor.cost();
+  return std::move(surveyor).Finish();
 }
 
 }  // namespace tilewire::server

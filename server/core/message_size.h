@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "google/protobuf/descriptor.h"
@@ -17,6 +18,10 @@ struct MessageCost {
   int64_t structure_bytes = 0;
   // The tensors' bytes that the parser copies.
   int64_t copied_bytes = 0;
+
+  // The message without the content of its `data` fields, if that is short. Requests with the same
+  // outline differ only in their elements.
+  std::string outline;
 
   int64_t total() const { return structure_bytes + copied_bytes; }
 };

@@ -9,6 +9,9 @@
 namespace tilewire::server {
 namespace {
 
+// Callers whose shapes never repeat would otherwise fill the whole limit with plans of no use.
+constexpr size_t kMostPlans = 1024;
+
 std::string KeyOf(const ResultLayout& layout) {
   return std::visit(wire::Overloaded{
                         [](const RowMajorLayout&) { return std::string("r"); },
@@ -87,6 +90,7 @@ void PlanCache::Insert(std::string key, PlanPtr plan, int64_t bytes) {
   const std::lock_guard lock(mutex_);
   if (bytes > limit_ || by_key_.contains(key)) return;
   EvictDownTo(limit_ - bytes);
+  if (by_use_.size() == kMostPlans) EvictDownTo(stats_.bytes - 1);
   std::optional<Reservation> memory = budget_.TryReserve(Account::kCache, bytes);
   if (!memory) return;
   by_use_.push_back({std::move(key), std::move(plan), *std::move(memory)});

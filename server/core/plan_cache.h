@@ -1,4 +1,4 @@
-// Plans, kept for the shapes that a program meets again.
+// Plans, kept for the shapes that an op or a program meets again.
 #pragma once
 
 #include <cstdint>

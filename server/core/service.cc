@@ -22,6 +22,7 @@ template <typename OpRequest, typename OpResponse>
 absl::Status ServeOp(const OpRequest& request, OpResponse* response, Call& call,
                      Exchange& exchange) {
   TW_ASSIGN_OR_RETURN(Task task, MakeOpTask(request));
+  task.identity = exchange.request_cost().outline;
   Computation computation(call, exchange, std::move(task));
   return computation.Serve([&] {
     computation.outputs().Deliver(0, *response->mutable_result());

@@ -23,9 +23,9 @@ absl::StatusOr<Task> FromHandle(const std::string& handle, Call& call) {
   if (loaded == nullptr) return Invalid("run: the handle is a tensor's, not a program's");
   return Task{.graph = loaded->translation.graph,
               .sources = loaded->translation.sources,
+              .identity = handle,
               .program = &loaded->message,
-              .loaded = std::move(resident),
-              .identity = handle};
+              .loaded = std::move(resident)};
 }
 
 absl::StatusOr<Task> FromProgram(const v1::Program& program, const Limits& limits) {
@@ -33,8 +33,8 @@ absl::StatusOr<Task> FromProgram(const v1::Program& program, const Limits& limit
   return Task{
       .graph = std::move(translation.graph),
       .sources = std::move(translation.sources),
-      .program = &program,
-      .identity = program.ByteSizeLong() <= kLargestHashedProgram ? ProgramHandle(program) : ""};
+      .identity = program.ByteSizeLong() <= kLargestHashedProgram ? ProgramHandle(program) : "",
+      .program = &program};
 }
 
 // Refuses a key of `given` that names none of `declared`.

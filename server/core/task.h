@@ -17,14 +17,15 @@ struct Task {
   std::vector<Source> sources;  // One for each input of the graph, each with its tensor.
   std::vector<Target> targets;  // One for each output.
 
+  // Equal only for equal graphs. Empty where finding it would cost more than planning again.
+  std::string identity;
+
   // For a call of one op.
   const google::protobuf::Message* op = nullptr;
 
   // For a program.
   const v1::Program* program = nullptr;
   std::shared_ptr<Resident> loaded;
-  // Equal only for equal programs. Empty for one that is not worth hashing.
-  std::string identity;
   bool profile = false;
   bool keep_program = false;
 };

@@ -100,7 +100,8 @@ TEST(RequestTest, RefusalsNameTheCauseAndAllocateNothing) {
     ASSERT_FALSE(status.ok());
     EXPECT_STREQ(Name(ReasonOf(status)), Name(reason));
     EXPECT_THAT(std::string(status.message()), HasSubstr(says));
-    EXPECT_EQ(server.resources().budget.usage().reserved(), 0);
+    EXPECT_EQ(server.reserved_bytes(), 0);
+    EXPECT_EQ(server.resources().store.stats().entries, 0);
   }
 }
 
@@ -108,6 +109,20 @@ TEST(RequestTest, PlainNumbersAreAnsweredInKind) {
   const auto reply = Harness().Unary(Request("matmul { a $SQUARE b $SQUARE }")).value();
   EXPECT_THAT(reply.matmul().result().values(), ElementsAre(7, 10, 15, 22));
   EXPECT_EQ(reply.matmul().info().operations(), 16);
+}
+
+TEST(RequestTest, CallsShareAPlanOnlyIfTheyDifferInNothingButTheirElements) {
+  Harness server;
+  const auto clamp = [&](const std::string& data, int high) {
+    const std::string text =
+        absl::StrCat("requantize { x { dtype: DTYPE_INT32 layout { shape: 1 } data: '", data,
+                     "\\0\\0\\0' } stages { clamp { high: ", high, " } } }");
+    return server.Unary(Request(text)).value().requantize().result().data().front();
+  };
+  EXPECT_EQ(clamp("a", 'x'), 'a');
+  EXPECT_EQ(clamp("z", 'x'), 'x');
+  EXPECT_EQ(clamp("z", 'y'), 'y');
+  EXPECT_EQ(server.resources().plans.stats().hits, 1);
 }
 
 TEST(RequestTest, AMessageThatIsSmallOnlyOnTheWireIsNotParsed) {
@@ -142,7 +157,8 @@ TEST(RequestTest, BrokenStreamsLeaveNothingBehind) {
     const absl::Status status = server.Stream(messages, [](const auto&) { FAIL(); });
     EXPECT_EQ(ReasonOf(status), Reason::kBrokenStream) << status;
     EXPECT_THAT(std::string(status.message()), HasSubstr(says));
-    EXPECT_EQ(server.resources().budget.usage().reserved(), 0);
+    EXPECT_EQ(server.reserved_bytes(), 0);
+    EXPECT_EQ(server.resources().store.stats().entries, 0);
   }
 }
 
