@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import urllib.request
 
@@ -53,8 +54,8 @@ def test_it_is_labelled_and_listens_everywhere_as_no_root(config):
 def test_it_is_at_most_60_mb_above_its_base():
     def megabytes(image):
         with container(image) as run:
-            # Some folders are root's alone. Both images have those.
-            command = "du -sb /etc /opt /tmp /usr /var 2>/dev/null; true"
+            # A few folders of the base are root's alone. Deleting its package lists frees nothing.
+            command = "du -sb --exclude=/var/lib/apt/lists /etc /tmp /usr /var 2>/dev/null; true"
             return sum(map(int, output_of(*run, "sh", "-c", command).split()[::2])) / 1e6
 
     added = megabytes(IMAGE) - megabytes(os.environ["BASE"])
@@ -72,8 +73,9 @@ def test_it_serves_and_stops(config, tmp_path, rng):
     log = tmp_path / "server.log"
     a, b = rng.integers(-9, 9, (2, 64, 64)).astype(np.float32)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    entry = ["sh", "-c", 'echo $$; exec "$@"', "sh", *config["Entrypoint"]]
 
-    with container(IMAGE, environment) as run, running(log, *run, *config["Entrypoint"]) as server:
+    with container(IMAGE, environment) as run, running(log, *run, *entry) as server:
         try:
             wait_until(lambda: " serving " in log.read_text(), f"the server starts (see {log})")
             output_of(*run, "sh", "-c", config["Healthcheck"]["Test"][1])
@@ -82,7 +84,11 @@ def test_it_serves_and_stops(config, tmp_path, rng):
             with opener.open(f"http://{metrics}/metrics", timeout=PATIENCE) as reply:
                 assert b'op="matmul"' in reply.read()
         finally:
-            server.terminate()
+            if BUILDAH:  # It would turn the signal into SIGKILL.
+                pid = re.search(r"^\d+$", log.read_text(), re.MULTILINE)[0]
+                output_of(*run, "sh", "-c", f"kill {pid}")
+            else:
+                server.terminate()
             status = server.wait(PATIENCE)
     print(f"\n{log.read_text()}")
     assert status == 0
