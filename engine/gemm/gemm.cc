@@ -16,6 +16,8 @@ constexpr int64_t kMaxPackedBytes = int64_t{2} << 20;
 constexpr int64_t kMaxPartialSumBytes = int64_t{4} << 20;
 
 constexpr int64_t kShallowDepth = 192;
+// Whole panels on every instruction set.
+constexpr int64_t kWideTileColumns = 64;
 
 // In multiply-adds for each element.
 constexpr double kCostOfPacking = 10;
@@ -87,8 +89,8 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
       .batches = batches,
       .columns = columns_,
       .row_unit = kernel.tile_rows,
-      // Tiles of one or two rows span up to four panels.
-      .column_unit = kernel.tile_columns * (rows_ <= 2 ? 4 : 1),
+      // Tiles of one or two rows span several panels.
+      .column_unit = rows_ <= 2 ? kWideTileColumns : kernel.tile_columns,
       .max_rows = std::min(problem_.left->max_task_rows(), kMaxPieceRows),
       .max_columns =
           std::min(keeps_panels ? columns_within(kMaxPackedBytes) : columns_, kMaxPieceColumns),

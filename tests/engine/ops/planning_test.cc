@@ -70,7 +70,7 @@ TEST(Scratch, DoesNotGrowWithTheMatrices) {
 TEST(Threads, LargeProductsHavePiecesForSixtyFour) {
   const std::pair<Dims, Dims> shapes[] = {
       {{1024, 1024}, {1024, 1024}}, {{128, 768}, {768, 3072}}, {{128, 3072}, {3072, 768}},
-      {{1, 4096}, {4096, 16384}},   {{8192, 8192}, {8192, 1}}, {{96, 128, 64}, {96, 64, 128}},
+      {{1, 8192}, {8192, 8192}},    {{8192, 8192}, {8192, 1}}, {{96, 128, 64}, {96, 64, 128}},
   };
   for (const Isa isa : SupportedIsas()) {
     for (const DType dtype : {kFloat32, kUInt8}) {
