@@ -60,7 +60,7 @@ def read_image(path: Path, size: int) -> npt.NDArray[np.float32]:
     """The middle of the image as [size, size, 3], normalized as in training."""
     with Image.open(path) as image:
         square = ImageOps.fit(image.convert("RGB"), (size, size), bleed=(1 - CROP_SHARE) / 2)
-    return ((np.asarray(square) / 255 - MEAN) / DEVIATION).astype(np.float32)
+    return np.asarray((np.asarray(square) / 255 - MEAN) / DEVIATION, np.float32)
 
 
 def fetch(source: str, file: str) -> Path:

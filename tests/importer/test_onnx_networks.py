@@ -1,8 +1,11 @@
 """Whole networks with random weights, against ONNX Runtime."""
 
+import subprocess
+
 import networks
 import numpy as np
 import pytest
+from harness import BIN
 from onnx import load
 
 
@@ -52,3 +55,15 @@ def test_quantized_resnet_runs_on_integers(client, rng, tmp_path, form, activati
     networks.assert_within_steps(
         program.run({"x": images})["y"], networks.ort_result(path, {"x": images}), load(path), 1
     )
+
+
+def test_the_command_runs_a_saved_model_on_a_server_that_has_never_seen_it(
+    client, start_server, rng, tmp_path
+):
+    program = client.load_onnx(small_resnet(rng, bottleneck=True))
+    x = rng.standard_normal((2, 3, 64, 64), np.float32)
+    program.save(tmp_path / "resnet.tw")
+    np.save(tmp_path / "x.npy", x)
+    command = [BIN / "tilewire", "--server", start_server().address, "run", "resnet.tw", "x.npy"]
+    subprocess.run([*command, "-o", "y.npy"], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), program.run({"x": x})["y"])
