@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CLANG_TIDY = "clang-tidy-19"
+# Clang blames callers of std::stable_sort for a deprecated function inside libstdc++ 12.
+LIBRARY_NOISE = "-Wno-deprecated-declarations"
 ROOT = Path.cwd()
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 HEADER_MACRO = re.compile(r'-D\w+="([^"]+\.h)"')
@@ -101,7 +103,7 @@ def choose(units: list[Unit], files: list[Path]) -> list[Unit]:
 
 def check(unit: Unit, stamp: Path) -> bool:
     start = time.monotonic()
-    command = [CLANG_TIDY, "--quiet", str(unit.source), "--", *unit.flags]
+    command = [CLANG_TIDY, "--quiet", str(unit.source), "--", *unit.flags, LIBRARY_NOISE]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     print(f"{unit.source.relative_to(ROOT)} ({time.monotonic() - start:.0f} s)", flush=True)
     if result.returncode == 0:
