@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
-#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -21,9 +20,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // For the tensor, or along one of the axes that are longer than 1.
 Quantization RandomQuantization(Random& random, DType dtype, DimSpan shape = {}) {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "gmock/gmock.h"
@@ -23,9 +23,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // The gap between 1 and the next number.
 double EpsilonOf(DType dtype) {
@@ -134,8 +131,8 @@ std::vector<Array> Sorted(const Array& x, const TopKOptions& options) {
   for (size_t line = 0; line < sources.size(); ++line) {
     std::vector<int64_t> order(sources[line].size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int64_t i) {
-      return values[sources[line][i]] * (options.smallest ? 1 : -1);
+    std::ranges::sort(order, {}, [&](int64_t i) {
+      return std::pair(values[sources[line][i]] * (options.smallest ? 1 : -1), i);
     });
     for (int64_t i = 0; i < options.k; ++i) {
       best[0].Set(targets[line][i], values[sources[line][order[i]]]);

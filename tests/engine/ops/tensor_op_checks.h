@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,9 @@
 #include "tilewire/tests/support/run.h"
 
 namespace tilewire::test {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 using Planner =
     std::function<OperatorOr(absl::Span<const TensorSpec>, const ResultLayout&, const Cpu&)>;
