@@ -78,6 +78,12 @@ absl::StatusOr<View> ViewOf(DimSpan shape, const Tiling& tiling) {
 
 absl::Status CheckSpec(const TensorSpec& spec) {
   if (IsBlockFormat(spec.dtype)) return CheckBlocks(spec);
+  // Ops reshape and pad their operands in turn, which must not fail for want of layers.
+  constexpr size_t kMaxOperandLayers = kMaxLayers - 8;
+  if (spec.view.layers().size() > kMaxOperandLayers) {
+    return Invalid("the view has ", spec.view.layers().size(), " layers, and an operand may have ",
+                   kMaxOperandLayers, "; materialize a part of its steps first");
+  }
   for (const Layer& layer : spec.view.layers()) {
     if (!layer.padded()) continue;
     TW_RETURN_IF_ERROR(Annotate(EncodeScalar(layer.fill, spec.dtype).status(), "pad value"));

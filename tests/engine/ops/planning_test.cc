@@ -206,6 +206,23 @@ TEST(Cancellation, StopsEndlessWorkAtTheNextBlock) {
   }
 }
 
+TEST(Views, OfAnyDepthArePlannedOrRefused) {
+  View filters({4, 1, 2, 2});
+  int planned = 0;
+  // A border of a new value takes a new layer.
+
+  for (int64_t fill = 1; filters.layers().size() < kMaxLayers; ++fill) {
+    filters = Must(filters.Pad({{0, 0}, {0, 0}, {1, 0}, {0, 0}}, fill));
+    const TensorSpec operands[] = {{kFloat32, View({1, 4, 80, 8})}, {kFloat32, filters}};
+    const OperatorOr plan = PlanConv(operands, {.groups = 4}, RowMajorLayout{}, Cpu{});
+    planned += plan.ok() ? 1 : 0;
+    if (!plan.ok()) {
+      EXPECT_NE(plan.status().message().find("layers"), std::string::npos) << plan.status();
+    }
+  }
+  EXPECT_GE(planned, 55);
+}
+
 TEST(Cancellation, LeavesNoHalfPackedWeightsBehind) {
   Random random(1);
   const Problem problem = Product(
