@@ -11,6 +11,8 @@
 #include <grpcpp/support/sync_stream.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
@@ -51,6 +53,15 @@ grpc::ChannelArguments ArgumentsFor(const std::string& authority) {
   arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1);
   return arguments;
+}
+
+// gRPC reads into memory from malloc, which glibc gives back to the system after each chunk and
+// then faults in again, until it has once seen a larger block freed. Unlike mallopt, this changes
+// nothing that the program could not cause by accident, and overrides none of its settings.
+void TeachMallocToKeepBuffers() {
+  constexpr size_t kBlockBytes = size_t{8} << 20;
+  void* volatile block = std::malloc(kBlockBytes);
+  std::free(block);
 }
 
 // One call's context, which is cancelled when the caller asks to stop.
@@ -134,7 +145,10 @@ Channel::Channel(const std::string& target, const std::string& authority,
           target,
           tls ? grpc::SslCredentials({tls->roots, tls->key, tls->certificate})
               : grpc::InsecureChannelCredentials(),
-          ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority))) {}
+          ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority))) {
+  static std::once_flag once;
+  std::call_once(once, TeachMallocToKeepBuffers);
+}
 
 bool Channel::IsConnected() const { return channel_->GetState(true) == GRPC_CHANNEL_READY; }
 
