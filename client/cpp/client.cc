@@ -45,7 +45,7 @@ absl::StatusOr<Tensor> ContentOf(Session& session, const TensorView& view,
                                  const CallOptions& options) {
   if (const auto* tensor = std::get_if<Tensor>(&view.source())) {
     absl::Span<const ViewStep> steps = view.steps();
-    TW_ASSIGN_OR_RETURN(const Tensor folded, Annotate(internal::FoldSteps(*tensor, steps), "put"));
+    TW_ASSIGN_OR_RETURN(Tensor folded, Annotate(internal::FoldSteps(*tensor, steps), "put"));
     if (steps.empty() && !folded.tiling()) {
       if (folded.is_row_major() && !session.options().snapshots) return folded;
       return folded.Copy();

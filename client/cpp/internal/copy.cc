@@ -7,6 +7,7 @@
 #include <functional>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tilewire/wire/bytes.h"
@@ -65,8 +66,8 @@ Dims CompactStrides(const Tensor& tensor) {
 Dims AxesByStride(const Tensor& tensor) {
   Dims axes(tensor.shape().size());
   std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::stable_sort(axes, std::greater(),
-                           [&](int64_t axis) { return std::abs(tensor.strides()[axis]); });
+  std::ranges::sort(
+      axes, {}, [&](int64_t axis) { return std::pair(-std::abs(tensor.strides()[axis]), axis); });
   return axes;
 }
 

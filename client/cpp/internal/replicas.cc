@@ -140,15 +140,18 @@ absl::StatusOr<Replicas> ReplicaSet::Rotate(bool after_failure) {
   ResolveIfStale(after_failure ? kNameLifetimeAfterFailure : kNameLifetime);
   std::unique_lock lock(mutex_);
   if (replicas_.empty()) return resolution_;
-  Replicas order = replicas_;
+  Replicas all = replicas_;
   lock.unlock();
-  if (order.size() == 1) return order;
+  if (all.size() == 1) return all;
 
-  const auto unhealthy = std::ranges::stable_partition(order, &Replica::IsHealthy).begin();
-  if (const auto healthy = static_cast<size_t>(unhealthy - order.begin()); healthy > 0) {
-    std::rotate(order.begin(), order.begin() + static_cast<ptrdiff_t>(turn_++ % healthy),
-                unhealthy);
+  Replicas order;
+  Replicas unhealthy;
+  for (auto& replica : all)
+    (replica->IsHealthy() ? order : unhealthy).push_back(std::move(replica));
+  if (!order.empty()) {
+    std::ranges::rotate(order, order.begin() + static_cast<ptrdiff_t>(turn_++ % order.size()));
   }
+  order.insert(order.end(), unhealthy.begin(), unhealthy.end());
   return order;
 }
 
