@@ -7,7 +7,7 @@ project(
 
 option(TILEWIRE_SERVICE "Build the server, the client and the command besides the engine" ON)
 option(TILEWIRE_TESTS "Build the tests" ON)
-set(TILEWIRE_SANITIZE "" CACHE STRING "\"address\" (with undefined behaviour) or \"thread\"")
+set(TILEWIRE_SANITIZE "" CACHE STRING "\"address\" (with undefined behaviour), \"thread\" or \"fuzzer\"")
 
 include(cmake/Targets.cmake)
 
@@ -25,6 +25,8 @@ if(TILEWIRE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
-if(TILEWIRE_SANITIZE)
+if(TILEWIRE_SANITIZE STREQUAL "fuzzer")
+  include(cmake/Fuzzing.cmake)
+elseif(TILEWIRE_SANITIZE)
   include(cmake/Sanitizers.cmake)
 endif()

@@ -14,6 +14,7 @@ if(TILEWIRE_SERVICE)
   # With the service:
   add_subdirectory(wire)
   add_subdirectory(client)
+  add_subdirectory(fuzz)
   add_subdirectory(packaging)
   add_subdirectory(server)
 endif()

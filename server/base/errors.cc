@@ -90,8 +90,8 @@ absl::Status MissingHandlesError(absl::Span<const std::string> handles) {
   absl::Status status =
       Error(Reason::kMissingHandle, "this replica does not hold the handle ", handles.front(),
             others, "; upload it again, or send it inline with `keep`");
-  status.SetPayload(kHandlesKey,
-                    absl::Cord(absl::StrJoin(handles.subspan(0, kMostHandlesInTrailer), ",")));
+  const std::string listed = absl::StrJoin(handles.subspan(0, kMostHandlesInTrailer), ",");
+  status.SetPayload(kHandlesKey, absl::Cord(listed));
   return status;
 }
 
