@@ -4,6 +4,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/client_unary_call.h>
 #include <grpcpp/impl/rpc_method.h>
 #include <grpcpp/security/credentials.h>
@@ -11,8 +12,10 @@
 #include <grpcpp/support/sync_stream.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
@@ -101,6 +104,38 @@ class Attempt {
   std::stop_callback<Canceller> on_stop_;
 };
 
+// Going to sleep and being woken costs about a fifth of the shortest round trip. So a process's
+// lone call polls for its reply, if the last one took no longer than this.
+constexpr std::chrono::microseconds kLongestPoll(500);
+
+// What the process's unary calls know of one another.
+struct Traffic {
+  std::atomic<int> in_flight = 0;
+  std::atomic<bool> last_was_quick = false;
+};
+
+grpc::Status CallPolling(const std::shared_ptr<grpc::Channel>& channel, const char* method,
+                         grpc::ClientContext* context, const grpc::ByteBuffer& request,
+                         grpc::ByteBuffer* reply) {
+  grpc::CompletionQueue queue;
+  grpc::Status status;
+  const auto call = grpc::GenericStub(channel).PrepareUnaryCall(context, method, request, &queue);
+  call->StartCall();
+  call->Finish(reply, &status, &status);
+  void* tag = nullptr;
+  bool ok = false;
+  const Clock::time_point give_up = Clock::now() + kLongestPoll;
+  while (queue.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) !=
+         grpc::CompletionQueue::GOT_EVENT) {
+    if (Clock::now() > give_up) {
+      queue.Next(&tag, &ok);
+      break;
+    }
+    std::this_thread::yield();
+  }
+  return status;
+}
+
 class GrpcStream final : public Stream {
  public:
   explicit GrpcStream(RawStream& stream) : stream_(stream) {}
@@ -160,9 +195,17 @@ absl::StatusOr<wire::Payload> Channel::Call(const char* method, const wire::Payl
                                             const CallContext& context) const {
   Attempt attempt(context);
   grpc::ByteBuffer reply;
-  TW_RETURN_IF_ERROR(attempt.Conclude(
-      grpc::internal::BlockingUnaryCall(channel_.get(), RpcMethod(method, RpcMethod::NORMAL_RPC),
-                                        attempt.context(), wire::ToByteBuffer(request), &reply)));
+  static Traffic traffic;
+  const grpc::ByteBuffer bytes = wire::ToByteBuffer(request);
+  const Clock::time_point start = Clock::now();
+  const bool poll = ++traffic.in_flight == 1 && traffic.last_was_quick;
+  const grpc::Status outcome =
+      poll ? CallPolling(channel_, method, attempt.context(), bytes, &reply)
+           : grpc::internal::BlockingUnaryCall(channel_.get(),
+                                               RpcMethod(method, RpcMethod::NORMAL_RPC),
+                                               attempt.context(), bytes, &reply);
+  traffic.last_was_quick = --traffic.in_flight == 0 && Clock::now() - start < kLongestPoll;
+  TW_RETURN_IF_ERROR(attempt.Conclude(outcome));
   return wire::FromByteBuffer(reply);
 }
 
