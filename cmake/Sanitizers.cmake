@@ -24,7 +24,8 @@ if(TILEWIRE_SANITIZE STREQUAL "address")
     string(APPEND plain "|^tilewire_portable$")
   endif()
 elseif(TILEWIRE_SANITIZE STREQUAL "thread")
-  set(flags -fsanitize=thread)
+  # Given the compiler's own macro, protobuf's headers lay maps out unlike its prebuilt library.
+  set(flags -fsanitize=thread -U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1 -DTW_THREAD_SANITIZER)
   # The arithmetic, which leaves all synchronization to tilewire::runtime.
   string(APPEND plain "|^tilewire_(${isas}|kernels|tensor|output|pack|gemm|ops)$")
 else()

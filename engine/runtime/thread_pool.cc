@@ -137,7 +137,13 @@ void ThreadPool::Share(int workers, absl::FunctionRef<void(int)> work) {
   const auto job = std::make_shared<Job>(work);
   for (int worker = 1; worker < std::min(workers, threads_); ++worker) {
     if (arena_->lobby->Offer(worker, job)) continue;
-    arena_->enqueue([lobby = arena_->lobby, job, worker] { lobby->Serve(worker, job); });
+    auto help = [lobby = arena_->lobby, job, worker] { lobby->Serve(worker, job); };
+#ifdef TW_THREAD_SANITIZER
+    // It cannot see how a prebuilt oneTBB hands a task over, and would report each as a race.
+    std::thread(std::move(help)).detach();
+#else
+    arena_->enqueue(std::move(help));
+#endif
   }
   work(0);
   job->Close();
