@@ -21,6 +21,7 @@ ROOT = Path.cwd()
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 HEADER_MACRO = re.compile(r'-D\w+="([^"]+\.h)"')
 PRECOMPILED_HEADER = re.compile(r" -include \S+cmake_pch\.hxx| -fpch-preprocess| -Winvalid-pch")
+GCC_ONLY_FLAGS = ("-mno-avx256-split-",)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def load_units(builds: list[Path]) -> list[Unit]:
             del flags[flags.index("-o") :]
             if triple := Path(compiler).name.rpartition("-")[0]:
                 flags.append(f"--target={triple}")
-            units.append(Unit(source, tuple(flags)))
+            units.append(Unit(source, tuple(f for f in flags if not f.startswith(GCC_ONLY_FLAGS))))
     return units
 
 
