@@ -22,6 +22,8 @@ constexpr int64_t kWideTileColumns = 64;
 // In multiply-adds for each element.
 constexpr double kCostOfPacking = 10;
 constexpr double kCostOfStreaming = 2;
+// In elements streamed. A sweep pays it for each row of each piece, so its pieces should be wide.
+constexpr double kCostOfStartingARun = 128;
 
 int64_t BlockDepth(const GemmKernel& kernel) {
   // Integer sums are exact in any order, and their operands take half the room or less.
@@ -82,6 +84,7 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
                       static_cast<double>(RoundUp(columns_, kernel.tile_columns / 2));
   workers_ = WorkersFor(work, cpu.threads);
 
+  const bool sweeps = access_ == RightAccess::kSweep && !packed;
   const bool keeps_panels = rows_ > block_rows_ && !problem_.pack_right_once;
   const int64_t sum_bytes = wide_ ? 4 + int64_t{sizeof(WideInt)} : SizeOf(kernel.sums);
   partition_ = ChoosePartition({
@@ -95,7 +98,7 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
       .max_columns =
           std::min(keeps_panels ? columns_within(kMaxPackedBytes) : columns_, kMaxPieceColumns),
       .max_area = depth_ > block_depth_ || wide_ ? kMaxPartialSumBytes / sum_bytes : kMaxElements,
-      .row_cost = problem_.left->cost(),
+      .row_cost = problem_.left->cost() + (sweeps ? kCostOfStartingARun * column_cost : 0),
       .column_cost = column_cost,
       .workers = workers_,
   });
@@ -104,9 +107,8 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
   const int64_t piece_columns = RoundUp(partition_.columns.longest(), kernel.tile_columns);
   panels_stay_cached_ = piece_columns <= columns_within(cpu.l2_bytes / 2);
   block_rows_ = std::min(block_rows_, partition_.rows.longest());
-  const int64_t group = access_ == RightAccess::kSweep && !packed
-                            ? cpu.l1_bytes / (rows_ * SizeOf(kernel.sums))
-                            : std::min<int64_t>(columns_within(cpu.l2_bytes / 2), 512);
+  const int64_t group = sweeps ? cpu.l1_bytes / (rows_ * SizeOf(kernel.sums))
+                               : std::min<int64_t>(columns_within(cpu.l2_bytes / 2), 512);
   group_columns_ =
       std::min(RoundUp(std::max<int64_t>(group, 1), 4 * kernel.tile_columns), piece_columns);
 }
