@@ -7,6 +7,12 @@ tilewire_test(
 find_path(GEMMLOWP_DIR public/gemmlowp.h PATH_SUFFIXES gemmlowp REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 file(CREATE_LINK "${GEMMLOWP_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/gemmlowp" SYMBOLIC)
 target_include_directories(arithmetic_test SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+if(TILEWIRE_SANITIZE)
+  # gemmlowp's own headers count on signed arithmetic wrapping. The engine is still checked for it.
+  set_source_files_properties(
+    gemmlowp_test.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=signed-integer-overflow,shift
+                                SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 tilewire_test(
   tensor_ops_test
