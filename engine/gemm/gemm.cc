@@ -73,8 +73,12 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
   // A block of rows stays in the second-level cache, and leaves room for the panels to pass
   // through.
   const int64_t row_bytes = CeilDiv(block_depth_, kernel.step_depth) * kernel.left_step_bytes;
-  block_rows_ = kernel.tile_rows *
-                std::clamp<int64_t>(cpu.l2_bytes * 3 / 8 / row_bytes / kernel.tile_rows, 1, 24);
+  const int64_t fitting = cpu.l2_bytes * 3 / 8 / row_bytes / kernel.tile_rows;
+  // Tiles that are both shallow and few across come in taller blocks, to pay for each block's
+  // setup.
+  const int64_t light = cpu.l1_bytes * 2 / (row_bytes + 4 * columns_) / kernel.tile_rows;
+  block_rows_ =
+      kernel.tile_rows * std::clamp<int64_t>(fitting, 1, std::clamp<int64_t>(light, 24, 64));
 
   const bool packed = keep_packed_ || problem_.pack_right_once;
   const double column_cost =

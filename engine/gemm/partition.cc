@@ -8,6 +8,8 @@ namespace {
 
 // About 10 microseconds of one core, which is what it can cost to bring in another.
 constexpr double kWorkForEachThread = 400'000;
+// The first helper is usually still awake from the last op, and then joins within a microsecond.
+constexpr double kWorkForTwoThreads = 200'000;
 
 // Workers start and run unevenly, so the others idle for some of the last piece.
 constexpr double kIdleShareOfAPiece = 0.25;
@@ -35,7 +37,9 @@ int64_t NextCandidate(int64_t parts) {
 }  // namespace
 
 int WorkersFor(double work, int threads) {
-  return static_cast<int>(std::clamp<double>(work / kWorkForEachThread, 1, std::max(threads, 1)));
+  const double worthwhile =
+      std::max(work / kWorkForEachThread, work < kWorkForTwoThreads ? 1. : 2.);
+  return static_cast<int>(std::min<double>(worthwhile, std::max(threads, 1)));
 }
 
 EvenSplit::EvenSplit(int64_t length, int64_t parts, int64_t longest, int64_t unit)

@@ -175,6 +175,16 @@ class Lowering {
     step.numbers[1] = IntegerBits(range.max);
   }
 
+  // Requantizing keeps order and takes 0 to the zero point, so its bounds can do a ReLU's work.
+  bool TakeBackRelu() {
+    if (pipeline_.steps.empty()) return false;
+    const OutputStep& last = pipeline_.steps.back();
+    const bool relu = last.kind == StepKind::kClampIntegers && last.numbers[0] == IntegerBits(0) &&
+                      last.numbers[1] == IntegerBits(INT32_MAX);
+    if (relu) pipeline_.steps.pop_back();
+    return relu;
+  }
+
   absl::Status Lower(const ScaleStage& stage) {
     TW_RETURN_IF_ERROR(NeedFloats());
     Push(StepKind::kScale).numbers[0] = RealBits(stage.alpha);
@@ -271,6 +281,7 @@ class Lowering {
     TW_RETURN_IF_ERROR(fixed ? CheckLength("multipliers", stage.multipliers.size(), axis)
                              : CheckLength("scales", stage.scales.size(), axis));
     TW_RETURN_IF_ERROR(CheckScales(stage.scales, kMaxScale));
+    const bool relu = TakeBackRelu();
     if (stage.rounding == Rounding::kFloat) {
       PushLists(StepKind::kRequantizeFloat, axis, {FloatList(stage.scales)});
     } else {
@@ -286,7 +297,7 @@ class Lowering {
       PushLists(StepKind::kRequantizeFixed, axis, std::move(lists));
     }
     Rescaled(stage.zero_point);
-    BoundLastStep(kInt32Range);
+    BoundLastStep({relu ? stage.zero_point : kInt32Range.min, kInt32Range.max});
     return absl::OkStatus();
   }
 

@@ -34,6 +34,19 @@ bool IsLight(std::span<const OutputStep> steps, DType sums, DType result) {
          });
 }
 
+bool IsPlain(std::span<const OutputStep> steps, DType sums, DType result) {
+  const bool integers = sums == DType::kInt32;
+  const auto take = [&](StepKind kind) {
+    if (steps.empty() || steps.front().kind != kind) return false;
+    steps = steps.subspan(1);
+    return true;
+  };
+  take(integers ? StepKind::kAddIntegers : StepKind::kAddFloats);
+  const bool ends = take(integers ? StepKind::kRequantizeFloat : StepKind::kClampFloats);
+  return steps.empty() &&
+         (integers ? ends && IsByteInteger(result) : sums == result && sums == DType::kFloat32);
+}
+
 }  // namespace
 
 absl::Status SumOverflowError() {
@@ -93,8 +106,9 @@ absl::Status ResultWriter::Bind(absl::Span<const Operand> operands, Destination 
       if (sum_bound + LargestMagnitude(values) <= INT32_MAX) step.kind = StepKind::kAddIntegers;
     }
   }
-  bound.light_ =
-      IsLight({bound.steps_.data(), pipeline_.steps.size()}, pipeline_.sums, pipeline_.dtype);
+  const std::span steps(bound.steps_.data(), pipeline_.steps.size());
+  bound.light_ = IsLight(steps, pipeline_.sums, pipeline_.dtype);
+  bound.plain_ = IsPlain(steps, pipeline_.sums, pipeline_.dtype);
   if (result_.tile_padding && result_.bytes > 0) std::memset(destination.storage, 0, result_.bytes);
   return absl::OkStatus();
 }
@@ -123,6 +137,7 @@ absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byt
   BlockOutput output{.steps = steps_.data(),
                      .step_count = static_cast<int>(pipeline.steps.size()),
                      .light = light_,
+                     .plain = plain_,
                      .list_row = block.row % writer_->row_period_,
                      .list_column = block.column,
                      .addends = addends.data(),

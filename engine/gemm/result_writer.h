@@ -53,6 +53,7 @@ class ResultWriter {
     Destination destination_;
     std::array<OutputStep, kMaxSteps> steps_;
     bool light_ = false;
+    bool plain_ = false;
   };
 
   // No integer sum is further than `sum_bound` from zero, which may show that a bias cannot

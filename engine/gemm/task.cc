@@ -62,6 +62,7 @@ class Gemm::Task {
   // Some panels, and how to read them.
   struct Right {
     Panels panels;
+    Unpacked unpacked{};
     const std::byte* next = nullptr;
     bool sweep = false;
   };
@@ -144,7 +145,11 @@ class Gemm::Task {
     std::byte* panels =
         first + (in_place || row_blocks_.count() == 1 ? 0 : block.column / width * stride);
     Right right{{panels, block.columns, kernel_.panel_step_bytes, stride}};
-    if (block.row == 0) {
+    if (block.row == 0 && source.readable_in_place() && !in_place) {
+      const Panels matrix = source.InPlace(storage, wanted);
+      right.unpacked = {{matrix.data, matrix.step_stride}, panels};
+      if (row_blocks_.count() == 1) right.panels.panel_stride = 0;
+    } else if (block.row == 0) {
       auto* sums = Part<int32_t>(gemm_.parts_.packed_sums);
       source.Pack(storage, wanted, panels, sums, Part(gemm_.parts_.panel_staging));
       AddColumnSums(block, sums);
@@ -165,6 +170,7 @@ class Gemm::Task {
     std::byte* sums = Part(gemm_.parts_.sums) + SumsOffset(block);
     GemmBlock call{.left = left,
                    .right = right.panels,
+                   .unpacked = right.unpacked,
                    .sums_stride = sums_stride_,
                    .earlier = depth_.begin > 0 && !gemm_.wide_ ? sums : nullptr,
                    .sums = sums,

@@ -2,7 +2,8 @@
 set(families copy elements reduce strided_copy)
 # What an extension of a set compiles again. It takes the other families from its base.
 set(integer_families integer_gemm block_gemm)
-list(APPEND families output panels float_gemm matvec channelwise planar winograd ${integer_families})
+list(APPEND families output panels float_gemm matvec channelwise planar planar_3x3 winograd
+     ${integer_families})
 
 set_property(GLOBAL PROPERTY TILEWIRE_KERNEL_FAMILIES ${families})
 set_property(GLOBAL PROPERTY TILEWIRE_INTEGER_FAMILIES ${integer_families})

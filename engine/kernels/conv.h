@@ -15,13 +15,14 @@ struct ChannelwiseBlock {
   DType dtype;                     // Of the pixels: float32, int8 or uint8.
   int64_t positions;
   int64_t taps;
-  int64_t inputs;
+  int64_t inputs;  // More than one only for float32.
   int64_t input_stride;
   ConstRows weights;
   int64_t channels;
   // The sums are whole numbers, and enter the pipeline as int32.
   bool integers;
   const BlockOutput* output;
+  ByteRange next;  // What the next block will read, if that is known.
 };
 
 // Copies `channels` x `rows` x `columns` elements into planes of floats, whose sizes are in floats.
@@ -52,8 +53,6 @@ struct PlanarBlock {
   const float* planes;
   int64_t plane;
   int64_t channels;
-  int64_t height;  // Of the output.
-  int64_t width;
   const PlanarRun* runs;
   int64_t run_count;
   const int64_t* taps;
@@ -70,8 +69,30 @@ struct PlanarKernels {
   // Deals `count` floats out in turn, in whole vectors.
   void (*split)(const float* in, int64_t count, float* even, float* odd);
   void (*convolve)(const PlanarBlock& block);
-  // The same for 3 x 3 filters on neighbouring rows, with a stride between rows of 1 and of 2.
-  void (*convolve_3x3[2])(const PlanarBlock& block);
+};
+
+// How many bytes before and after each row of its image the 3 x 3 kernel may read.
+inline constexpr int64_t kPlaneMargin = 192;
+
+// Convolves `channels` planes of `rows` x `columns` into dense ones of `height` x `width`.
+struct Planar3x3Block {
+  DType dtype;  // float32, int8 or uint8.
+  ConstRows image;
+  int64_t channel_stride;
+  int64_t channels;
+  int64_t rows;
+  int64_t columns;
+  // The padding, 0 or 1 on each side, and its value. Any on the right follows from `columns`.
+  int64_t top;
+  int64_t bottom;
+  int64_t left;
+  float pad;
+  int64_t stride;  // 1 or 2, along both axes.
+  int64_t height;
+  int64_t width;
+  ConstRows weights;          // [tap][channel]
+  const BlockOutput* output;  // A plain one. If null, the sums are stored as they are.
+  MutableRows result;         // A row for each channel.
 };
 
 // Winograd's F(m x m, 3 x 3). A tile is m x m outputs, and has (m + 2)^2 points once transformed.
@@ -95,6 +116,7 @@ struct ConvKernels {
   void (*gather_channels)(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
                           MutableRows out);
   PlanarKernels planar;
+  void (*planar_3x3)(const Planar3x3Block& block);
   // For m = 2, 4 and 6.
   WinogradKernels winograd[3];
 };

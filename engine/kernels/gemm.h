@@ -30,6 +30,7 @@ struct LeftRows {
   int64_t count;
   const Segment* segments;
   int64_t segment_count;
+  ByteRange next;  // What the rows after these will be read from, if that is known.
 };
 
 // Strides are in bytes. Whole vectors are read, even where `columns` ends inside one.
@@ -40,10 +41,18 @@ struct Panels {
   int64_t panel_stride;
 };
 
+// Rows of depth in the panels' own float type, and the panels that they are to become.
+struct Unpacked {
+  ConstRows rows;
+  std::byte* panels;
+};
+
 // The product of some rows and some panels over one block of the depth.
 struct GemmBlock {
   LeftRows left;
   Panels right;
+  // If set, the kernel packs each panel just before it is needed, and fetches the next meanwhile.
+  Unpacked unpacked;
 
   // Two optional arrays of sums, each [panel][row][tile column] with this many bytes to a panel.
   int64_t sums_stride;
@@ -60,8 +69,8 @@ struct GemmBlock {
 struct GemmKernel {
   // Null where the instruction set has no such kernel.
   void (*multiply)(const GemmBlock& block);
-  // For floats, the same product for a few rows of one segment against whole panels that lie side
-  // by side in a row-major matrix. It reads the matrix once, in its own order.
+  // For floats, the same product for a few rows of one segment against columns of a row-major
+  // matrix. It reads the matrix once, in its own order, and nothing beyond those columns.
   void (*sweep)(const GemmBlock& block);
   // For left formats other than floats: writes one row and pads it to a whole step with zeros.
   // Integers are XORed with `flip` on the way; kQ8_0 takes float32.

@@ -19,6 +19,11 @@ struct ConstRows {
   int64_t stride;
 };
 
+struct ByteRange {
+  const std::byte* data;
+  int64_t size;
+};
+
 // Stages, lowered. Below, a, b and c are a step's numbers and A, B and C the entries of its lists.
 enum class StepKind : uint8_t {
   // Light steps, which kernels run on their accumulators.
@@ -70,6 +75,9 @@ struct BlockOutput {
   int step_count;
   // All steps are light, and the result has the sums' width or 8 bits.
   bool light;
+  // The pipeline of nearly every layer, for which some kernels have a way of their own: perhaps a
+  // bias, and then perhaps a clamp to a float32 result, or else a kRequantizeFloat to 8 bits.
+  bool plain;
   // Where the block begins in the steps' lists.
   int64_t list_row;
   int64_t list_column;

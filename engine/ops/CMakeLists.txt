@@ -8,6 +8,8 @@ tilewire_library(
           conv.cc
           conv_channelwise.cc
           conv_planar.cc
+          conv_planar_3x3.cc
+          depthwise_operator.cc
           conv_transpose.cc
           conv_winograd.cc
           copy.cc

@@ -208,6 +208,7 @@ OperatorOr PlanConv(absl::Span<const TensorSpec> operands, const ConvOptions& op
     TW_ASSIGN_OR_RETURN(pipeline, PlanPipeline(options.stages, operands, site));
     const auto planes = [&](const View& view) { return Planes(ChannelsLast(view, last)); };
     ResultWriter writer(std::move(pipeline), std::move(result), planes, channels, cpu.isa);
+    if (planar && SuitsPlanar3x3(problem)) return PlanPlanar3x3(problem, std::move(writer), cpu);
     if (planar) return PlanPlanar(problem, std::move(writer), cpu);
     return PlanOnPlanes(problem, std::move(writer), cpu);
   }

@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tilewire/engine/gemm/partition.h"
-#include "tilewire/engine/ops/channel_filters.h"
-#include "tilewire/engine/ops/gemm_operator.h"
+#include "tilewire/engine/ops/depthwise_operator.h"
 #include "tilewire/engine/runtime/scratch.h"
 #include "tilewire/engine/tensor/status.h"
 
@@ -26,70 +24,51 @@ int64_t Span(const WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.reach();
 }
 
-class Planar final : public ProductOperator {
+class Planar final : public DepthwiseOperator {
  public:
   Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu);
 
  private:
-  absl::Status Compute(absl::Span<const Operand> operands, Destination destination,
-                       const Context& context) const override;
+  absl::Status Convolve(const Task& task) const override;
 
   bool split() const { return width_.stride == 2; }
   // Fills the tables of a piece's taps and runs, and returns the number of runs.
   int64_t MakeTables(const RowBox& box, std::byte* scratch) const;
   // The copy of the first channel of a piece's image into its plane.
   PlaneCopy CopyOf(const std::byte* storage, const Partition::Piece& piece, float* planes) const;
-  absl::Status Convolve(const std::byte* storage, const Partition::Piece& piece,
-                        const PackedForm& filters, const ResultWriter::Bound& writer, int worker,
-                        std::byte* scratch) const;
 
-  ConvProblem problem_;
   WindowAxis height_;
   WindowAxis width_;
-  ResultWriter writer_;
-  ChannelFilters filters_;
-  const Kernels* kernels_;
-  Partition partition_;
   // In floats.
   int64_t pitch_;
   int64_t plane_;
   int64_t half_;  // From the even columns to the odd.
   int64_t band_;  // Channels at a time.
   struct {
-    int64_t planes, halves, sums, taps, runs, staging, bytes;
+    int64_t planes, halves, sums, taps, runs, staging;
   } parts_{};
-  int64_t filters_offset_;
-  int64_t workers_offset_;
 };
 
 Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
-    : problem_(problem),
+    : DepthwiseOperator(problem, std::move(writer), cpu),
       height_(problem.axes[kHeight]),
-      width_(problem.axes[kWidth]),
-      writer_(std::move(writer)),
-      filters_(problem, cpu.isa),
-      kernels_(&KernelsFor(cpu.isa)) {
+      width_(problem.axes[kWidth]) {
   const int64_t budget = cpu.l1_bytes / 2 / kFloat;
-  const int workers =
-      WorkersFor(static_cast<double>(problem.positions()) * static_cast<double>(problem.groups) *
-                     static_cast<double>(2 * problem.depth() + 16),
-                 cpu.threads);
-  partition_ = ChoosePartition({.row_axes = {height_.output, width_.output},
-                                .batches = problem.axes[0].output,
-                                .columns = problem.groups,
-                                .row_unit = 1,
-                                .column_unit = 4,
-                                .max_rows = budget / (height_.stride * width_.stride),
-                                .max_columns = 1024,
-                                .max_area = kMaxElements,
-                                .row_cost = 1,
-                                .column_cost = 2 * static_cast<double>(width_.output),
-                                .workers = workers});
-  const Dims box = partition_.rows.largest_box();
-  const int64_t positions = partition_.rows.longest();
+  const Partition& partition = Divide({.row_axes = {height_.output, width_.output},
+                                       .batches = problem.axes[0].output,
+                                       .columns = problem.groups,
+                                       .row_unit = 1,
+                                       .column_unit = 4,
+                                       .max_rows = budget / (height_.stride * width_.stride),
+                                       .max_columns = 1024,
+                                       .max_area = kMaxElements,
+                                       .row_cost = 1,
+                                       .column_cost = 2 * static_cast<double>(width_.output)});
+  const Dims box = partition.rows.largest_box();
+  const int64_t positions = partition.rows.longest();
   pitch_ = RoundUp(Span(width_, box[1]), 2);
   plane_ = Span(height_, box[0]) * pitch_;
-  band_ = std::clamp<int64_t>(budget / plane_, 1, partition_.columns.longest());
+  band_ = std::clamp<int64_t>(budget / plane_, 1, partition.columns.longest());
   if (band_ > 4) band_ = RoundDown(band_, 4);
   half_ = band_ * plane_ / 2 + kListPadding;
 
@@ -99,16 +78,9 @@ Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
   parts_.sums = worker.Add(kFloat, band_ * positions + kListPadding);
   parts_.taps = worker.Add(sizeof(int64_t), problem.taps());
   parts_.runs = worker.Add(sizeof(PlanarRun),
-                           box[0] * CeilDiv(box[1], kernels_->conv.planar.lanes) + kPlanarTile);
-  parts_.staging = worker.Add(writer_.StagingBytes(band_, positions));
-  parts_.bytes = worker.bytes();
-
-  const auto threads = static_cast<int>(std::min<int64_t>(workers, partition_.count()));
-  ScratchLayout scratch;
-  scratch.Add(writer_.shared_bytes());
-  filters_offset_ = scratch.Add(filters_.scratch_bytes());
-  workers_offset_ = scratch.Add(parts_.bytes, threads);
-  Describe("depthwise_planar", writer_.result(), problem.depth(), scratch.bytes(), threads);
+                           box[0] * CeilDiv(box[1], kernels().conv.planar.lanes) + kPlanarTile);
+  parts_.staging = worker.Add(this->writer().StagingBytes(band_, positions));
+  Complete("depthwise_planar", worker.bytes());
 }
 
 int64_t Planar::MakeTables(const RowBox& box, std::byte* scratch) const {
@@ -123,7 +95,7 @@ int64_t Planar::MakeTables(const RowBox& box, std::byte* scratch) const {
   const int64_t row_step = height_.stride * pitch_ / width_.stride;
   int64_t count = 0;
   for (int64_t y = 0; y < box.size[0]; ++y) {
-    for (int64_t x = 0; x < box.size[1]; x += kernels_->conv.planar.lanes) {
+    for (int64_t x = 0; x < box.size[1]; x += kernels().conv.planar.lanes) {
       runs[count++] = {y * row_step + x, y * box.size[1] + x};
     }
   }
@@ -133,8 +105,8 @@ int64_t Planar::MakeTables(const RowBox& box, std::byte* scratch) const {
 
 PlaneCopy Planar::CopyOf(const std::byte* storage, const Partition::Piece& piece,
                          float* planes) const {
-  const View& image = problem_.image.view;
-  const int64_t size = SizeOf(problem_.image.dtype);
+  const View& image = problem().image.view;
+  const int64_t size = SizeOf(problem().image.dtype);
   const auto inside = [&](const WindowAxis& axis, int which) {
     const int64_t first = piece.rows.begin[which] * axis.stride - axis.pad.before;
     const int64_t end = first + Span(axis, piece.rows.size[which]);
@@ -156,60 +128,41 @@ PlaneCopy Planar::CopyOf(const std::byte* storage, const Partition::Piece& piece
           .plane = plane_};
 }
 
-absl::Status Planar::Convolve(const std::byte* storage, const Partition::Piece& piece,
-                              const PackedForm& filters, const ResultWriter::Bound& writer,
-                              int worker, std::byte* scratch) const {
-  const PlanarKernels& kernels = kernels_->conv.planar;
+absl::Status Planar::Convolve(const Task& task) const {
+  const Partition::Piece& piece = task.piece;
+  std::byte* const scratch = task.scratch;
+  const PlanarKernels& planar = kernels().conv.planar;
   auto* planes = reinterpret_cast<float*>(scratch + parts_.planes);
   auto* halves = reinterpret_cast<float*>(scratch + parts_.halves);
   // Every channel has its padding in the same places, so this lasts for the whole piece.
   std::fill_n(planes, band_ * plane_ + kListPadding,
-              static_cast<float>(problem_.image_zero_point[0]));
+              static_cast<float>(problem().image_zero_point[0]));
   PlanarBlock block{.planes = split() ? halves : planes,
                     .plane = plane_ / width_.stride,
-                    .height = piece.rows.size[0],
-                    .width = piece.rows.size[1],
                     .runs = reinterpret_cast<const PlanarRun*>(scratch + parts_.runs),
                     .run_count = MakeTables(piece.rows, scratch),
                     .taps = reinterpret_cast<const int64_t*>(scratch + parts_.taps),
-                    .tap_count = problem_.taps(),
-                    .integers = problem_.sums == DType::kInt32,
+                    .tap_count = problem().taps(),
+                    .integers = problem().sums == DType::kInt32,
                     .sums = {scratch + parts_.sums, piece.rows.count * kFloat}};
-  const bool three = height_.kernel == 3 && width_.kernel == 3 && height_.dilation == 1;
-  const auto convolve = three ? kernels.convolve_3x3[height_.stride - 1] : kernels.convolve;
-  PlaneCopy copy = CopyOf(storage, piece, planes);
+  PlaneCopy copy = CopyOf(task.image, piece, planes);
   for (int64_t channel = piece.columns.begin; channel < piece.columns.end; channel += band_) {
     block.channels = copy.channels = std::min(band_, piece.columns.end - channel);
-    block.weights = filters_.Weights(filters, channel);
-    kernels.stage(problem_.image.dtype, copy);
+    block.weights = filters().Weights(task.filters, channel);
+    planar.stage(problem().image.dtype, copy);
     copy.in.data += band_ * copy.channel_stride;
-    if (split()) kernels.split(planes, block.channels * plane_, halves, halves + half_);
-    convolve(block);
-    const Block result{piece.batch * problem_.groups + channel, block.channels, piece.rows.first,
+    if (split()) planar.split(planes, block.channels * plane_, halves, halves + half_);
+    planar.convolve(block);
+    const Block result{piece.batch * problem().groups + channel, block.channels, piece.rows.first,
                        piece.rows.count};
     TW_RETURN_IF_ERROR(
-        writer.Write(result, worker, scratch + parts_.staging, [&](BlockOutput& output) {
-          output.corrections[0].rows = filters_.Corrections(filters, channel);
-          kernels_->finish(problem_.sums, {block.sums.data, block.sums.stride},
+        task.writer.Write(result, task.worker, scratch + parts_.staging, [&](BlockOutput& output) {
+          output.corrections[0].rows = filters().Corrections(task.filters, channel);
+          kernels().finish(problem().sums, {block.sums.data, block.sums.stride},
                            {0, result.rows, 0, result.columns}, output);
         }));
   }
   return absl::OkStatus();
-}
-
-absl::Status Planar::Compute(absl::Span<const Operand> operands, Destination destination,
-                             const Context& context) const {
-  std::byte* scratch = context.scratch.data();
-  const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, info().threads};
-  ResultWriter::Bound writer;
-  TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch, kChannelSumBound, writer));
-  TW_ASSIGN_OR_RETURN(const PackedForm filters,
-                      filters_.Obtain(operands[1], scratch + filters_offset_));
-  return ParallelFor(context, partition_.count(), workers.workers, problem_.math,
-                     [&](int64_t piece, int worker) {
-                       return Convolve(operands[0].data, partition_[piece], filters, writer, worker,
-                                       workers[worker]);
-                     });
 }
 
 }  // namespace

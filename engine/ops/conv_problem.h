@@ -49,6 +49,11 @@ bool SuitsPlanar(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanPlanar(const ConvProblem& problem, ResultWriter writer,
                                            const Cpu& cpu);
 
+// For those of them with 3 x 3 filters, one stride and padding of at most 1.
+bool SuitsPlanar3x3(const ConvProblem& problem);
+std::unique_ptr<const Operator> PlanPlanar3x3(const ConvProblem& problem, ResultWriter writer,
+                                              const Cpu& cpu);
+
 // The m of the F(m x m, 3 x 3) that should be fastest, or 0 if none applies or beats a plain
 // product.
 int ChooseWinogradTile(const ConvProblem& problem);

@@ -165,6 +165,18 @@ void ImageWindow::PositionOffsets(const Layout& layout, DimSpan size, int64_t fi
   }
 }
 
+int64_t ImageWindow::PixelsReadBy(int64_t positions) const {
+  int64_t pixel = 0;
+  for (int64_t a = kAxes - 1, rest = positions - 1, stride = 1; a >= 0; --a) {
+    const WindowAxis& axis = axes_[a];
+    const int64_t last = FirstInput(axis, rest % axis.output) + axis.reach() - 1;
+    pixel += std::max<int64_t>(std::min(last, axis.input - 1), 0) * stride;
+    rest /= axis.output;
+    stride *= axis.input;
+  }
+  return pixel + 1;
+}
+
 void ImageWindow::PointInto(const std::byte* origin, DimSpan strides, int64_t first, int64_t count,
                             const std::byte* padding, const std::byte** table) const {
   constexpr int kWidth = kAxes - 1;
@@ -193,7 +205,7 @@ void ImageWindow::PointInto(const std::byte* origin, DimSpan strides, int64_t fi
         const int64_t step =
             inside.end - inside.begin > 1 ? across.stride * strides[kWidth] * SizeOf(dtype_) : 0;
         const std::byte* pixel = origin + offset * SizeOf(dtype_);
-
+#pragma GCC unroll 8
         for (int64_t i = inside.begin; i < inside.end; ++i, pixel += step) out[i] = pixel;
       }
       std::fill(out + inside.end, out + run, padding);

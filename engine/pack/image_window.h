@@ -63,6 +63,9 @@ class ImageWindow {
                               int64_t scale, int64_t* offsets);
   int64_t TapOffset(const Layout& layout, int64_t tap) const;
 
+  // One past the last pixel, in row-major order, that the output's first `positions` read.
+  int64_t PixelsReadBy(int64_t positions) const;
+
   // Without a copy: the address in a strided image of each tap of `count` positions from the
   // `first` of the whole output, as [tap][position]. `origin` is that of the image's first element,
   // and taps in the padding get `padding`.

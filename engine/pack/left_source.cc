@@ -11,16 +11,48 @@ int64_t PackedRowBytes(const GemmKernel& kernel, int64_t depth) {
   return CeilDiv(depth, kernel.step_depth) * kernel.left_step_bytes;
 }
 
-// The segment and the row offsets, which come first in the scratch.
+// Comes first in the scratch, before the row offsets. Those last while the stride stays the same.
+struct Table {
+  Segment segment;
+  int64_t stride;
+  int64_t rows;
+};
+
 int64_t TableBytes(int64_t rows) {
-  return RoundUp(static_cast<int64_t>(sizeof(Segment) + rows * sizeof(int64_t)), kAlignment);
+  return RoundUp(static_cast<int64_t>(sizeof(Table) + rows * sizeof(int64_t)), kAlignment);
 }
 
-// Rows a multiple of the page size apart crowd into a few cache sets, and would not stay there
-// from one panel to the next.
+// Rows a multiple of this apart crowd into a few cache sets, and would not stay there from one
+// panel to the next.
+constexpr int64_t kCrowdingStride = 4096;
+
 bool Crowds(int64_t stride, const LeftTask& task) {
-  return stride != 0 && stride % 4096 == 0 && task.columns > 4 * task.kernel->tile_columns &&
-         task.rows.count > task.kernel->tile_rows;
+  return stride != 0 && stride % kCrowdingStride == 0 &&
+         task.columns > 4 * task.kernel->tile_columns && task.rows.count > task.kernel->tile_rows;
+}
+
+// The rows in the kernel's left format, and apart in the caches.
+ConstRows PackRows(const GemmKernel& kernel, DType dtype, ConstRows rows, const Block& block,
+                   bool gapless, std::byte* out) {
+  const int64_t row_bytes = PackedRowBytes(kernel, block.columns);
+  const int64_t stride = PaddedStride(row_bytes);
+  const uint8_t flip = LeftFlip(dtype, kernel);
+  const bool whole_steps = block.columns % kernel.step_depth == 0;
+  if (kernel.pack_left == nullptr) {
+    for (int64_t r = 0; r < block.rows; ++r) {
+      std::memcpy(out + r * stride, rows.data + r * rows.stride, row_bytes);
+    }
+  } else if (whole_steps && dtype == kernel.left && rows.stride % kCrowdingStride != 0) {
+    return rows;
+  } else if (whole_steps && gapless && stride - row_bytes < kAlignment) {
+    kernel.pack_left(rows.data, block.rows * block.columns, flip, out);
+    return {out, row_bytes};
+  } else {
+    for (int64_t r = 0; r < block.rows; ++r) {
+      kernel.pack_left(rows.data + r * rows.stride, block.columns, flip, out + r * stride);
+    }
+  }
+  return {out, stride};
 }
 
 }  // namespace
@@ -40,33 +72,35 @@ int64_t MatrixSource::ScratchBytes(const GemmKernel& kernel, const LeftLimits& l
          matrix_.FetchBytes(rows, limits.block_depth, FetchedType(kernel));
 }
 
+void MatrixSource::Open(const LeftTask& task) const { new (task.scratch) Table{}; }
+
 LeftRows MatrixSource::Fetch(const LeftTask& task, const Block& block) const {
   const GemmKernel& kernel = *task.kernel;
+  const DType dtype = FetchedType(kernel);
   const int64_t row_bytes = PackedRowBytes(kernel, block.columns);
-  const MutableRows packed{task.scratch + TableBytes(block.rows), PaddedStride(row_bytes)};
+  std::byte* packed = task.scratch + TableBytes(block.rows);
   const Block wanted{task.batch * rows_ + task.rows.first + block.row, block.rows, block.column,
                      block.columns};
-  ConstRows rows = matrix_.Fetch(task.storage, wanted, FetchedType(kernel),
-                                 packed.data + block.rows * packed.stride);
+  ConstRows rows =
+      matrix_.Fetch(task.storage, wanted, dtype, packed + block.rows * PaddedStride(row_bytes));
 
+  const bool gapless = rows.stride == block.columns * SizeOf(dtype);
+  ByteRange next{};
+  if (gapless && matrix_.dense_rows() && matrix_.dtype() == dtype) {
+    const int64_t remaining = task.rows.count - block.row - block.rows;
+    next = {rows.data + block.rows * rows.stride, std::min(remaining, block.rows) * rows.stride};
+  }
   if (kernel.pack_left != nullptr || Crowds(rows.stride, task)) {
-    const uint8_t flip = LeftFlip(matrix_.dtype(), kernel);
-    for (int64_t r = 0; r < block.rows; ++r) {
-      const std::byte* from = rows.data + r * rows.stride;
-      std::byte* to = packed.data + r * packed.stride;
-      if (kernel.pack_left != nullptr) {
-        kernel.pack_left(from, block.columns, flip, to);
-      } else {
-        std::memcpy(to, from, row_bytes);
-      }
-    }
-    rows = {packed.data, packed.stride};
+    rows = PackRows(kernel, dtype, rows, block, gapless, packed);
   }
 
-  auto* segment = new (task.scratch) Segment{0, row_bytes};
-  auto* offsets = reinterpret_cast<int64_t*>(segment + 1);
-  for (int64_t r = 0; r < block.rows; ++r) offsets[r] = r * rows.stride;
-  return {rows.data, offsets, block.rows, segment, 1};
+  auto* table = reinterpret_cast<Table*>(task.scratch);
+  auto* offsets = reinterpret_cast<int64_t*>(table + 1);
+  for (int64_t r = table->stride == rows.stride ? table->rows : 0; r < block.rows; ++r) {
+    offsets[r] = r * rows.stride;
+  }
+  *table = {{0, row_bytes}, rows.stride, block.rows};
+  return {rows.data, offsets, block.rows, &table->segment, 1, next};
 }
 
 }  // namespace tilewire

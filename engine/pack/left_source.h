@@ -49,7 +49,7 @@ class LeftSource {
   virtual int64_t ScratchBytes(const GemmKernel& kernel, const LeftLimits& limits) const = 0;
 
   // Called once for each task, before any Fetch.
-  virtual void Open(const LeftTask& /*task*/) const {}
+  virtual void Open(const LeftTask& task) const = 0;
   // Rows count from the task's first, and columns are depth. The result lasts until the next call.
   virtual LeftRows Fetch(const LeftTask& task, const Block& block) const = 0;
 };
@@ -67,6 +67,7 @@ class MatrixSource final : public LeftSource {
   int64_t max_task_rows() const override { return rows_; }
   double cost() const override { return matrix_.dense_rows() ? 6 : 12; }
   int64_t ScratchBytes(const GemmKernel& kernel, const LeftLimits& limits) const override;
+  void Open(const LeftTask& task) const override;
   LeftRows Fetch(const LeftTask& task, const Block& block) const override;
 
  private:

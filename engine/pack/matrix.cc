@@ -116,12 +116,14 @@ void Matrix::Write(std::byte* storage, const Block& block, ConstRows in) const {
 
 ConstRows Matrix::Fetch(const std::byte* storage, const Block& block, DType as,
                         std::byte* staging) const {
-  ConstRows rows{staging, PaddedStride(block.columns * SizeOf(dtype()))};
+  // Short rows are left without gaps, so that they can be converted in one go.
+  const int64_t row_bytes = block.columns * SizeOf(dtype());
+  ConstRows rows{staging, row_bytes < 4 * kAlignment ? row_bytes : PaddedStride(row_bytes)};
   if (IsRowMajor(block)) {
     rows = {storage + Offset(block.row, block.column), row_stride()};
   } else {
     Read(storage, block, {staging, rows.stride});
-    staging += block.rows * rows.stride;
+    staging += RoundUp(block.rows * rows.stride, kAlignment);
   }
   if (as == dtype()) return rows;
   const int64_t stride = PaddedStride(block.columns * SizeOf(as));

@@ -20,15 +20,29 @@ namespace {
 // long.
 constexpr std::chrono::microseconds kPatience(200);
 
+// A few microseconds. Yielding is a system call, and what happens during it is noticed late.
+constexpr int kSpinsBetweenYields = 128;
+
+void Pause() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
 // Whether done() came true in that time. Other threads may have the processor meanwhile.
 template <typename F>
 bool Poll(F done) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (!done()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  for (;; std::this_thread::yield()) {
+    for (int spin = 0; spin < kSpinsBetweenYields; ++spin, Pause()) {
+      if (done()) return true;
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (!deadline) deadline = now + kPatience;
+    if (now > *deadline) return false;
   }
-  return true;
 }
 
 // One call of Share. It outlives that call, for the sake of helpers that arrive too late.
@@ -99,7 +113,7 @@ class Lobby {
     Poll([&] { return seat.state != State::kWaiting || enqueued_ > 0; });
     State waiting = State::kWaiting;
     if (seat.state.compare_exchange_strong(waiting, State::kEmpty)) return nullptr;
-    while (seat.state != State::kOffered) std::this_thread::yield();
+    while (!Poll([&] { return seat.state == State::kOffered; })) continue;
     std::shared_ptr<Job> job = std::move(seat.job);
     seat.state = State::kEmpty;
     return job;

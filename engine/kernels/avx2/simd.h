@@ -46,6 +46,14 @@ TW_INLINE auto Narrow(I32 x) {
   }
 }
 
+#define TW_NARROW_PAIR
+
+TW_INLINE Vector<uint8_t, 16> NarrowPair(I32 a, I32 b) {
+  const __m256i both = _mm256_blend_epi16(Raw(a), _mm256_slli_epi32(Raw(b), 16), 0xaa);
+  const auto quads = As<I32>(_mm256_shuffle_epi8(both, _mm256_set1_epi64x(0x0e0a06020c080400)));
+  return As<Vector<uint8_t, 16>>(__builtin_shufflevector(quads, quads, 0, 4, 1, 5));
+}
+
 using Halves = Vector<uint16_t, kVectorBytes / 2>;
 
 TW_INLINE F32 FromFloat16(Halves x) { return _mm256_cvtph_ps(As<__m128i>(x)); }

@@ -6,14 +6,43 @@ namespace {
 
 constexpr int kVectors = 2;
 
-template <typename Element, typename Sum, int kRows>
-TW_INLINE void ConvolvePositions(const ChannelwiseBlock& block, int64_t position) {
+// Fetches the next block's pixels and the next tiles' results, a part with each tile. Their lines
+// are met in an order that the hardware does not follow.
+class Prefetcher {
+ public:
+  TW_INLINE explicit Prefetcher(const ChannelwiseBlock& block) : next_(block.next.data) {
+    if (block.next.size <= 0) return;
+    const int64_t tiles = block.positions * block.channels / (kTileRows * kVectors * kLanes<F32>);
+    lines_ = Min<int64_t>(block.next.size / 64 / (tiles + 1) + 1, kMostLines);
+  }
+
+  template <typename T>
+  TW_INLINE void Before(const BlockOutput& output, int64_t position, int64_t channel) {
+    if (lines_ == 0) return;
+    for (int64_t i = 0; i < lines_; ++i, next_ += 64) __builtin_prefetch(next_);
+    const auto [result, stride] = output.result;
+    PrefetchResult<T>(result + (position + 2 * T::kRows) * stride + channel * SizeOf(output.dtype),
+                      stride);
+  }
+
+ private:
+  // A stride of 2 reads four pixels for each that it writes. A longer one skips most of them.
+  static constexpr int64_t kMostLines = 4 * kTileRows * kVectors * kVectorBytes / 64 + 2;
+
+  const std::byte* next_;
+  int64_t lines_ = 0;
+};
+
+template <typename Element, typename Sum, int kRows, bool kOneInput = false>
+TW_INLINE void ConvolvePositions(const ChannelwiseBlock& block, int64_t position,
+                                 Prefetcher& prefetcher) {
   using T = Tile<F32, kRows, kVectors>;
   const int64_t weight_stride = block.weights.stride;
   const int64_t input_stride = block.input_stride;
   const int64_t positions = block.positions;
   const std::byte* const* end = block.pixels + position + block.taps * positions;
   for (int64_t channel = 0; channel < block.channels; channel += T::kColumns) {
+    prefetcher.Before<T>(*block.output, position, channel);
     T tile = T::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return F32{}; });
     const int64_t first = channel * static_cast<int64_t>(sizeof(Element));
     const int64_t last = first + (block.inputs - 1) * input_stride;
@@ -27,25 +56,38 @@ TW_INLINE void ConvolvePositions(const ChannelwiseBlock& block, int64_t position
           return Fma(x, w.at(0, vector), tile.at(row, vector));
         });
         weights += weight_stride;
-        if (offset == last) break;
+        if (kOneInput || offset == last) break;
       }
     }
     const auto sums = Map([](F32 x) TW_INLINE_LAMBDA { return Convert<Sum>(x); }, tile);
-    FinishTile<kRows == kTileRows>(sums, *block.output, position, channel,
-                                   Min(block.channels - channel, T::kColumns));
+    const int64_t columns = Min(block.channels - channel, T::kColumns);
+    if constexpr (std::is_same_v<Sum, I32>) {
+      using Shortcut = Requantizer<Tile<I32, kRows, kVectors>>;
+      if (Shortcut::Suits(*block.output, columns)) {
+        Shortcut(*block.output, channel).Finish(sums, position);
+        continue;
+      }
+    }
+    FinishTile<kRows == kTileRows>(sums, *block.output, position, channel, columns);
   }
 }
 
 template <typename Element, typename Sum>
 void ConvolveAll(const ChannelwiseBlock& block) {
   const int64_t count = block.positions;
+  Prefetcher prefetcher(block);
   if (count < kTileRows) {
-    for (int64_t p = 0; p < count; ++p) ConvolvePositions<Element, Sum, 1>(block, p);
+    for (int64_t p = 0; p < count; ++p) ConvolvePositions<Element, Sum, 1>(block, p, prefetcher);
     return;
   }
   // The last tile overlaps the one before, and writes the same results again.
   for (int64_t p = 0; p < count; p += kTileRows) {
-    ConvolvePositions<Element, Sum, kTileRows>(block, Min(p, count - kTileRows));
+    const int64_t first = Min(p, count - kTileRows);
+    if (block.inputs == 1) {
+      ConvolvePositions<Element, Sum, kTileRows, true>(block, first, prefetcher);
+    } else if constexpr (std::is_same_v<Element, float>) {
+      ConvolvePositions<Element, Sum, kTileRows>(block, first, prefetcher);
+    }
   }
 }
 

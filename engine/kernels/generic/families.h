@@ -15,6 +15,7 @@ void AddBlockGemmKernels(Kernels& kernels);
 void AddMatVecKernels(Kernels& kernels);
 void AddChannelwiseKernels(Kernels& kernels);
 void AddPlanarKernels(Kernels& kernels);
+void AddPlanar3x3Kernels(Kernels& kernels);
 void AddWinogradKernels(Kernels& kernels);
 void AddCopyKernels(Kernels& kernels);
 void AddElementKernels(Kernels& kernels);

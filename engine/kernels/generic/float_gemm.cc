@@ -8,7 +8,9 @@ namespace {
 template <typename V, DType kPanel>
 struct FloatFormat : BasicFormat<V> {
   static constexpr bool kCommon = kPanel == DType::kFloat32;
-  static constexpr int64_t kRightBytes = kLanes<V> * SizeOf(kPanel);
+  static constexpr int64_t kElementBytes = SizeOf(kPanel);
+  static constexpr int64_t kRightBytes = kLanes<V> * kElementBytes;
+  static constexpr int64_t kPanelBytes = kTileVectors * kRightBytes;
 
   TW_INLINE static V LoadRight(const std::byte* from) {
     if constexpr (kPanel == DType::kFloat16) {
@@ -29,6 +31,33 @@ struct FloatFormat : BasicFormat<V> {
         [](V sum, V a, V b) TW_INLINE_LAMBDA { return AddProduct(sum, a, b); });
   }
 };
+
+template <typename Format>
+void PackPanel(ConstRows rows, int64_t steps, int64_t bytes, std::byte* panel) {
+  using Step = Tile<Vector<uint8_t, Format::kRightBytes>, 1, kTileVectors>;
+  if (bytes == Step::kColumns) {
+#pragma GCC unroll 4
+    for (; steps > 0; --steps, rows.data += rows.stride, panel += sizeof(Step)) {
+      StoreTile(LoadTile<Step>(rows.data, 0), panel, 0);
+    }
+  }
+  for (; steps > 0; --steps, rows.data += rows.stride, panel += sizeof(Step)) {
+    StoreTile(LoadTile<Step>(rows.data, 0, bytes), panel, 0);
+  }
+}
+
+template <typename Format>
+void MultiplyFloats(const GemmBlock& block) {
+  const ConstRows rows = block.unpacked.rows;
+  if (rows.data == nullptr) return Multiply<Format>(block);
+  const int64_t steps = RowBytes(block.left) / Format::kLeftBytes;
+  ForEachPanel<Format>(block, 0, [&](int64_t panel, int64_t columns, Lookahead lookahead) {
+    PackPanel<Format>({rows.data + panel * Format::kPanelBytes, rows.stride}, steps,
+                      columns * Format::kElementBytes,
+                      block.unpacked.panels + panel * block.right.panel_stride);
+    MultiplyPanel<Format>(block, panel, columns, lookahead);
+  });
+}
 
 // Here the registers hold kSteps of a panel, and the chains pass through them row by row.
 template <typename Format, int kSteps>
@@ -57,7 +86,7 @@ TW_INLINE void SweepPanel(ConstRows panel, const std::byte* left, const int64_t*
 
 template <typename Format, int kSteps>
 void SweepSteps(const GemmBlock& block, int64_t first_step) {
-  constexpr int64_t kBytes = kTileVectors * Format::kRightBytes;
+  constexpr int64_t kBytes = Format::kPanelBytes;
   constexpr int64_t kLines = (kBytes + 63) / 64;
   const std::byte* left =
       block.left.data + block.left.segments->begin + first_step * Format::kLeftBytes;
@@ -67,10 +96,10 @@ void SweepSteps(const GemmBlock& block, int64_t first_step) {
   const int64_t sums_stride = block.sums_stride;
   const std::byte* from = block.right.data + first_step * stride;
   std::byte* sums = block.scratch;
-  int64_t bytes = block.right.columns * (Format::kRightBytes / kLanes<typename Format::Sum>);
+  int64_t bytes = block.right.columns * Format::kElementBytes;
   for (; bytes >= kBytes; bytes -= kBytes, from += kBytes, sums += sums_stride) {
-    // One row keeps up a steady stream, which the hardware follows by itself.
-    if (rows > 1) {
+    // A few rows keep up a steady stream, which the hardware follows by itself.
+    if (rows > 4) {
       Unroll<kSteps * kLines>([&](int64_t i) TW_INLINE_LAMBDA {
         __builtin_prefetch(from + (2 * kSteps + i / kLines) * stride + i % kLines * 64, 0, 2);
       });
@@ -111,7 +140,7 @@ void Sweep(const GemmBlock& block) {
 
 template <typename V, DType kPanel>
 constexpr GemmKernel kFloatKernel = {
-    .multiply = Multiply<FloatFormat<V, kPanel>>,
+    .multiply = MultiplyFloats<FloatFormat<V, kPanel>>,
     .sweep = Sweep<FloatFormat<V, kPanel>>,
     .left = kDTypeOf<V>,
     .right = kPanel,
@@ -120,7 +149,7 @@ constexpr GemmKernel kFloatKernel = {
     .tile_columns = kTileVectors * kLanes<V>,
     .step_depth = 1,
     .left_step_bytes = sizeof(Lane<V>),
-    .panel_step_bytes = kTileVectors * FloatFormat<V, kPanel>::kRightBytes,
+    .panel_step_bytes = FloatFormat<V, kPanel>::kPanelBytes,
 };
 
 // An 8-bit integer times a float16 is exact in float32, so these are the dequantized weights' bits.

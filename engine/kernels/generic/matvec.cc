@@ -5,9 +5,6 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-// Far enough ahead to cover the time to memory.
-constexpr int64_t kPrefetchBytes = 512;
-
 // A row's chain cannot be split over lanes, so each lane takes a row, four steps to a transpose.
 TW_INLINE F32 ChainRows(ConstRows rows, const float* vector, int64_t begin, int64_t end) {
   F32 chains{};
@@ -71,10 +68,6 @@ TW_INLINE void DotAlongRows(const DotBlock& block, int64_t row, F load) {
   T sums{};
   int64_t k = 0;
   for (; k + T::kColumns <= block.depth; k += T::kColumns) {
-    Unroll<kRows>([&](int64_t r) TW_INLINE_LAMBDA {
-      __builtin_prefetch(first + r * block.matrix.stride + k * sizeof(Element) + kPrefetchBytes, 0,
-                         2);
-    });
     sums = step(sums, first + k * sizeof(Element), block.matrix.stride,
                 ForColumns<V, T>(block.vector + k * 4));
   }

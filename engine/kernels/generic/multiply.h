@@ -10,12 +10,12 @@ namespace tilewire::TW_ISA {
 
 // One step of the operands, as a format sees it.
 struct StepOperands {
-  const std::byte* const* rows;
-  int64_t offset;
+  const std::byte* depth;  // Where a row with an offset of zero has this step.
+  const int64_t* rows;
   const std::byte* panels;
   int64_t panel_stride;
 
-  TW_INLINE const std::byte* left(int64_t row) const { return rows[row] + offset; }
+  TW_INLINE const std::byte* left(int64_t row) const { return depth + rows[row]; }
   // Where a tile's vector has its `bytes`. A tile of few rows may span several panels.
   TW_INLINE const std::byte* right(int64_t vector, int64_t bytes) const {
     return panels + vector / kTileVectors * panel_stride + vector % kTileVectors * bytes;
@@ -28,11 +28,13 @@ struct BasicFormat {
   static constexpr int kRows = kTileRows;
   // A step of a wide tile is long enough to hide the loop around it.
   static constexpr int kUnroll = kTileVectors > 2 ? 1 : 4;
-  // Whether whole tiles get their own copy of the output steps.
+  // Whether the tiles that do the bulk of the work get their own copy of the output steps.
   static constexpr bool kCommon = false;
   // Whether a tile of one or two rows should span panels, to keep enough additions in flight.
   static constexpr bool kWiden = true;
   static constexpr int64_t kLeftBytes = sizeof(Lane<V>);
+  // Of one step of a panel, for formats that can also read a matrix where it lies.
+  static constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
 
   // A format adds: template <typename T> static void Step(T& tile, const StepOperands& operands).
 
@@ -62,10 +64,14 @@ TW_INLINE void AddOuterProduct(T& tile, const StepOperands& operands, int64_t le
   });
 }
 
-// A stream of prefetches, spread evenly over the work on the panel before the one that it fetches.
+// What the tiles of one panel ask the caches for, so that later tiles find it there.
 struct Lookahead {
+  // Each pass of the unrolled loop asks for two lines `gap` apart, until a tile begins past `end`.
   const std::byte* next;
-  int64_t pace;  // Bytes for each pass of the unrolled loop.
+  const std::byte* end;
+  int64_t gap;
+  // From a tile's own place in the result to the one that it asks for.
+  int64_t result_lead;
 };
 
 // Where a tile lies in its block.
@@ -76,40 +82,46 @@ struct TilePlace {
 };
 
 template <typename Format, typename T>
-TW_INLINE void Accumulate(T& tile, const GemmBlock& block, const TilePlace& place,
-                          Lookahead& lookahead) {
-  const std::byte* rows[T::kRows];
-  Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
-    rows[row] = block.left.data + block.left.offsets[place.row + row];
-  });
+TW_INLINE T Accumulate(const GemmBlock& block, const int64_t* offsets, const std::byte* panels,
+                       Lookahead& lookahead) {
+  int64_t rows[T::kRows];
+  Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA { rows[row] = offsets[row]; });
   const int64_t step_stride = block.right.step_stride;
   const int64_t panel_stride = block.right.panel_stride;
-  const std::byte* panels = block.right.data + place.panel * panel_stride;
-  const auto step = [&](int64_t offset) TW_INLINE_LAMBDA {
-    Format::Step(tile, StepOperands{rows, offset, panels, panel_stride});
-    panels += step_stride;
-    // Otherwise each unrolled step gets a pointer of its own, and they crowd out the rows'.
-    asm("" : "+r"(panels));
-  };
+  // With nothing left to fetch, it stays on a line that costs nothing to ask for.
+  const bool fetching = lookahead.next < lookahead.end;
+  const std::byte* ahead = fetching ? lookahead.next : panels;
+  const int64_t gap = fetching ? lookahead.gap : 0;
 
-  constexpr int64_t kPass = Format::kUnroll * Format::kLeftBytes;
-  auto [ahead, pace] = lookahead;
-  for (int64_t s = 0; s < block.left.segment_count; ++s) {
-    auto [offset, end] = block.left.segments[s];
-    for (; offset + kPass <= end; offset += kPass) {
+  constexpr uint64_t kPass = Format::kUnroll * Format::kLeftBytes;
+  T tile = T::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return typename T::Register{}; });
+  const Segment* segment = block.left.segments;
+  const Segment* const last = segment + block.left.segment_count;
+  do {
+    const std::byte* depth = block.left.data + segment->begin;
+    const auto bytes = static_cast<uint64_t>(segment->end - segment->begin);
+    for (const std::byte* end = depth + (bytes - bytes % kPass); depth != end;) {
       __builtin_prefetch(ahead, 0, 2);
-      __builtin_prefetch(ahead + 64, 0, 2);
-      ahead += pace;
-      asm("" : "+r"(ahead));
-      Unroll<Format::kUnroll>([&](int64_t i)
-                                  TW_INLINE_LAMBDA { step(offset + i * Format::kLeftBytes); });
+      __builtin_prefetch(ahead + gap, 0, 2);
+      Advance(ahead, 2 * gap);
+      Unroll<Format::kUnroll>([&](int64_t i) TW_INLINE_LAMBDA {
+        Format::Step(tile,
+                     StepOperands{depth + i * Format::kLeftBytes, rows, panels, panel_stride});
+        Advance(panels, step_stride);
+      });
+      Advance(depth, kPass);
     }
     if constexpr (Format::kUnroll > 1) {
-      for (; offset < end; offset += Format::kLeftBytes) step(offset);
+      for (const std::byte* end = block.left.data + segment->end; depth != end;) {
+        Format::Step(tile, StepOperands{depth, rows, panels, panel_stride});
+        Advance(panels, step_stride);
+        Advance(depth, Format::kLeftBytes);
+      }
     }
-  }
-  lookahead.next = ahead;
+  } while (++segment != last);
+  if (gap != 0) lookahead.next = ahead;
   Format::Settle(tile);
+  return tile;
 }
 
 // Computes `count` tiles, one below the other.
@@ -117,42 +129,56 @@ template <typename Format, int kRows, int kVectors>
 void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Lookahead& lookahead) {
   using V = typename Format::Sum;
   using T = Tile<V, kRows, kVectors>;
+  constexpr bool kIntegers = std::is_same_v<V, I32>;
+  // Unless a block has very few rows, none of its tiles is shorter than this.
+  constexpr bool kTall = Format::kCommon && kRows > Format::kRows / 2;
   const int64_t column = place.panel * kTileVectors * kLanes<V>;
-  const int64_t result_bytes = block.output == nullptr ? 0 : SizeOf(block.output->dtype);
-  for (; count > 0; --count, place.row += kRows) {
-    const auto sums_offset = [&](int64_t row, int64_t vector) TW_INLINE_LAMBDA {
+  const std::byte* panels = block.right.data + place.panel * block.right.panel_stride;
+  const BlockOutput* output = block.output;
+  const std::byte* wanted =
+      output == nullptr
+          ? nullptr
+          : output->result.data + column * SizeOf(output->dtype) + lookahead.result_lead;
+  const bool requantizes =
+      kIntegers && kTall && output != nullptr && Requantizer<T>::Suits(*output, place.columns);
+  const auto requantizer = requantizes ? Requantizer<T>(*output, column) : Requantizer<T>();
+
+  for (int64_t row = place.row, end = row + count * kRows; row != end; row += kRows) {
+    const auto sums_offset = [&](int64_t r, int64_t vector) TW_INLINE_LAMBDA {
       return (place.panel + vector / kTileVectors) * block.sums_stride +
-             ((place.row + row) * kTileVectors + vector % kTileVectors) * kVectorBytes;
+             ((row + r) * kTileVectors + vector % kTileVectors) * kVectorBytes;
     };
-    if (block.output != nullptr) PrefetchResult<T>(*block.output, result_bytes, place.row, column);
+    if (output != nullptr) {
+      PrefetchResult<T>(wanted + row * output->result.stride, output->result.stride);
+    }
     if (block.earlier != nullptr) {
-      Unroll<kRows>([&](int64_t row) TW_INLINE_LAMBDA {
-        __builtin_prefetch(block.earlier + sums_offset(row, 0));
+      Unroll<kRows>([&](int64_t r) TW_INLINE_LAMBDA {
+        __builtin_prefetch(block.earlier + sums_offset(r, 0));
       });
     }
 
-    T tile = T::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return V{}; });
-    Accumulate<Format>(tile, block, place, lookahead);
+    T tile = Accumulate<Format, T>(block, block.left.offsets + row, panels, lookahead);
     if (block.earlier != nullptr) {
-      const auto add = [](V earlier, V chain) TW_INLINE_LAMBDA {
-        if constexpr (std::is_same_v<V, I32>) {
-          return WrappingAdd(earlier, chain);
+      tile = T::From([&](int64_t r, int64_t vector) TW_INLINE_LAMBDA {
+        const V earlier = Load<V>(block.earlier + sums_offset(r, vector));
+        if constexpr (kIntegers) {
+          return WrappingAdd(earlier, tile.at(r, vector));
         } else {
-          return earlier + chain;
+          return earlier + tile.at(r, vector);
         }
-      };
-      tile = T::From([&](int64_t row, int64_t vector) TW_INLINE_LAMBDA {
-        return add(Load<V>(block.earlier + sums_offset(row, vector)), tile.at(row, vector));
       });
     }
 
-    if (block.output != nullptr) {
-      FinishTile<Format::kCommon && kRows == Format::kRows>(tile, *block.output, place.row, column,
-                                                            place.columns);
+    if (requantizes) {
+      if constexpr (kIntegers) requantizer.Finish(tile, row);
+    } else if (output != nullptr) {
+      // The integers' steps are long, so only their tallest tiles have a copy.
+      constexpr bool kOwnSteps = kTall && (!kIntegers || kRows == Format::kRows);
+      FinishTile<kOwnSteps>(tile, *output, row, column, place.columns);
     } else {
       std::byte* sums = block.sums;
-      T::ForEach([&](int64_t row, int64_t vector) TW_INLINE_LAMBDA {
-        Store(sums + sums_offset(row, vector), tile.at(row, vector));
+      T::ForEach([&](int64_t r, int64_t vector) TW_INLINE_LAMBDA {
+        Store(sums + sums_offset(r, vector), tile.at(r, vector));
       });
     }
   }
@@ -198,7 +224,7 @@ TW_INLINE int64_t MultiplyWide(const GemmBlock& block) {
   int64_t panel = 0;
   if constexpr (Format::kWiden && kPanels > 1) {
     constexpr int64_t kColumns = kTileVectors * kLanes<typename Format::Sum>;
-    Lookahead none{block.right.data, 0};
+    Lookahead none{};
     for (; (panel + kPanels) * kColumns <= block.right.columns; panel += kPanels) {
       MultiplyTiles<Format, kRows, kPanels * kTileVectors>(block, {0, panel, kPanels * kColumns}, 1,
                                                            none);
@@ -215,23 +241,63 @@ TW_INLINE int64_t RowBytes(const LeftRows& left) {
   return bytes;
 }
 
+// Chooses what is fetched during the work on each panel of a block.
+template <typename Format>
+class Forecast {
+ public:
+  static constexpr int64_t kColumns = kTileVectors * kLanes<typename Format::Sum>;
+
+  TW_INLINE explicit Forecast(const GemmBlock& block)
+      : block_(block), steps_(RowBytes(block.left) / Format::kLeftBytes) {
+    const int64_t panels = (block.right.columns + kColumns - 1) / kColumns;
+    share_ = block.next_panel != nullptr ? block.right.panel_stride : block.left.next.size / panels;
+    if (share_ == 0) return;
+    const int64_t tiles = (block.left.count + Format::kRows - 1) / Format::kRows;
+    gap_ = Min<int64_t>(share_ / (2 * tiles * (steps_ / Format::kUnroll) + 1) + 1, 64);
+  }
+
+  TW_INLINE Lookahead During(int64_t panel) const {
+    const Panels& right = block_.right;
+    const bool last = (panel + 1) * kColumns >= right.columns;
+    const ConstRows matrix = block_.unpacked.rows.data != nullptr ? block_.unpacked.rows
+                             : right.step_stride > right.panel_stride && right.panel_stride > 0
+                                 ? ConstRows{right.data, right.step_stride}
+                                 : ConstRows{};
+    if (matrix.data != nullptr) {
+      const std::byte* next = matrix.data + (panel + 2) * Format::kPanelBytes - 1;
+      return {next, next + steps_ * matrix.stride, matrix.stride, ResultLead(panel, last)};
+    }
+    const std::byte* next = block_.next_panel == nullptr ? block_.left.next.data + panel * share_
+                            : last                       ? block_.next_panel
+                                   : right.data + (panel + 1) * right.panel_stride;
+    return {next, next + share_, gap_, ResultLead(panel, last)};
+  }
+
+ private:
+  // A tile with fewer steps ends before memory can answer, so it asks on behalf of a later one.
+  static constexpr int64_t kStepsToMemory = 128;
+
+  TW_INLINE int64_t ResultLead(int64_t panel, bool last) const {
+    if (block_.output == nullptr || steps_ >= kStepsToMemory) return 0;
+    const int64_t size = SizeOf(block_.output->dtype);
+    const int64_t stride = block_.output->result.stride;
+    if (!last || stride > block_.right.columns * size) return kColumns * size;
+    return block_.left.count * stride - panel * kColumns * size;
+  }
+
+  const GemmBlock& block_;
+  int64_t steps_;
+  int64_t share_;  // The bytes to fetch during one panel.
+  int64_t gap_ = 0;
+};
+
 // Calls visit(panel, columns, lookahead) from `first` on, for tiles of the given format.
 template <typename Format, typename F>
 TW_INLINE void ForEachPanel(const GemmBlock& block, int64_t first, F visit) {
-  constexpr int64_t kColumns = kTileVectors * kLanes<typename Format::Sum>;
-  const Panels& right = block.right;
-  int64_t pace = 0;
-  if (block.next_panel != nullptr) {
-    const int64_t tiles = (block.left.count + Format::kRows - 1) / Format::kRows;
-    const int64_t passes = tiles * (RowBytes(block.left) / (Format::kUnroll * Format::kLeftBytes));
-    pace = Min<int64_t>(right.panel_stride / (passes + 1) + 1, 128);
-  }
-  for (int64_t panel = first; panel * kColumns < right.columns; ++panel) {
-    const int64_t columns = right.columns - panel * kColumns;
-    const std::byte* next = pace == 0            ? right.data
-                            : columns > kColumns ? right.data + (panel + 1) * right.panel_stride
-                                                 : block.next_panel;
-    visit(panel, Min(columns, kColumns), Lookahead{next, pace});
+  constexpr int64_t kColumns = Forecast<Format>::kColumns;
+  const Forecast<Format> forecast(block);
+  for (int64_t panel = first; panel * kColumns < block.right.columns; ++panel) {
+    visit(panel, Min(block.right.columns - panel * kColumns, kColumns), forecast.During(panel));
   }
 }
 

@@ -12,6 +12,33 @@ TW_INLINE V NumberOf(const OutputStep& step, int which) {
   return Splat<V>(Load<Lane<V>>(&step.numbers[which]));
 }
 
+// A row's entry in the first list of a step that does not run along the columns.
+template <typename V>
+TW_INLINE V EntryOfRow(const OutputStep& step, const BlockOutput& output, int64_t row) {
+  const int64_t index = step.along == Along::kRows ? output.list_row + row : 0;
+  return Splat<V>(Load<Lane<V>>(static_cast<const Lane<V>*>(step.lists[0]) + index));
+}
+
+// Calls visit(row, its address) for each row of a tile like T.
+template <typename T, typename Byte, typename F>
+TW_INLINE void ForEachRow(Byte* first, int64_t stride, F visit) {
+  Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
+    if (row > 0) Advance(first, stride);
+    visit(row, first);
+  });
+}
+
+// Stores the low bytes of f(vector) for a row of vectors, each plus `addend`.
+template <int kVectors, typename F>
+TW_INLINE void StoreLowBytes(std::byte* to, uint8_t addend, F f) {
+  Unroll<kVectors / 2>([&](int64_t pair) TW_INLINE_LAMBDA {
+    Store(to + 2 * pair * kLanes<I32>, NarrowPair(f(2 * pair), f(2 * pair + 1)) + addend);
+  });
+  if constexpr (kVectors % 2 == 1) {
+    Store(to + (kVectors - 1) * kLanes<I32>, Narrow<uint8_t>(f(kVectors - 1)) + addend);
+  }
+}
+
 // A tile on its way through the pipeline. One of 32-bit lanes holds floats or integers by turns.
 template <typename T>
 class Finisher {
@@ -153,14 +180,75 @@ TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row
     }
     finisher.FloatStep(output.steps[i]);
   }
+  const T& tile = finisher.tile();
   if constexpr (kIntegers) {
     if (output.dtype == DType::kInt8 || output.dtype == DType::kUInt8) {
-      return finisher.template StoreAs<I32>([](I32 x)
-                                                TW_INLINE_LAMBDA { return Narrow<uint8_t>(x); });
+      return ForEachRow<T>(finisher.Destination(1), output.result.stride,
+                           [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
+                             StoreLowBytes<T::kVectors>(
+                                 to, 0, [&](int64_t v) TW_INLINE_LAMBDA { return tile.at(r, v); });
+                           });
     }
   }
-  finisher.StoreAsItIs();
+  ForEachRow<T>(finisher.Destination(sizeof(Lane<typename T::Register>)), output.result.stride,
+                [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
+                  Unroll<T::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
+                    Store(to + v * kVectorBytes, tile.at(r, v));
+                  });
+                });
 }
+
+// A plain pipeline of integers, for all the tiles like T at one column. On a shallow
+// layer, interpreting its steps for each tile would take about as long as the sums.
+template <typename T>
+class Requantizer {
+ public:
+  TW_INLINE static bool Suits(const BlockOutput& output, int64_t columns) {
+    return output.plain && columns == T::kColumns && output.corrections[0].rows == nullptr &&
+           output.corrections[1].rows == nullptr && output.steps[0].along != Along::kRows &&
+           output.steps[output.step_count - 1].along != Along::kRows;
+  }
+
+  Requantizer() = default;
+  TW_INLINE Requantizer(const BlockOutput& output, int64_t column) {
+    const auto entries = [&](const OutputStep& step) TW_INLINE_LAMBDA {
+      const int64_t index = step.along == Along::kColumns ? output.list_column + column : 0;
+      return static_cast<const int32_t*>(step.lists[0]) + index;
+    };
+    const auto add = [&](const int32_t* list) TW_INLINE_LAMBDA {
+      offsets_ = Map([](I32 a, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(a, b); }, offsets_,
+                     ForColumns<I32, T>(list));
+    };
+    for (const Correction& correction : output.corrections) {
+      if (correction.columns != nullptr) add(correction.columns + column);
+    }
+    if (output.step_count == 2) add(entries(output.steps[0]));
+    const OutputStep& step = output.steps[output.step_count - 1];
+    scales_ = ForColumns<F32, T>(entries(step));
+    low_ = NumberOf<F32>(step, 0);
+    high_ = NumberOf<F32>(step, 1);
+    zero_point_ = static_cast<uint8_t>(step.numbers[2]);
+    result_ = {output.result.data + column, output.result.stride};
+  }
+
+  TW_INLINE void Finish(const T& sums, int64_t row) const {
+    ForEachRow<T>(result_.data + row * result_.stride, result_.stride,
+                  [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
+                    StoreLowBytes<T::kVectors>(to, zero_point_, [&](int64_t v) TW_INLINE_LAMBDA {
+                      const F32 x = Convert<F32>(WrappingAdd(sums.at(r, v), offsets_.at(0, v)));
+                      return RoundToInt(Min(Max(x * scales_.at(0, v), low_), high_));
+                    });
+                  });
+  }
+
+ private:
+  Tile<I32, 1, T::kVectors> offsets_{};
+  Tile<F32, 1, T::kVectors> scales_{};
+  F32 low_{};
+  F32 high_{};
+  uint8_t zero_point_ = 0;
+  MutableRows result_{};
+};
 
 template <typename V>
 inline constexpr DType kDTypeOf = std::is_same_v<V, I32>   ? DType::kInt32
@@ -182,14 +270,12 @@ TW_INLINE void FinishTile(const T& sums, const BlockOutput& output, int64_t row,
                            {row, T::kRows, column, columns}, output);
 }
 
-// Asks for the lines that a tile will write, while its sums are still being computed.
+// Asks for the lines that a tile like T is going to write.
 template <typename T>
-TW_INLINE void PrefetchResult(const BlockOutput& output, int64_t element_bytes, int64_t row,
-                              int64_t column) {
-  const std::byte* first = output.result.data + row * output.result.stride + column * element_bytes;
-  constexpr int kLines = (T::kVectors * kVectorBytes + 63) / 64;
-  Unroll<T::kRows * kLines>([&](int64_t i) TW_INLINE_LAMBDA {
-    __builtin_prefetch(first + i / kLines * output.result.stride + i % kLines * 64 + 63, 1);
+TW_INLINE void PrefetchResult(const std::byte* first, int64_t stride) {
+  ForEachRow<T>(first, stride, [](int64_t, const std::byte* row) TW_INLINE_LAMBDA {
+    Unroll<(T::kVectors * kVectorBytes + 63) / 64>(
+        [&](int64_t line) TW_INLINE_LAMBDA { __builtin_prefetch(row + line * 64 + 63, 1); });
   });
 }
 

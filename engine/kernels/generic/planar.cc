@@ -1,6 +1,6 @@
 // Depthwise convolution of channels-first images, in which the lanes of a vector run along a row.
 #include "tilewire/engine/kernels/generic/families.h"
-#include "tilewire/engine/kernels/generic/tile.h"
+#include "tilewire/engine/kernels/generic/transpose.h"
 
 namespace tilewire::TW_ISA {
 namespace {
@@ -40,20 +40,13 @@ void StagePlanes(DType dtype, const PlaneCopy& copy) {
   StageAs<float>(copy);
 }
 
-// Within each 16 bytes, every second lane of `a` and then of `b`.
-template <size_t kFirst, size_t... kIndex>
-TW_INLINE F32 EverySecond(F32 a, F32 b, std::index_sequence<kIndex...> /*lanes*/) {
-  return __builtin_shufflevector(
-      a, b, (kFirst + kIndex / 4 * 4 + kIndex % 2 * 2 + kIndex % 4 / 2 * kWidth)...);
-}
-
 void SplitEvenOdd(const float* in, int64_t count, float* even, float* odd) {
   for (int64_t i = 0; 2 * i < count; i += kWidth) {
     const auto* from = reinterpret_cast<const std::byte*>(in + 2 * i);
     const F32 a = As<F32>(LoadSections(from, 32));
     const F32 b = As<F32>(LoadSections(from + 16, 32));
-    Store(even + i, EverySecond<0>(a, b, std::make_index_sequence<kWidth>()));
-    Store(odd + i, EverySecond<1>(a, b, std::make_index_sequence<kWidth>()));
+    Store(even + i, EverySecond<0>(a, b));
+    Store(odd + i, EverySecond<1>(a, b));
   }
 }
 
@@ -87,66 +80,10 @@ void ConvolvePlanes(const PlanarBlock& block) {
   }
 }
 
-// Walks down a strip one vector wide. Each row is loaded once, for all the outputs that it belongs
-// to.
-template <int kStride>
-TW_INLINE void ConvolveStrip(const Tile<F32, 3, 3>& w, const PlanarBlock& block, const float* in,
-                             std::byte* out) {
-  const int64_t taps[] = {block.taps[0], block.taps[1], block.taps[2]};
-  const int64_t pitch = block.taps[3] - block.taps[0];
-  const int64_t out_stride = block.width * static_cast<int64_t>(sizeof(float));
-  const bool integers = block.integers;
-  const auto next_row = [&]() TW_INLINE_LAMBDA {
-    const auto row = Tile<F32, 1, 3>::From([&](int64_t, int64_t x) TW_INLINE_LAMBDA {
-      F32 loaded = Load<F32>(in + taps[x]);
-      Pin(loaded);
-      return loaded;
-    });
-    in += pitch;
-    return row;
-  };
-  const auto add = [&](F32 sum, int64_t y, const auto& row) TW_INLINE_LAMBDA {
-    Unroll<3>([&](int64_t x) TW_INLINE_LAMBDA { sum = Fma(row.at(0, x), w.at(y, x), sum); });
-    return sum;
-  };
-
-  F32 current = add(F32{}, 0, next_row());
-  F32 following{};
-  if constexpr (kStride == 1) {
-    const auto row = next_row();
-    current = add(current, 1, row);
-    following = add(F32{}, 0, row);
-  }
-  for (int64_t y = block.height; y > 0; --y, out += out_stride) {
-    if constexpr (kStride == 2) current = add(current, 1, next_row());
-    const auto row = next_row();
-    const F32 sum = add(current, 2, row);
-    Store(out, integers ? Convert<I32>(sum) : As<I32>(sum));
-    current = kStride == 1 ? add(following, 1, row) : add(F32{}, 0, row);
-    following = add(F32{}, 0, row);
-  }
-}
-
-template <int kStride>
-void Convolve3x3(const PlanarBlock& block) {
-  for (int64_t c = 0; c < block.channels; ++c) {
-    const auto w = Tile<F32, 3, 3>::From([&](int64_t y, int64_t x) TW_INLINE_LAMBDA {
-      return Splat<F32>(
-          Load<float>(block.weights.data + (3 * y + x) * block.weights.stride + c * sizeof(float)));
-    });
-    // From the right, as the last strip's spare lanes land on the start of the next row.
-    for (int64_t x = (block.width - 1) / kWidth * kWidth; x >= 0; x -= kWidth) {
-      ConvolveStrip<kStride>(w, block, block.planes + c * block.plane + x,
-                             block.sums.data + c * block.sums.stride + x * sizeof(float));
-    }
-  }
-}
-
 }  // namespace
 
 void AddPlanarKernels(Kernels& kernels) {
-  kernels.conv.planar = {
-      kWidth, StagePlanes, SplitEvenOdd, ConvolvePlanes, {Convolve3x3<1>, Convolve3x3<2>}};
+  kernels.conv.planar = {kWidth, StagePlanes, SplitEvenOdd, ConvolvePlanes};
 }
 
 }  // namespace tilewire::TW_ISA

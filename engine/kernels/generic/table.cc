@@ -22,6 +22,7 @@ Kernels MakeTable() {
   AddMatVecKernels(kernels);
   AddChannelwiseKernels(kernels);
   AddPlanarKernels(kernels);
+  AddPlanar3x3Kernels(kernels);
   AddWinogradKernels(kernels);
   AddCopyKernels(kernels);
   AddElementKernels(kernels);

@@ -32,6 +32,24 @@ TW_INLINE T Interleave(T rows) {
   return rows;
 }
 
+// Within each 16 bytes, every second lane of `a` and then of `b`, from lane kFirst.
+template <size_t kFirst>
+TW_INLINE F32 EverySecond(F32 a, F32 b) {
+  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
+    return __builtin_shufflevector(
+        a, b, (kFirst + kIndex / 4 * 4 + kIndex % 2 * 2 + kIndex % 4 / 2 * kLanes<F32>)...);
+  }(std::make_index_sequence<kLanes<F32>>());
+}
+
+// Puts what EverySecond took from `a` before what it took from `b`.
+TW_INLINE F32 Unshuffle(F32 x) {
+  constexpr size_t kHalf = kLanes<F64> / 2;
+  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
+    return As<F32>(
+        __builtin_shufflevector(As<F64>(x), As<F64>(x), (kIndex % kHalf * 2 + kIndex / kHalf)...));
+  }(std::make_index_sequence<kLanes<F64>>());
+}
+
 // The columns of one row for each lane of V, each row 16 bytes long. Shuffles that stay within 16
 // bytes are the cheap ones, so the loads do the rest.
 template <typename V>

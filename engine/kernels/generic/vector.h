@@ -22,6 +22,13 @@ TW_INLINE auto LanesFrom(V x, std::index_sequence<kIndex...> /*count*/) {
   return __builtin_shufflevector(x, x, (kFirst + kIndex)...);
 }
 
+// 0, 1, 2 and so on.
+template <typename V>
+TW_INLINE V LaneNumbers() {
+  return []<size_t... kIndex>(std::index_sequence<kIndex...>)
+             TW_INLINE_LAMBDA { return V{kIndex...}; }(std::make_index_sequence<kLanes<V>>());
+}
+
 // Combines all lanes with f, which must take vectors of any width and be indifferent to order.
 template <typename V, typename F>
 TW_INLINE Lane<V> FoldLanes(V x, F f) {
@@ -36,6 +43,23 @@ TW_INLINE Lane<V> FoldLanes(V x, F f) {
 // Integer arithmetic that wraps.
 TW_INLINE I32 WrappingAdd(I32 a, I32 b) { return As<I32>(As<U32>(a) + As<U32>(b)); }
 TW_INLINE I32 WrappingMultiply(I32 a, I32 b) { return As<I32>(As<U32>(a) * As<U32>(b)); }
+
+// Keeps the compiler from splitting a running pointer into several, or working out its last value.
+// Either costs registers, and the loops around a tile have none to spare.
+template <typename T>
+TW_INLINE void Advance(T*& pointer, int64_t count) {
+  pointer += count;
+  asm("" : "+r"(pointer));
+}
+
+#ifndef TW_NARROW_PAIR
+// The low bytes of the lanes of `a`, and then of `b`. A set may have a shorter way.
+TW_INLINE Vector<uint8_t, kVectorBytes / 2> NarrowPair(I32 a, I32 b) {
+  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
+    return __builtin_shufflevector(Narrow<uint8_t>(a), Narrow<uint8_t>(b), kIndex...);
+  }(std::make_index_sequence<kVectorBytes / 2>());
+}
+#endif
 
 // Copies fewer than 2 * kPiece bytes, without a loop or a call.
 template <int kPiece>

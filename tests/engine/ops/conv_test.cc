@@ -29,6 +29,20 @@ TEST_P(RandomConvolutions, MatchTheOracleInSmallGroups) {
   }
 }
 
+TEST_P(RandomConvolutions, MatchTheOracleWithDepthwise3x3Filters) {
+  for (int seed = 0; seed < Draws(120); ++seed) {
+    Random random(seed);
+    const int64_t channels = random.Pick({2, 5, 16, 21});
+    const auto pad = [&] { return Padding{random.Int(0, 1), random.Int(0, 1)}; };
+    ConvLayer layer{channels, channels, {random.Int(3, 9), random.Int(8, 40)}, {3, 3}, channels};
+    layer.window = {.strides = {random.Int(1, 2)}, .pads = {pad(), pad()}};
+    // Planes that are cut into bands of rows, and rows that are cut into parts.
+    if (seed % 20 == 1) layer = {2, 2, {90, 100}, {3, 3}, 2, layer.window};
+    if (seed % 20 == 2) layer = {2, 2, {3, 7000}, {3, 3}, 2, layer.window};
+    ASSERT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
+  }
+}
+
 TEST_P(RandomConvolutions, MatchTheOracleOnLayersLikeANetworks) {
   const ConvLayer layers[] = {
       {3, 24, {22, 26}, {7, 7}, 1, {.strides = {2}, .pads = {{3, 3}}}},
@@ -58,6 +72,45 @@ TEST_P(RandomConvolutions, GiveTheSameBitsOnAnyNumberOfThreads) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, RandomConvolutions, ::testing::ValuesIn(kElementTypes), NameOfTypes);
+
+// The pipelines that kernels have a way of their own for, which random stages seldom are.
+TEST(Conv, ABiasAndThenAClampOrARequantizationMatchTheOracleOnEveryPath) {
+  for (int seed = 0; seed < Draws(96); ++seed) {
+    Random random(seed);
+    const bool integers = seed % 3 != 0;
+    const bool last = random.OneIn(2);
+    const int64_t channels = random.Pick({8, 24, 64, 72});
+    const int64_t groups = random.OneIn(2) ? channels : 1;
+    const int64_t kernel = groups > 1 ? 3 : 1;
+    const int64_t height = random.Int(3, 6);
+    const int64_t width = random.Int(7, 34);
+    const DType image = integers ? random.Pick({kUInt8, kInt8}) : kFloat32;
+    Array bias(integers ? kInt32 : kFloat32, {channels});
+    for (int64_t c = 0; c < channels; ++c)
+      bias.Set(c, static_cast<double>(random.Int(-3000, 3000)));
+    const std::vector<Array> operands = {
+        RandomArray(random, image,
+                    last ? Dims{1, height, width, channels} : Dims{1, channels, height, width}),
+        RandomArray(random, integers ? kInt8 : kFloat32,
+                    {channels, channels / groups, kernel, kernel}),
+        bias};
+
+    ConvOptions options{
+        {.strides = {random.Int(1, 2)}, .auto_pad = AutoPad::kSameUpper}, groups, last};
+    if (!random.OneIn(4)) options.stages.emplace_back(BiasStage{2});
+    if (random.OneIn(2)) options.stages.emplace_back(ActivateStage{Activation::kRelu});
+    if (integers) {
+      options.x_zero_point = static_cast<int32_t>(random.Pick({0, 9}));
+      RequantizeStage requantize{.zero_point = static_cast<int32_t>(random.Int(0, 100))};
+      for (int64_t c = random.OneIn(3) ? 1 : channels; c > 0; --c) {
+        requantize.scales.push_back(1.0 / static_cast<double>(random.Int(100, 900)));
+      }
+      options.stages.emplace_back(requantize);
+      options.stages.emplace_back(CastStage{random.Pick({kUInt8, kInt8})});
+    }
+    ASSERT_TRUE(MatchesOracle(Convolution(operands, options))) << "seed " << seed;
+  }
+}
 
 TEST(Conv, SamePaddingCountsTheDilation) {
   const Problem problem =
