@@ -231,7 +231,7 @@ absl::Status RunProgram(const Invocation& invocation) {
 absl::Status Get(const Invocation& invocation) {
   const auto& [arguments, client, call] = invocation;
   TW_ASSIGN_OR_RETURN(const Resident resident,
-                      client.Find(BareHandle(arguments.first.source), call));
+                      client.LookUp(BareHandle(arguments.first.source), call));
   const auto find_rank = [&] { return static_cast<int>(resident.shape().size()); };
   TW_ASSIGN_OR_RETURN(const ResultOptions options, ReadResultOptions(invocation, find_rank));
   TW_ASSIGN_OR_RETURN(const Tensor tensor, client.Get(resident, options));

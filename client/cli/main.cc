@@ -26,7 +26,7 @@ absl::StatusOr<Client> Connect(const Arguments& arguments) {
   const bool is_probe = arguments.command == "health";
   const bool is_load = arguments.command == "load";
   // These two exist to see failures.
-  if (is_probe || is_load) options.max_retries = arguments.connection.retries.value_or(0);
+  if (is_probe || is_load) options.retries = arguments.connection.retries.value_or(0);
   if (is_probe && !options.timeout) options.timeout = kHealthTimeout;
   // Every other command ends before a snapshot could help. Without one, put reaches every replica.
   options.snapshots = is_load;

@@ -121,7 +121,7 @@ absl::Status ReadGemmlowpStages(const PipelineArguments& p, ProductOptions& opti
 
 absl::StatusOr<ClientOptions> ToClientOptions(const ConnectionArguments& c) {
   ClientOptions options{.token = c.token, .shared_memory = !c.no_shared_memory};
-  options.max_retries = c.retries.value_or(options.max_retries);
+  options.retries = c.retries.value_or(options.retries);
   if (!c.token_file.empty()) {
     TW_ASSIGN_OR_RETURN(options.token, Annotate(ReadToken(c.token_file), "--token-file"));
   }

@@ -131,7 +131,7 @@ absl::StatusOr<TensorView> OpenSource(const Client& client, const OperandArgumen
   if (operand.source.starts_with('@')) {
     if (!operand.as.empty())
       return Invalid("a resident tensor keeps the dtype that it was put with");
-    TW_ASSIGN_OR_RETURN(Resident resident, client.Find(BareHandle(operand.source)));
+    TW_ASSIGN_OR_RETURN(Resident resident, client.LookUp(BareHandle(operand.source)));
     return resident;
   }
   TW_ASSIGN_OR_RETURN(const Tensor file, ReadNpy(operand.source));

@@ -20,7 +20,7 @@ absl::Status Put(const Invocation& invocation) {
 
 absl::Status List(const Invocation& invocation) {
   TW_ASSIGN_OR_RETURN(const std::vector<TensorInfo> tensors,
-                      invocation.client.List(invocation.call));
+                      invocation.client.ListTensors(invocation.call));
   if (!invocation.arguments.json) {
     for (const TensorInfo& tensor : tensors) {
       absl::PrintF("%s  %-8s  %s  %d bytes, %d packed\n", tensor.handle, Name(tensor.dtype),

@@ -124,7 +124,8 @@ absl::StatusOr<Resident> Client::Put(const TensorView& tensor, const CallOptions
   return Resident(state);
 }
 
-absl::StatusOr<Resident> Client::Find(const std::string& handle, const CallOptions& options) const {
+absl::StatusOr<Resident> Client::LookUp(const std::string& handle,
+                                        const CallOptions& options) const {
   Request request;
   request.header.mutable_get_tensor()->set_handle(handle);
   request.header.mutable_get_tensor()->set_info_only(true);
@@ -138,7 +139,7 @@ absl::StatusOr<Tensor> Client::Get(const Resident& tensor, const ResultOptions& 
   return session_->Fetch(tensor.state(), options);
 }
 
-absl::StatusOr<std::vector<TensorInfo>> Client::List(const CallOptions& options) const {
+absl::StatusOr<std::vector<TensorInfo>> Client::ListTensors(const CallOptions& options) const {
   std::map<std::string, TensorInfo> found;
   TW_RETURN_IF_ERROR(session_->OnAll(
       options, [&](const Visit& visit) { return ListReplica(*session_, visit, found); }));

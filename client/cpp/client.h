@@ -93,10 +93,10 @@ class Client {
   absl::StatusOr<Resident> Put(const TensorView& tensor, const CallOptions& options = {}) const;
   // A tensor that is resident already. It has no snapshot, so it lasts only while a replica keeps
   // it.
-  absl::StatusOr<Resident> Find(const std::string& handle, const CallOptions& options = {}) const;
+  absl::StatusOr<Resident> LookUp(const std::string& handle, const CallOptions& options = {}) const;
   absl::StatusOr<Tensor> Get(const Resident& tensor, const ResultOptions& options = {}) const;
   // What any replica in reach holds, in the order of the handles.
-  absl::StatusOr<std::vector<TensorInfo>> List(const CallOptions& options = {}) const;
+  absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options = {}) const;
   // Drops a tensor or a program from every replica in reach, and says whether any held it. The
   // first form also drops the snapshot, so that the tensor does not come back.
   absl::StatusOr<bool> Delete(const Resident& tensor, const CallOptions& options = {}) const;

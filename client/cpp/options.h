@@ -36,7 +36,7 @@ struct ClientOptions {
   std::optional<std::chrono::nanoseconds> timeout;
   // How often a call waits and tries again once every replica has been unavailable or busy. The
   // wait doubles from first_backoff to max_backoff, and is never shorter than a server asks.
-  int max_retries = 8;
+  int retries = 8;
   std::chrono::milliseconds first_backoff{20};
   std::chrono::milliseconds max_backoff{2000};
   // Put keeps a copy, to upload again to a replica that lacks it.

@@ -105,7 +105,7 @@ absl::StatusOr<Program::Outputs> Program::Run(const NamedTensors& inputs,
   return std::move(reply.results);
 }
 
-Future<Program::Outputs> Program::RunAsync(NamedTensors inputs, RunOptions options) const {
+Future<Program::Outputs> Program::Start(NamedTensors inputs, RunOptions options) const {
   std::stop_token outer = options.call.stop;
   return Future<Outputs>(
       [program = *this, inputs = std::move(inputs),

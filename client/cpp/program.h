@@ -35,7 +35,7 @@ class Program {
   const std::vector<std::string>& output_names() const;
 
   absl::StatusOr<Outputs> Run(const NamedTensors& inputs, const RunOptions& options = {}) const;
-  Future<Outputs> RunAsync(NamedTensors inputs, RunOptions options = {}) const;
+  Future<Outputs> Start(NamedTensors inputs, RunOptions options = {}) const;
 
   // Sends the inputs' dtypes and layouts, but not their elements.
   absl::StatusOr<CallPlan> Explain(const NamedTensors& inputs,

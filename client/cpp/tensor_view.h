@@ -65,7 +65,7 @@ class TensorView {
   std::vector<ViewStep> steps_;
 };
 
-// A tensor that servers keep, from Client::Put or Client::Find. Any client may use it.
+// A tensor that servers keep, from Client::Put or Client::LookUp. Any client may use it.
 class Resident : public TensorView {
  public:
   explicit Resident(std::shared_ptr<internal::ResidentState> state)

@@ -207,11 +207,11 @@ TEST_F(Calls, MultiplyByBlockQuantizedWeights) {
 TEST_F(Calls, FindListAndDeleteResidentTensors) {
   const auto weights = Must(client_.Put(Small({7, 3}, 99)));
   const auto listed = Field(&TensorInfo::handle, weights.handle());
-  EXPECT_THAT(Must(client_.List()), Contains(listed));
-  EXPECT_THAT(Must(client_.Find(weights.handle())).shape(), ElementsAre(7, 3));
+  EXPECT_THAT(Must(client_.ListTensors()), Contains(listed));
+  EXPECT_THAT(Must(client_.LookUp(weights.handle())).shape(), ElementsAre(7, 3));
   EXPECT_TRUE(Must(client_.Delete(weights)));
   EXPECT_FALSE(Must(client_.Delete(weights)));
-  EXPECT_THAT(Must(client_.List()), Not(Contains(listed)));
+  EXPECT_THAT(Must(client_.ListTensors()), Not(Contains(listed)));
   EXPECT_THAT(client_.MatMul(weights, b_), Fails(StatusCode::kNotFound, ""));
 }
 
@@ -252,7 +252,7 @@ TEST(Access, ATokenChoosesTheTenant) {
   std::ofstream(folder / "tokens") << "red first-test-token\nblue second-test-token\n";
   const ServerProcess server({"--token-file", folder / "tokens"});
   const auto weights = Must(server.Connect({.token = "first-test-token"}).Put(Small({2})));
-  EXPECT_THAT(server.Connect({.token = "second-test-token"}).Find(weights.handle()),
+  EXPECT_THAT(server.Connect({.token = "second-test-token"}).LookUp(weights.handle()),
               Fails(StatusCode::kNotFound, ""));
   EXPECT_THAT(server.Connect().GetInfo(), Fails(StatusCode::kUnauthenticated, ""));
   EXPECT_TRUE(server.Connect().CheckHealth().ok());

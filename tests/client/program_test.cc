@@ -36,7 +36,7 @@ TEST_F(Programs, SearchAResidentMatrix) {
   const auto [scores, ids] =
       g_.TopK(g_.MatMul(g_.Input("q", DType::kFloat32, {kAnyLength, 2}), rows.T()), 2);
   const Program search = Must(client_.Load(g_, {{"scores", scores}, {"ids", ids}}));
-  const Program::Outputs found = Must(search.RunAsync({{"q", Make({2, 2}, {2, 1, -1, 3})}}).Get());
+  const Program::Outputs found = Must(search.Start({{"q", Make({2, 2}, {2, 1, -1, 3})}}).Get());
   EXPECT_THAT(Values(found.at("scores")), ElementsAre(3, 2, 3, 2));
   EXPECT_THAT(found.at("ids").values<int64_t>(), ElementsAre(2, 0, 1, 2));
 }

@@ -51,11 +51,11 @@ TEST_F(Replicas, TakeTurnsAndAreGivenTheWeightsAsTheyWerePut) {
   }
   for (const ServerProcess& server : servers_) {
     EXPECT_EQ(calls[server.address()], 2);
-    EXPECT_TRUE(server.Connect().Find(weights.handle()).ok());
+    EXPECT_TRUE(server.Connect().LookUp(weights.handle()).ok());
   }
-  EXPECT_EQ(Must(client.List()).size(), 1);
+  EXPECT_EQ(Must(client.ListTensors()).size(), 1);
   EXPECT_TRUE(Must(client.Delete(weights)));
-  EXPECT_TRUE(Must(client.List()).empty());
+  EXPECT_TRUE(Must(client.ListTensors()).empty());
 }
 
 TEST_F(Replicas, WithoutASnapshotATensorLastsWhileOneOfThemHasIt) {
@@ -116,10 +116,10 @@ TEST_F(Replicas, KilledAndRestartedUnderLoadCostNoErrorAndNoBit) {
 TEST(Retries, WaitForAServerThatStartsLate) {
   ServerProcess server;
   server.Stop(SIGKILL);
-  EXPECT_THAT(server.Connect({.max_retries = 2, .first_backoff = 1ms}).GetInfo(),
+  EXPECT_THAT(server.Connect({.retries = 2, .first_backoff = 1ms}).GetInfo(),
               Fails(StatusCode::kUnavailable, server.address()));
 
-  const Client client = server.Connect({.max_retries = 10'000, .max_backoff = 20ms});
+  const Client client = server.Connect({.retries = 10'000, .max_backoff = 20ms});
   Future<Tensor> cancelled = client.Start(Operation::Materialize(Small({2})));
   const Future<Tensor> patient = client.Start(Operation::Materialize(Small({2})));
   EXPECT_FALSE(patient.WaitFor(50ms));
@@ -132,9 +132,9 @@ TEST(Retries, WaitForAServerThatStartsLate) {
 TEST(Retries, RideOutAFullQueue) {
   const ServerProcess server({"--threads=1", "--max-queue=1", "--max-batch=1"});
   const TensorView ones = TensorView(Make({}, {1})).Expand({512, 512});
-  const auto reasons = [&](int max_retries) {
+  const auto reasons = [&](int retries) {
     const Client client =
-        server.Connect({.max_retries = max_retries, .max_backoff = 20ms, .shared_memory = false});
+        server.Connect({.retries = retries, .max_backoff = 20ms, .shared_memory = false});
     std::vector<Future<Tensor>> futures;
     while (futures.size() < 16) futures.push_back(client.Start(Operation::MatMul(ones, ones)));
     std::set<std::string> found;
@@ -156,7 +156,7 @@ TEST(Retries, AreNotMadeWhereTheServerSaysTheyCannotHelp) {
 TEST(Addresses, MayBeHostNamesOrUnixSockets) {
   const std::string& address = ServerProcess::Shared().address();
   for (const std::string host : {"localhost", "dns:///localhost"}) {
-    EXPECT_TRUE(Must(Client::Connect(host + address.substr(address.find(':')), {.max_retries = 0}))
+    EXPECT_TRUE(Must(Client::Connect(host + address.substr(address.find(':')), {.retries = 0}))
                     .GetInfo()
                     .ok());
   }

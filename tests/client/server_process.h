@@ -41,7 +41,7 @@ class ServerProcess {
   ~ServerProcess();
 
   const std::string& address() const { return address_; }
-  Client Connect(ClientOptions options = {.max_retries = 0}) const;
+  Client Connect(ClientOptions options = {.retries = 0}) const;
 
   // Sends the signal and waits for the process to end.
   void Stop(int signal);

@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 constexpr int64_t kRows = 40'000;  // Of 8 floats: more than one chunk.
 
 ClientOptions OptionsFor(Transport transport) {
-  ClientOptions options{.max_retries = 0, .shared_memory = transport == Transport::kSharedMemory};
+  ClientOptions options{.retries = 0, .shared_memory = transport == Transport::kSharedMemory};
   options.stream_threshold = transport == Transport::kStream ? -1 : INT64_MAX;
   return options;
 }
@@ -94,7 +94,7 @@ TEST_P(EachTransport, ReportsARefusalThatComesBeforeTheData) {
 TEST_P(EachTransport, SurvivesARestartBetweenCalls) {
   ServerProcess server;
   ClientOptions options = OptionsFor(GetParam());
-  options.max_retries = ClientOptions().max_retries;
+  options.retries = ClientOptions().retries;
   const Client client = server.Connect(options);
   const auto x = Must(client.Put(x_));
   for (const int signal : {SIGTERM, SIGKILL}) {
@@ -102,7 +102,7 @@ TEST_P(EachTransport, SurvivesARestartBetweenCalls) {
     server.Start();
     EXPECT_EQ(Values(client.MatMul(x, w_, {.call = {.info = &info_}})), Product(x_, w_));
     EXPECT_EQ(info_.transport, GetParam());
-    EXPECT_EQ(Must(client.List()).size(), 1);
+    EXPECT_EQ(Must(client.ListTensors()).size(), 1);
   }
 }
 
@@ -206,12 +206,12 @@ TEST(Futures, CancellingOrDroppingOneEndsItsCall) {
 TEST(Cancellation, AStopTokenEndsAnUploadHalfway) {
   const Client client = ServerProcess::Shared().Connect(OptionsFor(Transport::kStream));
   std::stop_source source;
-  const size_t before = Must(client.List()).size();
+  const size_t before = Must(client.ListTensors()).size();
   EXPECT_THAT(
       client.Put(Small({1 << 20}), {.progress = [&](const Progress&) { source.request_stop(); },
                                     .stop = source.get_token()}),
       Fails(StatusCode::kCancelled, ""));
-  EXPECT_EQ(Must(client.List()).size(), before);
+  EXPECT_EQ(Must(client.ListTensors()).size(), before);
 }
 
 TEST(Cancellation, ATimeoutEndsACall) {

@@ -110,10 +110,10 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::string_view addresse
   if (!CheckMetadata({{wire::kAuthorizationKey, options.token}}).ok()) {
     return Invalid("the token is not printable ASCII");
   }
-  if (options.max_retries < 0 || options.first_backoff.count() < 0 ||
+  if (options.retries < 0 || options.first_backoff.count() < 0 ||
       options.max_backoff < options.first_backoff) {
     return Invalid(
-        "max_retries and first_backoff must not be negative, nor max_backoff less than "
+        "retries and first_backoff must not be negative, nor max_backoff less than "
         "first_backoff");
   }
   std::optional<Credentials> tls;
@@ -126,12 +126,12 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::string_view addresse
 absl::Status Session::Retry(const CallOptions& options, Round round) {
   TW_ASSIGN_OR_RETURN(const CallContext context, ContextFor(options, options_));
   milliseconds backoff = options_.first_backoff;
-  for (int retries = 0; !context.stop.stop_requested(); ++retries) {
-    const absl::StatusOr<Replicas> replicas = replicas_.Rotate(/*after_failure=*/retries > 0);
+  for (int retried = 0; !context.stop.stop_requested(); ++retried) {
+    const absl::StatusOr<Replicas> replicas = replicas_.Rotate(/*after_failure=*/retried > 0);
     absl::Status status = replicas.ok() ? round(*replicas, context) : replicas.status();
     if (status.ok()) return status;
     const std::optional<milliseconds> pushback = PushbackOf(status, context);
-    if (!pushback || retries == options_.max_retries) return status;
+    if (!pushback || retried == options_.retries) return status;
 
     // Where no time is left for another try, the cause says more than DEADLINE_EXCEEDED would.
     const Clock::time_point next =
