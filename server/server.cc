@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/net/exposure.h"
 
 namespace tilewire::server {
 namespace {
@@ -81,11 +82,10 @@ absl::Status Server::StartCompute(const std::optional<TlsFiles>& tls) {
   for (Address& address : options_.listen) {
     TW_ASSIGN_OR_RETURN(listeners.emplace_back(), Listen("--listen", address));
     const bool authenticates = tokens_.required() || (tls && !tls->client_ca.empty());
-    if (!listeners.back()->reaches_beyond_loopback() || (tls && authenticates)) continue;
-    Log(LogLevel::kWarning,
-        absl::StrCat("listening beyond loopback without ",
-                     tls ? "tokens" : (authenticates ? "TLS" : "TLS or tokens")),
-        {{"listen", address.ToString()}});
+    if (const std::optional<std::string> warning = WarningFor(
+            {listeners.back()->reaches_beyond_loopback(), tls.has_value(), authenticates})) {
+      Log(LogLevel::kWarning, *warning, {{"listen", address.ToString()}});
+    }
   }
   TW_ASSIGN_OR_RETURN(compute_,
                       Endpoint::Start(std::move(listeners), service_.get(), tls, options_));
@@ -182,8 +182,8 @@ std::vector<Sample> Server::SampleState() {
   const MemoryBudget::Usage memory = resources_.budget.usage();
   const Store::Stats store = resources_.store.stats();
   const PlanCache::Stats plans = resources_.plans.stats();
-  const int64_t used =
-      std::min(memory.reserved() + memory.pooled + limits.TransportBytes(), limits.memory_limit);
+  const int64_t unused = limits.BudgetBytes() - memory.reserved() - memory.pooled;
+  const int64_t used = limits.memory_limit - std::max<int64_t>(unused, 0);
   std::vector<Sample> samples = {
       {"tilewire_build_info",
        "Always 1.",
@@ -197,7 +197,7 @@ std::vector<Sample> Server::SampleState() {
       Of("tilewire_calls_queued_limit", limits.max_queue, "--max-queue."),
       Of("tilewire_memory_reserved_bytes", memory.requests + memory.work, "What calls hold."),
       Of("tilewire_memory_pooled_bytes", memory.pooled, "Idle buffers, freed on demand."),
-      Of("tilewire_memory_used_bytes", used, "Calls, store, plans, pool and gRPC's share."),
+      Of("tilewire_memory_used_bytes", used, "Calls, store, plans, pool and the fixed shares."),
       Of("tilewire_memory_limit_bytes", limits.memory_limit, "--memory-limit."),
       Of("tilewire_store_bytes", store.bytes, "Tensors, programs and packed forms."),
       Of("tilewire_store_limit_bytes", limits.store_limit, "--store-limit."),

@@ -15,21 +15,29 @@ namespace {
 
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
 
+// The heap would keep a freed buffer's pages, among other blocks and in nobody's account.
+constexpr int64_t kSmallestMapped = int64_t{64} << 10;
+
 bool IsMapped(int64_t bytes) {
 #ifdef __SANITIZE_ADDRESS__
   // The sanitizer watches the ends of heap blocks only.
   return bytes >= int64_t{1} << 30;
 #else
-  return bytes >= kHugePageBytes;
+  return bytes >= kSmallestMapped;
 #endif
+}
+
+void* Map(int64_t length) {
+  void* mapped = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return mapped == MAP_FAILED ? nullptr : mapped;
 }
 
 // Maps more than is needed and trims it, since only aligned ranges get huge pages.
 void* MapAligned(int64_t bytes) {
+  if (bytes < kHugePageBytes) return Map(bytes);
   const int64_t length = RoundUp(bytes, sysconf(_SC_PAGESIZE));
-  void* mapped = mmap(nullptr, length + kHugePageBytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return nullptr;
+  void* mapped = Map(length + kHugePageBytes);
+  if (mapped == nullptr) return nullptr;
   const auto address = reinterpret_cast<intptr_t>(mapped);
   const int64_t lead = RoundUp(address, kHugePageBytes) - address;
   std::byte* start = static_cast<std::byte*>(mapped) + lead;

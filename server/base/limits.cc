@@ -18,6 +18,11 @@ int64_t Limits::TransportBytes() const {
   return std::clamp(128 * kMiB, memory_limit / 8, memory_limit / 4);
 }
 
+int64_t Limits::BudgetBytes() const {
+  const int64_t process = std::min(32 * kMiB, memory_limit / 8);
+  return memory_limit - TransportBytes() - process;
+}
+
 std::vector<std::pair<std::string, int64_t>> Limits::ByFlag() const {
   return {
       {"memory-limit", memory_limit},

@@ -21,6 +21,9 @@ struct Limits {
   // The part of `memory_limit` that is set aside for gRPC's own buffers.
   int64_t TransportBytes() const;
 
+  // The part that is left for calls and caches, after that and the process's code, stacks and heap.
+  int64_t BudgetBytes() const;
+
   // Each limit by its flag, without the leading dashes.
   std::vector<std::pair<std::string, int64_t>> ByFlag() const;
 

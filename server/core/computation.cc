@@ -105,6 +105,7 @@ absl::Status Computation::CheckOperations() const {
 
 // One reservation covers the whole call, so no call holds some memory while it waits for more.
 absl::Status Computation::Admit() {
+  TW_RETURN_IF_ERROR(call_.resources.scheduler.CheckRoom(call_.caller, size()));
   const MessageCost& request = exchange_.request_cost();
   int64_t program_bytes = 0;
   if (task_.keep_program) {

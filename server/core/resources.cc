@@ -15,7 +15,7 @@ Resources::Resources(const Limits& given_limits, const Cpu& given_cpu, std::stri
       cpu(given_cpu),
       shared_memory_socket(std::move(socket)),
       pool(cpu.threads),
-      budget(limits.memory_limit - limits.TransportBytes()),
+      budget(limits.BudgetBytes()),
       regions(limits.shared_memory_limit),
       store(budget, limits.store_limit),
       plans(budget, limits.plan_cache_limit, cpu),

@@ -17,6 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/net/exposure.h"
 
 namespace tilewire::server {
 namespace {
@@ -30,14 +31,6 @@ void SetOption(const FileDescriptor& socket, int level, int option, int value) {
 in_port_t& PortOf(sockaddr& address) {
   return address.sa_family == AF_INET ? reinterpret_cast<sockaddr_in&>(address).sin_port
                                       : reinterpret_cast<sockaddr_in6&>(address).sin6_port;
-}
-
-bool IsLoopback(const sockaddr& address) {
-  if (address.sa_family == AF_INET) {
-    const uint32_t host = ntohl(reinterpret_cast<const sockaddr_in&>(address).sin_addr.s_addr);
-    return host >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6&>(address).sin6_addr);
 }
 
 bool BindAndListen(const FileDescriptor& socket, const sockaddr* address, socklen_t size) {

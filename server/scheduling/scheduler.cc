@@ -117,6 +117,14 @@ absl::Status Scheduler::MemoryBusy(int64_t bytes) const {
                FormatBytes(limits_.memory_limit));
 }
 
+absl::Status Scheduler::CheckRoom(const Caller& caller, const Job::Size& size) const {
+  const std::lock_guard lock(mutex_);
+  const bool has_room = Waiting() < limits_.max_queue ||
+                        lanes_.at(LaneOf(size, lanes_.size())).busy < threads_ ||
+                        TenantToDisplace(caller.tenant);
+  return has_room ? absl::OkStatus() : QueueFull();
+}
+
 absl::Status Scheduler::Run(const Caller& caller, Job& job) {
   Waiter waiter = {.caller = caller, .job = &job, .size = job.size()};
   Line& lane = lanes_.at(LaneOf(waiter.size, lanes_.size()));
@@ -175,15 +183,24 @@ absl::Status Scheduler::Enqueue(Line& line, Waiter& waiter) {
   return absl::OkStatus();
 }
 
-// Refuses the latest call of the tenant that holds the most places, if that evens the shares out.
+// The tenant that holds the most places, if taking one from it evens the shares out.
+std::optional<TenantId> Scheduler::TenantToDisplace(TenantId newcomer) const {
+  const auto heaviest =
+      std::ranges::max_element(places_, {}, [](const auto& entry) { return entry.second; });
+  const auto own = places_.find(newcomer);
+  const int held = own == places_.end() ? 0 : own->second;
+  if (heaviest == places_.end() || heaviest->second <= held + 1) return std::nullopt;
+  return heaviest->first;
+}
+
+// Refuses that tenant's latest call.
 bool Scheduler::DisplaceForNewcomer(TenantId newcomer) {
-  const auto& [heaviest, most] =
-      *std::ranges::max_element(places_, {}, [](const auto& entry) { return entry.second; });
-  if (most <= places_[newcomer] + 1) return false;
+  const std::optional<TenantId> heaviest = TenantToDisplace(newcomer);
+  if (!heaviest) return false;
 
   Line* latest_line = nullptr;
   Waiter* latest = nullptr;
-  const auto search = [&, tenant = heaviest](Line& line) {
+  const auto search = [&, tenant = *heaviest](Line& line) {
     for (Waiter* waiter : line.waiters) {
       if (waiter->caller.tenant != tenant) continue;
       if (latest != nullptr && latest->arrival > waiter->arrival) continue;

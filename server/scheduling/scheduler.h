@@ -75,6 +75,9 @@ class Scheduler {
   // until then.
   absl::StatusOr<Reservation> Reserve(const Caller& caller, int64_t bytes, int64_t held_bytes);
 
+  // Refuses a job of this size if Run would now, which spares receiving its operands.
+  absl::Status CheckRoom(const Caller& caller, const Job::Size& size) const;
+
   // Waits for workers, and returns once the job has run.
   absl::Status Run(const Caller& caller, Job& job);
 
@@ -110,6 +113,7 @@ class Scheduler {
 
   int Waiting() const { return queued_ + memory_line_.busy; }
   absl::Status Enqueue(Line& line, Waiter& waiter);
+  std::optional<TenantId> TenantToDisplace(TenantId newcomer) const;
   bool DisplaceForNewcomer(TenantId newcomer);
   absl::Status QueueFull() const;
   void Dequeue(Line& line, Waiter& waiter, State state);

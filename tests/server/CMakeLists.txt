@@ -1,6 +1,6 @@
 tilewire_test(
   server_state_test
-  SOURCES memory_test.cc open_calls_test.cc scheduler_test.cc store_test.cc
+  SOURCES exposure_test.cc memory_test.cc open_calls_test.cc scheduler_test.cc store_test.cc
   LIBS tilewire::server_state
   LABELS threads)
 

@@ -215,6 +215,36 @@ def test_open_calls_are_limited(start_server):
     assert all(stream.finish()[0].get_info.version for stream in streams)
 
 
+def test_calls_beyond_a_connections_streams_wait_for_one_to_end(start_server):
+    server = start_server("--max-streams", 2, "--stall-timeout", "1h")
+    stub = raw.connect(server)
+    raw.assert_serves(stub)  # Now the client knows the limit.
+    streams = [raw.Stream(stub, get_info={}) for _ in range(2)]
+    raw.await_metric(server, "calls_in_flight", 2)
+    third = stub.GetInfo.future(service_pb2.GetInfoRequest(), timeout=PATIENCE)
+    held = raw.refusal(stub.GetInfo, service_pb2.GetInfoRequest(), timeout=0.3)
+    assert held.code() == Code.DEADLINE_EXCEEDED
+    raw.assert_serves(raw.connect(server))
+    assert not third.done()
+    streams[0].finish()
+    assert third.result().limits["max-streams"] == 2
+
+
+def test_a_full_queue_refuses_a_stream_before_its_data(start_server):
+    server = start_server("--threads", 1, "--max-queue", 1)
+    stub = raw.connect(server)
+    calls = [stub.MatMul.future(raw.endless_product(), timeout=PATIENCE) for _ in range(2)]
+    raw.await_metric(server, "calls_queued", 1)
+    request = raw.endless_product()
+    request.a.ClearField("data")
+    request.a.streamed.size = 4
+    never_sends = raw.Stream(stub, matmul=request)
+    assert never_sends.call.code() == Code.RESOURCE_EXHAUSTED
+    assert raw.reason(never_sends.call) == "queue_full"
+    for call in calls:
+        call.cancel()
+
+
 def test_connections_are_limited_and_a_closed_one_makes_room(start_server):
     server = start_server("--max-connections", 2)
     host, port = server.address.split(":")
