@@ -31,5 +31,7 @@ add_executable(
 target_link_libraries(
   tilewire-server PRIVATE tilewire::server_core tilewire::slices "${GRPC_REFLECTION}" CLI11::CLI11
                           OpenSSL::Crypto prometheus-cpp::pull spdlog::spdlog absl::synchronization)
+include("${PROJECT_SOURCE_DIR}/cmake/StaticGrpc.cmake")
+tilewire_link_grpc_statically(tilewire-server)
 # Parsing flags takes no time, but optimizing CLI11 does.
 set_source_files_properties(options.cc PROPERTIES COMPILE_OPTIONS -O0)

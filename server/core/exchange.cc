@@ -208,6 +208,7 @@ absl::Status StreamExchange::Receive(std::span<const Destination> destinations) 
   for (const Destination& destination : destinations) {
     TW_RETURN_IF_ERROR(assembler.Expect(destination));
   }
+  stream_.Invite();
   for (;;) {
     TW_ASSIGN_OR_RETURN(const std::optional<wire::Payload> message, stream_.Read());
     if (!message) return assembler.CheckComplete();

@@ -30,7 +30,10 @@ std::string KeyOf(const ResultLayout& layout) {
 }
 
 std::string KeyOf(const PlanCache::Request& request) {
-  std::string key = absl::StrCat(request.tenant, ":", request.identity.size(), ":");
+  constexpr size_t kUsualSpecBytes = 192;
+  std::string key;
+  key.reserve(request.identity.size() + kUsualSpecBytes * (request.inputs.size() + 1));
+  absl::StrAppend(&key, request.tenant, ":", request.identity.size(), ":");
   key += request.identity;
   for (const TensorSpec& input : request.inputs) key += server::KeyOf(input);
   for (const ResultLayout& layout : request.layouts) key += KeyOf(layout);
@@ -63,6 +66,7 @@ absl::StatusOr<PlanPtr> PlanCache::Get(const Request& request) {
   TW_ASSIGN_OR_RETURN(Plan made, Plan::Make(request.graph, request.inputs, request.layouts, cpu_));
   PlanPtr plan = std::make_shared<const SharedPlan>(std::move(made));
   if (!key.empty()) {
+    key.shrink_to_fit();
     const int64_t bytes = plan->info().own_bytes + request.graph_bytes + std::ssize(key);
     Insert(std::move(key), plan, bytes);
   }

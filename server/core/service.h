@@ -16,6 +16,8 @@ class MessageStream {
  public:
   virtual ~MessageStream() = default;
 
+  // Tells the caller that the call is admitted and its chunks are wanted. Comes before any Write.
+  virtual void Invite() = 0;
   // The next ExecuteRequest, or nothing once the caller has closed its side.
   virtual absl::StatusOr<std::optional<wire::Payload>> Read() = 0;
   virtual absl::Status Write(const wire::Payload& response) = 0;

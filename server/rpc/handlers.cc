@@ -104,6 +104,12 @@ class Rpc final : private Cancellation {
     return std::nullopt;
   }
 
+  void SendHeaders(grpc::ServerReaderWriter<ByteBuffer, ByteBuffer>& writer) {
+    open_.BeginWaiting();
+    writer.SendInitialMetadata();
+    open_.EndWaiting(0);
+  }
+
   absl::Status Write(grpc::ServerReaderWriter<ByteBuffer, ByteBuffer>& writer,
                      const wire::Payload& message) {
     open_.BeginWaiting();
@@ -206,6 +212,7 @@ class ExecuteStream final : public MessageStream {
   ExecuteStream(Rpc& rpc, grpc::ServerReaderWriter<ByteBuffer, ByteBuffer>& stream)
       : rpc_(rpc), stream_(stream) {}
 
+  void Invite() override { rpc_.SendHeaders(stream_); }
   absl::StatusOr<std::optional<wire::Payload>> Read() override { return rpc_.Read(stream_); }
   absl::Status Write(const wire::Payload& response) override {
     return rpc_.Write(stream_, response);

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <mutex>
@@ -145,6 +146,31 @@ TEST(Retries, RideOutAFullQueue) {
   };
   WaitUntil([&] { return reasons(0).contains("queue_full"); });
   EXPECT_THAT(reasons(10'000), testing::IsEmpty());
+}
+
+TEST(Retries, AskABusyServerBeforeTheySendItOperands) {
+  const ServerProcess server({"--threads=1", "--max-queue=1"});
+  const Client client = server.Connect({.retries = 0, .shared_memory = false});
+  const Tensor x = Small({2048, 1, 32});
+  const TensorView wide = TensorView(x).Expand({2048, 1 << 17, 32}).Reshape({2048, -1});
+  const TensorView ones = TensorView(Make({}, {1})).Expand({1 << 22, 2048});
+  // One runs for minutes, one waits, and one is refused.
+  std::vector<Future<Tensor>> futures;
+  while (futures.size() < 3) futures.push_back(client.Start(Operation::MatMul(wide, ones)));
+  WaitUntil([&] {
+    return std::ranges::any_of(futures, [](const auto& future) { return future.WaitFor(0ms); });
+  });
+  EXPECT_EQ(ReasonOf(client.MatMul(wide, ones).status()), "queue_full");
+
+  int64_t sent = 0;
+  CallInfo info;
+  const CallOptions call{
+      .progress = [&](const Progress& now) { sent += now.sending ? now.bytes : 0; }, .info = &info};
+  EXPECT_EQ(ReasonOf(client.MatMul(wide, ones, {.call = call}).status()), "queue_full");
+  EXPECT_EQ(sent, 0);
+  EXPECT_EQ(Values(client.Materialize(x, {.call = call})), Values(x));
+  EXPECT_EQ(info.transport, Transport::kStream);
+  EXPECT_EQ(sent, std::ssize(x.storage()));
 }
 
 TEST(Retries, AreNotMadeWhereTheServerSaysTheyCannotHelp) {

@@ -3,6 +3,7 @@
 import gc
 import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -184,3 +185,26 @@ def test_without_shared_memory_the_socket_serves(start_server, socket_folder, rn
         _, info = client.matmul(a.T[::-1], a, out=out[::-1], return_info=True)
         assert info.transport == "unary"
         assert_same(out, a.T @ a)
+
+
+def test_a_busy_server_is_asked_before_it_is_sent_operands(start_server, rng):
+    server = start_server("--threads", 1, "--max-queue", 1)
+    x = rng.standard_normal((2048, 1, 32), np.float32)
+    wide = tw.view(x).expand(2048, 1 << 17, 32).reshape(2048, -1)
+    ones = tw.view(np.float32(1)).expand(1 << 22, 2048)
+
+    def bytes_sent_in_vain():
+        before = server.metric("tilewire_received_bytes_total")
+        with pytest.raises(tw.Error, match="--max-queue"):
+            client.matmul(wide, ones)
+        return server.metric("tilewire_received_bytes_total") - before
+
+    with ThreadPoolExecutor() as pool, tw.Client(server.address, retries=0) as client:
+        for _ in range(2):  # One runs for minutes, and one waits.
+            pool.submit(client.matmul, wide, ones)
+        wait_until(lambda: server.metric("tilewire_calls_queued") == 1, "the queue is full")
+        assert bytes_sent_in_vain() > x.nbytes
+        assert bytes_sent_in_vain() < 1000
+        copy, info = client.materialize(x, return_info=True)
+        assert info.transport == "stream"
+        np.testing.assert_array_equal(copy, x)

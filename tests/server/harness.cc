@@ -26,6 +26,8 @@ class ScriptedStream final : public MessageStream {
                  const std::function<void(const v1::ExecuteResponse&)>& on_reply)
       : requests_(requests), on_reply_(on_reply) {}
 
+  void Invite() override {}
+
   absl::StatusOr<std::optional<wire::Payload>> Read() override {
     if (next_ == requests_.size()) return std::nullopt;
     return wire::Payload(requests_[next_++].SerializeAsString());

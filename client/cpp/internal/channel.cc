@@ -4,16 +4,17 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/create_channel.h>
-#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/client_unary_call.h>
 #include <grpcpp/impl/rpc_method.h>
 #include <grpcpp/security/credentials.h>
+#include <grpcpp/support/async_unary_call.h>
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/sync_stream.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -114,28 +115,6 @@ struct Traffic {
   std::atomic<bool> last_was_quick = false;
 };
 
-grpc::Status CallPolling(const std::shared_ptr<grpc::Channel>& channel, const char* method,
-                         grpc::ClientContext* context, const grpc::ByteBuffer& request,
-                         grpc::ByteBuffer* reply) {
-  grpc::CompletionQueue queue;
-  grpc::Status status;
-  const auto call = grpc::GenericStub(channel).PrepareUnaryCall(context, method, request, &queue);
-  call->StartCall();
-  call->Finish(reply, &status, &status);
-  void* tag = nullptr;
-  bool ok = false;
-  const Clock::time_point give_up = Clock::now() + kLongestPoll;
-  while (queue.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) !=
-         grpc::CompletionQueue::GOT_EVENT) {
-    if (Clock::now() > give_up) {
-      queue.Next(&tag, &ok);
-      break;
-    }
-    std::this_thread::yield();
-  }
-  return status;
-}
-
 class GrpcStream final : public Stream {
  public:
   explicit GrpcStream(RawStream& stream) : stream_(stream) {}
@@ -143,6 +122,7 @@ class GrpcStream final : public Stream {
   bool Write(const wire::Payload& message) override {
     return stream_.Write(wire::ToByteBuffer(message));
   }
+  void AwaitHeaders() override { stream_.WaitForInitialMetadata(); }
   void EndWrites() override { stream_.WritesDone(); }
   std::optional<wire::Payload> Read() override {
     grpc::ByteBuffer buffer;
@@ -155,6 +135,44 @@ class GrpcStream final : public Stream {
 };
 
 }  // namespace
+
+// Makes one call at a time, and keeps what the next can use again.
+class Channel::Poller {
+ public:
+  Poller() = default;
+  Poller(const Poller&) = delete;
+  Poller& operator=(const Poller&) = delete;
+  ~Poller() { queue_.Shutdown(); }
+
+  grpc::Status Call(const std::shared_ptr<grpc::Channel>& channel, const char* method,
+                    grpc::ClientContext* context, const grpc::ByteBuffer& request,
+                    grpc::ByteBuffer* reply) {
+    const RpcMethod& registered =
+        methods_.try_emplace(method, method, RpcMethod::NORMAL_RPC, channel).first->second;
+    // The call's own memory holds the reader.
+    auto* call = grpc::internal::ClientAsyncResponseReaderHelper::Create<grpc::ByteBuffer>(
+        channel.get(), &queue_, registered, context, request);
+    grpc::Status status;
+    call->StartCall();
+    call->Finish(reply, &status, &status);
+    void* tag = nullptr;
+    bool ok = false;
+    const Clock::time_point give_up = Clock::now() + kLongestPoll;
+    while (queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) !=
+           grpc::CompletionQueue::GOT_EVENT) {
+      if (Clock::now() > give_up) {
+        queue_.Next(&tag, &ok);
+        break;
+      }
+      std::this_thread::yield();
+    }
+    return status;
+  }
+
+ private:
+  grpc::CompletionQueue queue_;
+  std::map<const char*, RpcMethod> methods_;
+};
 
 absl::Status CheckMetadata(const Metadata& metadata) {
   for (const auto& [key, value] : metadata) {
@@ -180,10 +198,13 @@ Channel::Channel(const std::string& target, const std::string& authority,
           target,
           tls ? grpc::SslCredentials({tls->roots, tls->key, tls->certificate})
               : grpc::InsecureChannelCredentials(),
-          ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority))) {
+          ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority))),
+      poller_(std::make_unique<Poller>()) {
   static std::once_flag once;
   std::call_once(once, TeachMallocToKeepBuffers);
 }
+
+Channel::~Channel() = default;
 
 bool Channel::IsConnected() const { return channel_->GetState(true) == GRPC_CHANNEL_READY; }
 
@@ -200,7 +221,7 @@ absl::StatusOr<wire::Payload> Channel::Call(const char* method, const wire::Payl
   const Clock::time_point start = Clock::now();
   const bool poll = ++traffic.in_flight == 1 && traffic.last_was_quick;
   const grpc::Status outcome =
-      poll ? CallPolling(channel_, method, attempt.context(), bytes, &reply)
+      poll ? poller_->Call(channel_, method, attempt.context(), bytes, &reply)
            : grpc::internal::BlockingUnaryCall(channel_.get(),
                                                RpcMethod(method, RpcMethod::NORMAL_RPC),
                                                attempt.context(), bytes, &reply);

@@ -47,6 +47,8 @@ class Stream {
  public:
   // False once the call has ended; its status says why.
   virtual bool Write(const wire::Payload& message) = 0;
+  // Returns once the server has sent its headers, or has ended the call.
+  virtual void AwaitHeaders() = 0;
   virtual void EndWrites() = 0;
   virtual std::optional<wire::Payload> Read() = 0;
 
@@ -59,11 +61,13 @@ class Channel {
   // Connects on first use. `target` is gRPC's name for one socket, such as "ipv4:10.0.0.1:50051".
   Channel(const std::string& target, const std::string& authority,
           const std::optional<Credentials>& tls);
+  ~Channel();
 
   // Starts connecting if it is not.
   bool IsConnected() const;
   bool HasFailed() const;
 
+  // `method` must last as long as the channel.
   absl::StatusOr<wire::Payload> Call(const char* method, const wire::Payload& request,
                                      const CallContext& context) const;
 
@@ -72,7 +76,10 @@ class Channel {
                     absl::FunctionRef<absl::Status(Stream&)> talk) const;
 
  private:
+  class Poller;
+
   std::shared_ptr<grpc::Channel> channel_;
+  std::unique_ptr<Poller> poller_;
 };
 
 }  // namespace tilewire::internal

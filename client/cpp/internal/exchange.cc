@@ -14,6 +14,10 @@
 namespace tilewire::internal {
 namespace {
 
+// Refusing a call costs a server most of what receiving its operands does. So one that is busy is
+// asked before it is sent this many bytes.
+constexpr int64_t kMinBytesWorthAsking = int64_t{128} << 10;
+
 // The server writes over the socket without gaps, so a gapped `out` is asked for in its axes'
 // order.
 ResultLayout DenseLayout(const Download& download) {
@@ -93,7 +97,7 @@ class Attempt {
   void Attach(const Tensor& tensor, const std::shared_ptr<const void>& owner, v1::Tensor* message) {
     DescribeElements(tensor, message);
     const std::span<const std::byte> bytes = tensor.storage();
-    socket_bytes_ += std::ssize(bytes);
+    upload_bytes_ += std::ssize(bytes);
     if (std::ssize(bytes) < wire::kMinPayloadBytes) {
       message->mutable_data()->assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
       return;
@@ -139,7 +143,7 @@ class Attempt {
       reply_.results.emplace(
           download.name, Tensor(dtype, shape, layout, staging->block.bytes, staging->block.owner));
     } else {
-      socket_bytes_ += result.bytes;
+      download_bytes_ += result.bytes;
     }
     return absl::OkStatus();
   }
@@ -198,12 +202,14 @@ class Attempt {
     const auto receive = [this](const std::string& name, const v1::Tensor& message, int64_t size) {
       return Receive(name, message, size);
     };
-    const int64_t bytes = socket_bytes_ + (guessing_ ? request_.result_bytes : 0);
+    const int64_t bytes = upload_bytes_ + download_bytes_ + (guessing_ ? request_.result_bytes : 0);
     const int64_t threshold = std::min(route_.stream_threshold, wire::kMaxMessageBytes / 2);
-    const bool stream = request_.must_stream || bytes > threshold;
-    reply_.transport = stream ? Transport::kStream : Transport::kUnary;
-    return (stream ? TransferStream : TransferUnary)(request_.header, payloads_, route_, receive,
-                                                     reply_);
+    const bool ask_first = upload_bytes_ >= kMinBytesWorthAsking && route_.replica.IsBusy();
+    if (!request_.must_stream && !ask_first && bytes <= threshold) {
+      return TransferUnary(request_.header, payloads_, route_, receive, reply_);
+    }
+    reply_.transport = Transport::kStream;
+    return TransferStream(request_.header, payloads_, ask_first, route_, receive, reply_);
   }
 
   // The place for the bytes of a result that comes over the socket.
@@ -241,7 +247,8 @@ class Attempt {
   Loans loans_;  // Outlives the payloads.
   wire::Payloads payloads_;
   std::vector<std::shared_ptr<Region>> regions_;
-  int64_t socket_bytes_ = 0;
+  int64_t upload_bytes_ = 0;  // Over the socket.
+  int64_t download_bytes_ = 0;
   bool guessing_ = false;  // The size of some result is unknown.
   Reply reply_;
 };

@@ -21,6 +21,7 @@ using Address = ReplicaSet::Address;
 
 // A draining server stays connected while it refuses calls, so a connection alone proves nothing.
 constexpr std::chrono::milliseconds kRestAfterFailure(250);
+constexpr std::chrono::seconds kBusyAfterRefusal(1);
 constexpr std::chrono::seconds kNameLifetime(10);
 constexpr std::chrono::milliseconds kNameLifetimeAfterFailure(250);
 constexpr std::chrono::seconds kNoSharedMemoryLifetime(30);
@@ -104,6 +105,10 @@ void Replica::MarkDown() {
   down_until_ = Clock::now() + kRestAfterFailure;
   down_ = true;
 }
+
+bool Replica::IsBusy() const { return Clock::now() < busy_until_.load(); }
+
+void Replica::MarkBusy() { busy_until_ = Clock::now() + kBusyAfterRefusal; }
 
 std::optional<SharedSocket> Replica::shared_socket() {
   const std::scoped_lock lock(mutex_);

@@ -42,6 +42,10 @@ class Replica {
   void MarkUp() { down_ = false; }
   void MarkDown();
 
+  // Whether it has lately refused a call for lack of room.
+  bool IsBusy() const;
+  void MarkBusy();
+
   // Where the server registers shared memory: null if nowhere, and nothing if it must be asked.
   std::optional<SharedSocket> shared_socket();
   void SetSharedSocket(const std::string& path);
@@ -51,6 +55,7 @@ class Replica {
   const Endpoint endpoint_;
   const std::optional<Credentials> tls_;
   std::atomic<bool> down_ = false;
+  std::atomic<Clock::time_point> busy_until_;
 
   std::mutex mutex_;
   std::shared_ptr<Channel> channel_;

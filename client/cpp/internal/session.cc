@@ -92,6 +92,7 @@ absl::Status Run(Session::Task task, const Visit& visit) {
   absl::Status status = task(visit);
   if (!IsOutage(status, visit.context)) {
     if (status.ok() || !ReasonOf(status).empty()) visit.replica.MarkUp();
+    if (!status.ok() && PushbackOf(status, visit.context)) visit.replica.MarkBusy();
     return status;
   }
   visit.replica.MarkDown();

@@ -157,12 +157,15 @@ absl::Status TransferUnary(v1::ExecuteRequest& request, const wire::Payloads& pa
 }
 
 absl::Status TransferStream(v1::ExecuteRequest& request, const wire::Payloads& payloads,
-                            const Route& route, Receiver receive, Reply& reply) {
+                            bool ask_first, const Route& route, Receiver receive, Reply& reply) {
   TW_ASSIGN_OR_RETURN(const wire::Payload header, wire::Encode(request));
   StreamReader reader(request.part_case(), route, receive, reply);
   TW_RETURN_IF_ERROR(
       route.replica.channel()->Talk(kExecutePath, route.context, [&](Stream& stream) {
-        if (stream.Write(header)) SendChunks(payloads, stream, route);
+        if (stream.Write(header)) {
+          if (ask_first) stream.AwaitHeaders();
+          SendChunks(payloads, stream, route);
+        }
         stream.EndWrites();
         while (const std::optional<wire::Payload> message = stream.Read()) {
           TW_RETURN_IF_ERROR(reader.Read(*message));

@@ -20,8 +20,9 @@ using Receiver = absl::FunctionRef<absl::StatusOr<std::span<std::byte>>(
 // Both fill in the reply's header and info. The request's `streamed` ids index `payloads`.
 absl::Status TransferUnary(v1::ExecuteRequest& request, const wire::Payloads& payloads,
                            const Route& route, Receiver receive, Reply& reply);
+// With `ask_first`, the payloads wait until the server has admitted the call.
 absl::Status TransferStream(v1::ExecuteRequest& request, const wire::Payloads& payloads,
-                            const Route& route, Receiver receive, Reply& reply);
+                            bool ask_first, const Route& route, Receiver receive, Reply& reply);
 
 // The error for a reply that breaks the protocol.
 absl::Status BadReply(absl::string_view cause);

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ipaddress
 import os
 import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -88,7 +90,12 @@ class Channels:
     def start(self, stream: Stream) -> Any:
         """Starts an Execute call, which sends from a thread of its own. Follow with `drain`."""
         execute: Any = self._channel(stream.address).stream_stream(f"{_SERVICE}/Execute")
-        return execute(stream.requests, stream.timeout, stream.metadata)
+        if not stream.ask_first:
+            return execute(stream.requests, stream.timeout, stream.metadata)
+        started: Future[Any] = Future()
+        call = execute(_once_invited(stream.requests, started), stream.timeout, stream.metadata)
+        started.set_result(call)
+        return call
 
     def close(self) -> None:
         """Cancels the calls in flight, and refuses later ones."""
@@ -110,6 +117,13 @@ class Channels:
         if self._credentials is None:
             return grpc.insecure_channel(address, options)
         return grpc.secure_channel(address, self._credentials, options)
+
+
+def _once_invited(requests: Iterator[bytes], call: Future[Any]) -> Iterator[bytes]:
+    """The header, and the rest when the server has sent its own headers or ended the call."""
+    yield next(requests)
+    call.result().initial_metadata()
+    yield from requests
 
 
 def drain(call: Any, stream: Stream) -> None:

@@ -30,13 +30,17 @@ class Unary(NamedTuple):
 
 
 class Stream(NamedTuple):
-    """Calls Execute, and hands each serialized reply to `receive`."""
+    """Calls Execute, and hands each serialized reply to `receive`.
+
+    With `ask_first`, all requests but the first wait until the server has admitted the call.
+    """
 
     address: str
     requests: Iterator[bytes]
     receive: Callable[[bytes], None]
     timeout: float | None
     metadata: Headers
+    ask_first: bool
 
 
 class Sleep(NamedTuple):

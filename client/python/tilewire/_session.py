@@ -27,6 +27,7 @@ Metadata: TypeAlias = Mapping[str, str | bytes] | Sequence[tuple[str, str | byte
 _FIRST_BACKOFF = 0.05
 _LONGEST_BACKOFF = 2.0
 _AVOID_FAILED_FOR = 1.0
+_BUSY_AFTER_REFUSAL = 1.0
 _ASK_ABOUT_SHARING_AFTER = 60.0
 _LONGEST_TIMEOUT = 1e8  # Longer ones overflow gRPC's clock, and are as good as none.
 
@@ -43,6 +44,7 @@ class _Endpoint:
     address: str
     may_share: bool
     avoid_until: float = -math.inf
+    busy_until: float = -math.inf
     sharing_socket: str = ""
     sharing_limit: float = math.inf
     ask_about_sharing_at: float = -math.inf
@@ -139,6 +141,8 @@ class Session:
         return candidates[next(self._turns) % len(candidates)]
 
     def _can_retry(self, error: Error, scope: Scope, endpoint: _Endpoint) -> bool:
+        if error.retry_after is not None:
+            endpoint.busy_until = time.monotonic() + _BUSY_AFTER_REFUSAL
         if self._closed or not _is_unreachable(error):
             return error.retry_after is not None
         endpoint.avoid_until = time.monotonic() + _AVOID_FAILED_FOR
@@ -159,7 +163,8 @@ class Session:
         sharing = None
         if may_share and endpoint.may_share:
             sharing = yield from self._share(request, scope, endpoint)
-        route = Route(endpoint.address, scope.remaining(), scope.metadata)
+        busy = time.monotonic() < endpoint.busy_until
+        route = Route(endpoint.address, scope.remaining(), scope.metadata, busy)
         reply = yield from _transfer.send(request, route, sharing)
         if sharing and sharing.staging is not None:
             self.allocator.give_back(sharing.staging)

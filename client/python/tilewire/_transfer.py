@@ -21,6 +21,9 @@ from tilewire.v1.tensor_pb2 import Tensor
 Transport: TypeAlias = Literal["unary", "stream", "shared_memory"]
 
 _LARGEST_UNARY = (4 << 20) - (64 << 10)  # Leaves room for the rest of a message within 4 MiB.
+# Refusing a call costs a server most of what receiving its operands does. So one that is busy is
+# asked before it is sent this many bytes.
+_SMALLEST_WORTH_ASKING = 128 << 10
 
 
 class Reply(NamedTuple):
@@ -38,6 +41,7 @@ class Route(NamedTuple):
     address: str
     timeout: float | None
     metadata: Headers
+    busy: bool = False  # The server has lately refused a call for lack of room.
 
 
 def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[Reply]:
@@ -54,7 +58,9 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
     payloads = yield from _effects.over_bytes(_gathered_bytes(uploads), lambda: _attach(uploads))
     size = sum(map(len, payloads)) + (len(uploads) - len(payloads)) * _wire.SMALLEST_PAYLOAD
     expected = sum(_LARGEST_UNARY + 1 if t.size is None else t.size for t in targets.values())
-    streamed = max(size, expected) > _LARGEST_UNARY
+    streamed = max(size, expected) > _LARGEST_UNARY or (
+        route.busy and size >= _SMALLEST_WORTH_ASKING
+    )
     try:
         if streamed:
             message, contents = yield from _stream(request.outgoing(), payloads, targets, route)
@@ -130,7 +136,10 @@ def _stream(
 ) -> Procedure[tuple[Any, dict[int, Bytes]]]:
     receiver = _Receiver(part_of(message), targets)
     requests = _wire.encode_stream(part_of(message), message, payloads)
-    yield Stream(route.address, requests, receiver.receive, route.timeout, route.metadata)
+    ask_first = route.busy and bool(payloads)
+    yield Stream(
+        route.address, requests, receiver.receive, route.timeout, route.metadata, ask_first
+    )
     return receiver.finish()
 
 
