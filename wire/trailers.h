@@ -18,4 +18,7 @@ inline constexpr char kMissingHandlesKey[] = "tilewire-missing-handles";
 // With RESOURCE_EXHAUSTED: milliseconds to wait before a retry, negative where none can help.
 inline constexpr char kRetryPushbackKey[] = "grpc-retry-pushback-ms";
 
+// In the headers of an Execute reply, which are sent once the server is ready for the chunks.
+inline constexpr char kAdmittedKey[] = "tilewire-admitted";
+
 }  // namespace tilewire::wire

@@ -104,7 +104,8 @@ class Rpc final : private Cancellation {
     return std::nullopt;
   }
 
-  void SendHeaders(grpc::ServerReaderWriter<ByteBuffer, ByteBuffer>& writer) {
+  void Invite(grpc::ServerReaderWriter<ByteBuffer, ByteBuffer>& writer) {
+    context_.AddInitialMetadata(wire::kAdmittedKey, "1");
     open_.BeginWaiting();
     writer.SendInitialMetadata();
     open_.EndWaiting(0);
@@ -212,7 +213,7 @@ class ExecuteStream final : public MessageStream {
   ExecuteStream(Rpc& rpc, grpc::ServerReaderWriter<ByteBuffer, ByteBuffer>& stream)
       : rpc_(rpc), stream_(stream) {}
 
-  void Invite() override { rpc_.SendHeaders(stream_); }
+  void Invite() override { rpc_.Invite(stream_); }
   absl::StatusOr<std::optional<wire::Payload>> Read() override { return rpc_.Read(stream_); }
   absl::Status Write(const wire::Payload& response) override {
     return rpc_.Write(stream_, response);

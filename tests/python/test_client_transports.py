@@ -190,8 +190,8 @@ def test_without_shared_memory_the_socket_serves(start_server, socket_folder, rn
 def test_a_busy_server_is_asked_before_it_is_sent_operands(start_server, rng):
     server = start_server("--threads", 1, "--max-queue", 1)
     x = rng.standard_normal((2048, 1, 32), np.float32)
-    wide = tw.view(x).expand(2048, 1 << 17, 32).reshape(2048, -1)
-    ones = tw.view(np.float32(1)).expand(1 << 22, 2048)
+    wide = tw.view(x).expand(2048, 1 << 19, 32).reshape(2048, -1)
+    ones = tw.view(np.float32(1)).expand(1 << 24, 256)
 
     def bytes_sent_in_vain():
         before = server.metric("tilewire_received_bytes_total")

@@ -117,12 +117,16 @@ struct Traffic {
 
 class GrpcStream final : public Stream {
  public:
-  explicit GrpcStream(RawStream& stream) : stream_(stream) {}
+  GrpcStream(RawStream& stream, const grpc::ClientContext& context)
+      : stream_(stream), context_(context) {}
 
   bool Write(const wire::Payload& message) override {
     return stream_.Write(wire::ToByteBuffer(message));
   }
-  void AwaitHeaders() override { stream_.WaitForInitialMetadata(); }
+  bool AwaitAdmission() override {
+    stream_.WaitForInitialMetadata();
+    return context_.GetServerInitialMetadata().contains(wire::kAdmittedKey);
+  }
   void EndWrites() override { stream_.WritesDone(); }
   std::optional<wire::Payload> Read() override {
     grpc::ByteBuffer buffer;
@@ -132,6 +136,7 @@ class GrpcStream final : public Stream {
 
  private:
   RawStream& stream_;
+  const grpc::ClientContext& context_;
 };
 
 }  // namespace
@@ -237,7 +242,7 @@ absl::Status Channel::Talk(const char* method, const CallContext& context,
   const std::unique_ptr<RawStream> raw(
       grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>::Create(
           channel_.get(), RpcMethod(method, RpcMethod::BIDI_STREAMING), attempt.context()));
-  GrpcStream stream(*raw);
+  GrpcStream stream(*raw, *attempt.context());
   const absl::Status talked = talk(stream);
   if (!talked.ok()) attempt.context()->TryCancel();
   const absl::Status finished = attempt.Conclude(raw->Finish());

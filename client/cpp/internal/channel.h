@@ -47,8 +47,8 @@ class Stream {
  public:
   // False once the call has ended; its status says why.
   virtual bool Write(const wire::Payload& message) = 0;
-  // Returns once the server has sent its headers, or has ended the call.
-  virtual void AwaitHeaders() = 0;
+  // Waits for the server to admit the call. False if it has ended the call instead.
+  virtual bool AwaitAdmission() = 0;
   virtual void EndWrites() = 0;
   virtual std::optional<wire::Payload> Read() = 0;
 

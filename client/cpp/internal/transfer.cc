@@ -162,8 +162,7 @@ absl::Status TransferStream(v1::ExecuteRequest& request, const wire::Payloads& p
   StreamReader reader(request.part_case(), route, receive, reply);
   TW_RETURN_IF_ERROR(
       route.replica.channel()->Talk(kExecutePath, route.context, [&](Stream& stream) {
-        if (stream.Write(header)) {
-          if (ask_first) stream.AwaitHeaders();
+        if (stream.Write(header) && (!ask_first || stream.AwaitAdmission())) {
           SendChunks(payloads, stream, route);
         }
         stream.EndWrites();

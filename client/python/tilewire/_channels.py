@@ -120,10 +120,10 @@ class Channels:
 
 
 def _once_invited(requests: Iterator[bytes], call: Future[Any]) -> Iterator[bytes]:
-    """The header, and the rest when the server has sent its own headers or ended the call."""
+    """The header, and the rest if the server then admits the call."""
     yield next(requests)
-    call.result().initial_metadata()
-    yield from requests
+    if "tilewire-admitted" in dict(call.result().initial_metadata() or ()):
+        yield from requests
 
 
 def drain(call: Any, stream: Stream) -> None:
