@@ -22,8 +22,8 @@ constexpr int64_t kWideTileColumns = 64;
 // In multiply-adds for each element.
 constexpr double kCostOfPacking = 10;
 constexpr double kCostOfStreaming = 2;
-// In elements streamed. A sweep pays it for each row of each piece, so its pieces should be wide.
-constexpr double kCostOfStartingARun = 128;
+// In elements streamed. A sweep pays it at each step of each piece, so its pieces should be wide.
+constexpr double kCostOfStartingARun = 1024;
 
 int64_t BlockDepth(const GemmKernel& kernel) {
   // Integer sums are exact in any order, and their operands take half the room or less.
@@ -89,6 +89,7 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
   workers_ = WorkersFor(work, cpu.threads);
 
   const bool sweeps = access_ == RightAccess::kSweep && !packed;
+  const double run_cost = sweeps ? kCostOfStartingARun * column_cost : 0;
   const bool keeps_panels = rows_ > block_rows_ && !problem_.pack_right_once;
   const int64_t sum_bytes = wide_ ? 4 + int64_t{sizeof(WideInt)} : SizeOf(kernel.sums);
   partition_ = ChoosePartition({
@@ -102,7 +103,7 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
       .max_columns =
           std::min(keeps_panels ? columns_within(kMaxPackedBytes) : columns_, kMaxPieceColumns),
       .max_area = depth_ > block_depth_ || wide_ ? kMaxPartialSumBytes / sum_bytes : kMaxElements,
-      .row_cost = problem_.left->cost() + (sweeps ? kCostOfStartingARun * column_cost : 0),
+      .row_cost = problem_.left->cost() + run_cost / static_cast<double>(rows_),
       .column_cost = column_cost,
       .workers = workers_,
   });

@@ -53,8 +53,8 @@ class Channelwise final : public DepthwiseOperator {
   ImageWindow window_;
   int64_t channels_;
   bool in_place_;
-  bool
-      streams_;  // The image is read in place, in the order of its storage, from beyond the caches.
+  // The image is read in place, in the order of its storage, from beyond the caches.
+  bool streams_;
   int64_t block_positions_;
   struct {
     int64_t window, inputs, raw, sources, offsets, table, staging;

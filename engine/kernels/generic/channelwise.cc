@@ -1,5 +1,5 @@
 // Depthwise and small-group convolution, in which each lane of a vector is another channel.
-#include "tilewire/engine/kernels/generic/output.h"
+#include "tilewire/engine/kernels/generic/requantizer.h"
 
 namespace tilewire::TW_ISA {
 namespace {

@@ -84,6 +84,25 @@ TW_INLINE void SweepPanel(ConstRows panel, const std::byte* left, const int64_t*
   }
 }
 
+// For one row, whose kSteps values stay in registers while whole panels pass.
+template <typename Format, int kSteps>
+TW_INLINE void SweepRow(ConstRows matrix, int64_t panels, const std::byte* left, MutableRows sums) {
+  using V = typename Format::Sum;
+  using Chains = Tile<V, 1, kTileVectors>;
+  const auto factors = ForRows<V, Tile<V, kSteps, 1>>(left);
+  for (; panels > 0; --panels, matrix.data += Format::kPanelBytes, sums.data += sums.stride) {
+    auto chains = LoadTile<Chains>(sums.data, 0);
+    Unroll<kSteps>([&](int64_t k) TW_INLINE_LAMBDA {
+      chains = Chains::From([&](int64_t, int64_t v) TW_INLINE_LAMBDA {
+        return Fma(factors.at(k, 0),
+                   Format::LoadRight(matrix.data + k * matrix.stride + v * Format::kRightBytes),
+                   chains.at(0, v));
+      });
+    });
+    StoreTile(chains, sums.data, 0);
+  }
+}
+
 template <typename Format, int kSteps>
 void SweepSteps(const GemmBlock& block, int64_t first_step) {
   constexpr int64_t kBytes = Format::kPanelBytes;
@@ -97,6 +116,13 @@ void SweepSteps(const GemmBlock& block, int64_t first_step) {
   const std::byte* from = block.right.data + first_step * stride;
   std::byte* sums = block.scratch;
   int64_t bytes = block.right.columns * Format::kElementBytes;
+  if (rows == 1) {
+    const int64_t panels = bytes / kBytes;
+    SweepRow<Format, kSteps>({from, stride}, panels, left + offsets[0], {sums, sums_stride});
+    bytes -= panels * kBytes;
+    from += panels * kBytes;
+    sums += panels * sums_stride;
+  }
   for (; bytes >= kBytes; bytes -= kBytes, from += kBytes, sums += sums_stride) {
     // A few rows keep up a steady stream, which the hardware follows by itself.
     if (rows > 4) {

@@ -4,7 +4,8 @@
 // lists what a format has.
 #pragma once
 
-#include "tilewire/engine/kernels/generic/output.h"
+#include "tilewire/engine/kernels/generic/lookahead.h"
+#include "tilewire/engine/kernels/generic/requantizer.h"
 
 namespace tilewire::TW_ISA {
 
@@ -63,16 +64,6 @@ TW_INLINE void AddOuterProduct(T& tile, const StepOperands& operands, int64_t le
     });
   });
 }
-
-// What the tiles of one panel ask the caches for, so that later tiles find it there.
-struct Lookahead {
-  // Each pass of the unrolled loop asks for two lines `gap` apart, until a tile begins past `end`.
-  const std::byte* next;
-  const std::byte* end;
-  int64_t gap;
-  // From a tile's own place in the result to the one that it asks for.
-  int64_t result_lead;
-};
 
 // Where a tile lies in its block.
 struct TilePlace {
@@ -232,64 +223,6 @@ TW_INLINE int64_t MultiplyWide(const GemmBlock& block) {
   }
   return panel;
 }
-
-TW_INLINE int64_t RowBytes(const LeftRows& left) {
-  int64_t bytes = 0;
-  for (int64_t s = 0; s < left.segment_count; ++s) {
-    bytes += left.segments[s].end - left.segments[s].begin;
-  }
-  return bytes;
-}
-
-// Chooses what is fetched during the work on each panel of a block.
-template <typename Format>
-class Forecast {
- public:
-  static constexpr int64_t kColumns = kTileVectors * kLanes<typename Format::Sum>;
-
-  TW_INLINE explicit Forecast(const GemmBlock& block)
-      : block_(block), steps_(RowBytes(block.left) / Format::kLeftBytes) {
-    const int64_t panels = (block.right.columns + kColumns - 1) / kColumns;
-    share_ = block.next_panel != nullptr ? block.right.panel_stride : block.left.next.size / panels;
-    if (share_ == 0) return;
-    const int64_t tiles = (block.left.count + Format::kRows - 1) / Format::kRows;
-    gap_ = Min<int64_t>(share_ / (2 * tiles * (steps_ / Format::kUnroll) + 1) + 1, 64);
-  }
-
-  TW_INLINE Lookahead During(int64_t panel) const {
-    const Panels& right = block_.right;
-    const bool last = (panel + 1) * kColumns >= right.columns;
-    const ConstRows matrix = block_.unpacked.rows.data != nullptr ? block_.unpacked.rows
-                             : right.step_stride > right.panel_stride && right.panel_stride > 0
-                                 ? ConstRows{right.data, right.step_stride}
-                                 : ConstRows{};
-    if (matrix.data != nullptr) {
-      const std::byte* next = matrix.data + (panel + 2) * Format::kPanelBytes - 1;
-      return {next, next + steps_ * matrix.stride, matrix.stride, ResultLead(panel, last)};
-    }
-    const std::byte* next = block_.next_panel == nullptr ? block_.left.next.data + panel * share_
-                            : last                       ? block_.next_panel
-                                   : right.data + (panel + 1) * right.panel_stride;
-    return {next, next + share_, gap_, ResultLead(panel, last)};
-  }
-
- private:
-  // A tile with fewer steps ends before memory can answer, so it asks on behalf of a later one.
-  static constexpr int64_t kStepsToMemory = 128;
-
-  TW_INLINE int64_t ResultLead(int64_t panel, bool last) const {
-    if (block_.output == nullptr || steps_ >= kStepsToMemory) return 0;
-    const int64_t size = SizeOf(block_.output->dtype);
-    const int64_t stride = block_.output->result.stride;
-    if (!last || stride > block_.right.columns * size) return kColumns * size;
-    return block_.left.count * stride - panel * kColumns * size;
-  }
-
-  const GemmBlock& block_;
-  int64_t steps_;
-  int64_t share_;  // The bytes to fetch during one panel.
-  int64_t gap_ = 0;
-};
 
 // Calls visit(panel, columns, lookahead) from `first` on, for tiles of the given format.
 template <typename Format, typename F>

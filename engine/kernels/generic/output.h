@@ -198,58 +198,6 @@ TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row
                 });
 }
 
-// A plain pipeline of integers, for all the tiles like T at one column. On a shallow
-// layer, interpreting its steps for each tile would take about as long as the sums.
-template <typename T>
-class Requantizer {
- public:
-  TW_INLINE static bool Suits(const BlockOutput& output, int64_t columns) {
-    return output.plain && columns == T::kColumns && output.corrections[0].rows == nullptr &&
-           output.corrections[1].rows == nullptr && output.steps[0].along != Along::kRows &&
-           output.steps[output.step_count - 1].along != Along::kRows;
-  }
-
-  Requantizer() = default;
-  TW_INLINE Requantizer(const BlockOutput& output, int64_t column) {
-    const auto entries = [&](const OutputStep& step) TW_INLINE_LAMBDA {
-      const int64_t index = step.along == Along::kColumns ? output.list_column + column : 0;
-      return static_cast<const int32_t*>(step.lists[0]) + index;
-    };
-    const auto add = [&](const int32_t* list) TW_INLINE_LAMBDA {
-      offsets_ = Map([](I32 a, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(a, b); }, offsets_,
-                     ForColumns<I32, T>(list));
-    };
-    for (const Correction& correction : output.corrections) {
-      if (correction.columns != nullptr) add(correction.columns + column);
-    }
-    if (output.step_count == 2) add(entries(output.steps[0]));
-    const OutputStep& step = output.steps[output.step_count - 1];
-    scales_ = ForColumns<F32, T>(entries(step));
-    low_ = NumberOf<F32>(step, 0);
-    high_ = NumberOf<F32>(step, 1);
-    zero_point_ = static_cast<uint8_t>(step.numbers[2]);
-    result_ = {output.result.data + column, output.result.stride};
-  }
-
-  TW_INLINE void Finish(const T& sums, int64_t row) const {
-    ForEachRow<T>(result_.data + row * result_.stride, result_.stride,
-                  [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
-                    StoreLowBytes<T::kVectors>(to, zero_point_, [&](int64_t v) TW_INLINE_LAMBDA {
-                      const F32 x = Convert<F32>(WrappingAdd(sums.at(r, v), offsets_.at(0, v)));
-                      return RoundToInt(Min(Max(x * scales_.at(0, v), low_), high_));
-                    });
-                  });
-  }
-
- private:
-  Tile<I32, 1, T::kVectors> offsets_{};
-  Tile<F32, 1, T::kVectors> scales_{};
-  F32 low_{};
-  F32 high_{};
-  uint8_t zero_point_ = 0;
-  MutableRows result_{};
-};
-
 template <typename V>
 inline constexpr DType kDTypeOf = std::is_same_v<V, I32>   ? DType::kInt32
                                   : std::is_same_v<V, F32> ? DType::kFloat32

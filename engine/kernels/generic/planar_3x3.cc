@@ -71,12 +71,12 @@ struct IntegerEnding {
 
 class RequantizingEnding {
  public:
-  TW_INLINE RequantizingEnding(const BlockOutput* output, int64_t channel)
-      : step_(output->steps[output->step_count - 1]),
-        scale_(EntryOfRow<F32>(step_, *output, channel)),
-        low_(NumberOf<F32>(step_, 0)),
-        high_(NumberOf<F32>(step_, 1)),
-        zero_point_(NumberOf<I32>(step_, 2)) {
+  TW_INLINE RequantizingEnding(const BlockOutput* output, int64_t channel) {
+    const OutputStep& step = output->steps[output->step_count - 1];
+    scale_ = EntryOfRow<F32>(step, *output, channel);
+    low_ = NumberOf<F32>(step, 0);
+    high_ = NumberOf<F32>(step, 1);
+    zero_point_ = NumberOf<I32>(step, 2);
     if (output->step_count == 2) offset_ = EntryOfRow<I32>(output->steps[0], *output, channel);
     if (const int32_t* corrections = output->corrections[0].rows) {
       offset_ = WrappingAdd(offset_, Splat<I32>(corrections[channel]));
@@ -89,7 +89,6 @@ class RequantizingEnding {
   }
 
  private:
-  const OutputStep& step_;
   I32 offset_{};
   F32 scale_;
   F32 low_;
