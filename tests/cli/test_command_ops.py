@@ -1,6 +1,7 @@
 """The commands that compute, against NumPy."""
 
 import json
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -116,26 +117,35 @@ def test_view_steps(command, rng):
     assert_same(command.result("materialize", x, "--view", steps), expected)
 
 
+def test_a_file_of_the_first_version_still_opens_in_both_clients(command, server):
+    path = Path(__file__).parent / "saved" / "version_1.tw"  # Never to be written again.
+    x, expected = np.float32([[1, 2]]), np.float32([[10, 9, 0]])
+    np.save(command.folder / "x.npy", x)
+    assert_same(command.result("run", str(path), "x.npy"), expected)
+    with tw.Client(server.address) as client:
+        assert_same(client.load(path).run({"x": x})["y"], expected)
+
+
 def test_run_takes_a_program_that_python_saved(command, rng):
     x, y, w = small(rng, (3, 64)), small(rng, (64,)), small(rng, (64, 64))
     np.save(command.folder / "x.npy", x)
     np.save(command.folder / "y.npy", y)
     g = tw.Graph()
     product = g.matmul(g.input("x", "float32", (None, 64)), w, name="dense")
-    g.save(command.folder / "one.twp", {"product": product})
+    g.save(command.folder / "one.tw", {"product": product})
     g.save(
-        command.folder / "two.twp", {"p": product, "s": product + g.input("y", "float32", (64,))}
+        command.folder / "two.tw", {"p": product, "s": product + g.input("y", "float32", (64,))}
     )
 
-    assert_same(command.result("run", "one.twp", "x.npy"), x @ w)
+    assert_same(command.result("run", "one.tw", "x.npy"), x @ w)
     outputs = ["-o", "p=p.npy", "-o", "s=s.npy"]
-    ran = command.run("run", "two.twp", *outputs, "x=x.npy", "y=y.npy", "--profile")
+    ran = command.run("run", "two.tw", *outputs, "x=x.npy", "y=y.npy", "--profile")
     assert "dense" in ran.stderr
     assert_same(np.load(command.folder / "s.npy"), x @ w + y)
-    assert "dense" in command.run("explain", "run", "one.twp", "x.npy").stdout
-    assert "among: x, y" in command.error("run", "two.twp", "z=x.npy")
+    assert "dense" in command.run("explain", "run", "one.tw", "x.npy").stdout
+    assert "among: x, y" in command.error("run", "two.tw", "z=x.npy")
 
-    command.run("run", "two.twp", "x=x.npy", "y=y.npy", "-o", "p=x.npy", "-o", "s=no/s", status=1)
+    command.run("run", "two.tw", "x=x.npy", "y=y.npy", "-o", "p=x.npy", "-o", "s=no/s", status=1)
     assert_same(np.load(command.folder / "x.npy"), x)
 
 

@@ -122,7 +122,7 @@ TEST_F(Programs, HaveMoreWeightsRestoredThanOneFailureCanName) {
 
 TEST_F(Programs, RunFromAFileOnAnotherServer) {
   const TemporaryFolder folder;
-  const std::string path = folder / "product.twp";
+  const std::string path = folder / "product.tw";
   const Program original = LoadProduct(client_);
   ASSERT_TRUE(original.Save(path).ok());
   const ServerProcess other;

@@ -165,10 +165,10 @@ def test_constants_are_copied_when_used(client):
 def test_a_saved_program_runs_on_another_server(client, start_server, network, tmp_path):
     g, outputs, inputs = network
     program = client.load(g, outputs)
-    program.save(tmp_path / "loaded.twp")
-    g.save(tmp_path / "built.twp", outputs)
-    saved = (tmp_path / "built.twp").read_bytes()
-    assert saved == (tmp_path / "loaded.twp").read_bytes()
+    program.save(tmp_path / "loaded.tw")
+    g.save(tmp_path / "built.tw", outputs)
+    saved = (tmp_path / "built.tw").read_bytes()
+    assert saved == (tmp_path / "loaded.tw").read_bytes()
 
     magic, size = struct.unpack_from("<8sQ", saved)
     header = program_pb2.SavedProgram.FromString(saved[16 : 16 + size])
@@ -176,7 +176,7 @@ def test_a_saved_program_runs_on_another_server(client, start_server, network, t
     assert len(saved) == 16 + size + sum(tensor.streamed.size for tensor in header.tensors)
 
     with tw.Client(start_server().address) as other:
-        again = other.load(tmp_path / "built.twp")
+        again = other.load(tmp_path / "built.tw")
         assert again.handle == program.handle
         assert_same_bits(again.run(inputs)["logits"], program.run(inputs)["logits"])
 
@@ -195,15 +195,15 @@ def test_a_saved_program_runs_on_another_server(client, start_server, network, t
 )
 def test_a_bad_file_is_named(client, network, tmp_path, damage, message):
     g, outputs, _ = network
-    path = tmp_path / "model.twp"
+    path = tmp_path / "model.tw"
     g.save(path, outputs)
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(tw.Error, match=f"model.twp: .*{message}"):
+    with pytest.raises(tw.Error, match=f"model.tw: .*{message}"):
         client.load(path)
 
 
 def test_a_failed_save_leaves_the_old_file(client, tmp_path):
-    g, path = tw.Graph(), tmp_path / "model.twp"
+    g, path = tw.Graph(), tmp_path / "model.tw"
     path.write_text("old")
     with pytest.raises(tw.Error, match="no snapshot"):
         g.save(path, {"y": g.relu(client.put(X, snapshot=False))})
