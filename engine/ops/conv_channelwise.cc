@@ -68,7 +68,7 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
       in_place_(!rearranged() && (problem.image.dtype == DType::kFloat32 || integers()) &&
                 problem.channels_adjacent() && channels_ % kernels().conv.channel_unit == 0),
       streams_(in_place_ && problem.image.view.kind() == ViewKind::kContiguous &&
-               BytesOf(problem.image.dtype, problem.image.view.size()) > 8 * cpu.l2_bytes),
+               BytesOf(problem.image.dtype, problem.image.view.size()) > 16 * cpu.l2_bytes),
       block_positions_(std::max(kTableEntries / problem.taps(), kMinBlockPositions)) {
   // Reading whole pixels suits channels that are adjacent, and reading long rows those that are
   // not.

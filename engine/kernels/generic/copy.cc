@@ -5,6 +5,29 @@
 namespace tilewire::TW_ISA {
 namespace {
 
+// A square of one cache line each way. The side with the longer stride has more streams than the
+// hardware follows, so each of its rows is asked for a little further on.
+template <typename V>
+TW_INLINE void TransposeSquare(const std::byte* in, int64_t in_stride, std::byte* out,
+                               int64_t out_stride) {
+  constexpr int64_t kSize = sizeof(Lane<V>);
+  constexpr int64_t kColumns = 16 / kSize;
+  constexpr int64_t kLine = 64 / kSize;
+  constexpr int64_t kLead = 192;
+  const std::byte* ahead = (in_stride > out_stride ? in : out) + kLead;
+  const int64_t stride = Max(in_stride, out_stride);
+  for (int64_t part = 0; part < 4; ++part, in += 16, out += kColumns * out_stride) {
+    Unroll<kColumns>([&](int64_t) TW_INLINE_LAMBDA {
+      __builtin_prefetch(ahead);
+      Advance(ahead, stride);
+    });
+    Unroll<kLine / kLanes<V>>([&](int64_t i) TW_INLINE_LAMBDA {
+      StoreTile(LoadTransposed<V>(in + i * kLanes<V> * in_stride, in_stride), out + i * sizeof(V),
+                out_stride);
+    });
+  }
+}
+
 // Needs at least one whole block. The last block on each axis overlaps the one before it.
 template <typename V>
 void TransposeInBlocks(const std::byte* in, int64_t in_stride, std::byte* out, int64_t out_stride,
@@ -15,6 +38,13 @@ void TransposeInBlocks(const std::byte* in, int64_t in_stride, std::byte* out, i
   constexpr int64_t kLine = 64 / kSize;
   for (int64_t band = 0; band < rows; band += kLine) {
     for (int64_t first = 0; first < columns; first += kLine) {
+      if constexpr (std::is_same_v<V, U32>) {
+        if (band + kLine <= rows && first + kLine <= columns) {
+          TransposeSquare<V>(in + band * in_stride + first * kSize, in_stride,
+                             out + first * out_stride + band * kSize, out_stride);
+          continue;
+        }
+      }
       for (int64_t r = band; r < Min(band + kLine, rows); r += kLanes<V>) {
         const int64_t row = Min(r, rows - kLanes<V>);
         for (int64_t c = first; c < Min(first + kLine, columns); c += kColumns) {

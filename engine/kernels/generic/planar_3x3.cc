@@ -41,6 +41,7 @@ struct Reader {
 };
 
 // An ending turns one channel's sums into what is stored. It is made from a plain output, or none.
+template <bool kClamps>
 class FloatEnding {
  public:
   TW_INLINE FloatEnding(const BlockOutput* output, int64_t channel) {
@@ -49,19 +50,20 @@ class FloatEnding {
       if (step.kind == StepKind::kAddFloats) {
         bias_ = EntryOfRow<F32>(step, *output, channel);
       } else {
-        clamp_ = &step;
+        low_ = NumberOf<F32>(step, 0);
+        high_ = NumberOf<F32>(step, 1);
       }
     }
   }
 
   TW_INLINE F32 operator()(F32 sums) const {
-    if (clamp_ == nullptr) return sums + bias_;
-    return Clamp(sums + bias_, NumberOf<F32>(*clamp_, 0), NumberOf<F32>(*clamp_, 1));
+    return kClamps ? Clamp(sums + bias_, low_, high_) : sums + bias_;
   }
 
  private:
   F32 bias_ = -F32{};  // Adding this zero changes no number, not even the other zero.
-  const OutputStep* clamp_ = nullptr;
+  F32 low_{};
+  F32 high_{};
 };
 
 struct IntegerEnding {
@@ -148,13 +150,12 @@ TW_INLINE void ConvolveStrip(const Planar3x3Block& block, const Tile<F32, 3, 3>&
     __builtin_prefetch(out + out_lead, 1);
     return ending(Read::InOrder(sums));
   };
-  int64_t y = block.height;
-  for (; y > 1 && out + sizeof(Stored) <= out_end; --y, out += out_stride) {
-    Store(out, finish_row(false));
-  }
-  for (; y > 0; --y, out += out_stride) {
-    const int64_t room = out_end - out;
-    StoreFirst(out, finish_row(y == 1 && block.bottom != 0), room / kStoredBytes);
+  const std::byte* const last_row = out_end - out_stride;
+  const std::byte* const careful = Min(last_row, out_end - sizeof(Stored) + 1);
+  for (; out < careful; out += out_stride) Store(out, finish_row(false));
+  for (; out < out_end; out += out_stride) {
+    StoreFirst(out, finish_row(out >= last_row && block.bottom != 0),
+               (out_end - out) / kStoredBytes);
   }
 }
 
@@ -191,7 +192,11 @@ void ConvolveIntegers(const Planar3x3Block& block) {
 void Convolve3x3(const Planar3x3Block& block) {
   if (block.dtype == DType::kInt8) return ConvolveIntegers<int8_t>(block);
   if (block.dtype == DType::kUInt8) return ConvolveIntegers<uint8_t>(block);
-  ConvolveWith<float, FloatEnding>(block);
+  const int steps = block.output == nullptr ? 0 : block.output->step_count;
+  if (steps > 0 && block.output->steps[steps - 1].kind == StepKind::kClampFloats) {
+    return ConvolveWith<float, FloatEnding<true>>(block);
+  }
+  ConvolveWith<float, FloatEnding<false>>(block);
 }
 
 }  // namespace
