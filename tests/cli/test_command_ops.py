@@ -133,9 +133,7 @@ def test_run_takes_a_program_that_python_saved(command, rng):
     g = tw.Graph()
     product = g.matmul(g.input("x", "float32", (None, 64)), w, name="dense")
     g.save(command.folder / "one.tw", {"product": product})
-    g.save(
-        command.folder / "two.tw", {"p": product, "s": product + g.input("y", "float32", (64,))}
-    )
+    g.save(command.folder / "two.tw", {"p": product, "s": product + g.input("y", "float32", (64,))})
 
     assert_same(command.result("run", "one.tw", "x.npy"), x @ w)
     outputs = ["-o", "p=p.npy", "-o", "s=s.npy"]
