@@ -98,6 +98,11 @@ class Server:
         """All that the current process has written."""
         return self._log.read_text(errors="replace")
 
+    def memory(self, field):
+        """Bytes, by a field of /proc/PID/status: VmRSS now, or VmHWM at the peak."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
+
     def metrics_text(self):
         with _DIRECT.open(f"http://{self.metrics_address}/metrics", timeout=PATIENCE) as reply:
             return reply.read().decode()

@@ -44,15 +44,17 @@ struct PlanarRun {
   int64_t output;
 };
 
-// Runs are taken this many at a time, so the last is repeated to fill them up.
+// Runs are taken up to this many at a time, so the last is repeated to fill them up.
 inline constexpr int kPlanarTile = 8;
 
-// sums[c][run.output + lane] = the sum over t of plane c[run.input + taps[t] + lane] *
-// weights[t][c]. Runs are stored in order, so each may overwrite the spare lanes of the one before.
+// sums[c][run.output + lane] = the sum over t of planes[run.input + taps[t] + lane] *
+// weights[t][c], where the planes are those of output c's group. Runs are stored in order, so each
+// may overwrite the spare lanes of the one before.
 struct PlanarBlock {
   const float* planes;
-  int64_t plane;
-  int64_t channels;
+  int64_t group_stride;  // In floats.
+  int64_t groups;
+  int64_t outputs;  // In each group.
   const PlanarRun* runs;
   int64_t run_count;
   const int64_t* taps;

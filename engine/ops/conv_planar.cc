@@ -1,6 +1,5 @@
-// Depthwise convolution of channels-first images, vectorized along their rows.
-//
-// A few channels at a time are copied into padded planes in the first-level cache. For a stride of
+// Depthwise and small-group convolution of channels-first images, vectorized along their rows.
+// A few groups at a time are copied into padded planes in the first-level cache. For a stride of
 // 2 the planes are then split into their even and odd columns, so every tap is still a plain load.
 #include <algorithm>
 #include <utility>
@@ -19,6 +18,8 @@ constexpr int kWidth = 3;
 constexpr int64_t kMaxDilation = 8;
 constexpr int64_t kMaxStride = 2;
 constexpr int64_t kMinWidth = 6;
+// The planes of more would not stay in the cache together.
+constexpr int64_t kMaxInputs = 16;
 
 int64_t Span(const WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.reach();
@@ -43,7 +44,8 @@ class Planar final : public DepthwiseOperator {
   int64_t pitch_;
   int64_t plane_;
   int64_t half_;  // From the even columns to the odd.
-  int64_t band_;  // Channels at a time.
+  int64_t band_;  // Groups at a time.
+  int64_t sums_pitch_;
   struct {
     int64_t planes, halves, sums, taps, runs, staging;
   } parts_{};
@@ -53,12 +55,13 @@ Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
     : DepthwiseOperator(problem, std::move(writer), cpu),
       height_(problem.axes[kHeight]),
       width_(problem.axes[kWidth]) {
-  const int64_t budget = cpu.l1_bytes / 2 / kFloat;
+  // In floats, for one input of each group. Several must share the cache, but not be mostly border.
+  const int64_t budget = cpu.l1_bytes / kFloat / std::clamp<int64_t>(problem.inputs, 2, 8);
   const Partition& partition = Divide({.row_axes = {height_.output, width_.output},
                                        .batches = problem.axes[0].output,
                                        .columns = problem.groups,
                                        .row_unit = 1,
-                                       .column_unit = 4,
+                                       .column_unit = CeilDiv(4, problem.outputs),
                                        .max_rows = budget / (height_.stride * width_.stride),
                                        .max_columns = 1024,
                                        .max_area = kMaxElements,
@@ -70,25 +73,29 @@ Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
   plane_ = Span(height_, box[0]) * pitch_;
   band_ = std::clamp<int64_t>(budget / plane_, 1, partition.columns.longest());
   if (band_ > 4) band_ = RoundDown(band_, 4);
-  half_ = band_ * plane_ / 2 + kListPadding;
+  const int64_t staged = band_ * problem.inputs * plane_;
+  half_ = staged / 2 + kListPadding;
+  sums_pitch_ = positions + kernels().conv.planar.lanes;
 
   ScratchLayout worker;
-  parts_.planes = worker.Add(kFloat, band_ * plane_ + kListPadding);
+  parts_.planes = worker.Add(kFloat, staged + kListPadding);
   parts_.halves = worker.Add(kFloat, split() ? 2 * half_ : 0);
-  parts_.sums = worker.Add(kFloat, band_ * positions + kListPadding);
-  parts_.taps = worker.Add(sizeof(int64_t), problem.taps());
+  parts_.sums = worker.Add(kFloat, band_ * problem.outputs * sums_pitch_);
+  parts_.taps = worker.Add(sizeof(int64_t), problem.depth());
   parts_.runs = worker.Add(sizeof(PlanarRun),
                            box[0] * CeilDiv(box[1], kernels().conv.planar.lanes) + kPlanarTile);
-  parts_.staging = worker.Add(this->writer().StagingBytes(band_, positions));
-  Complete("depthwise_planar", worker.bytes());
+  parts_.staging = worker.Add(this->writer().StagingBytes(band_ * problem.outputs, positions));
+  Complete(problem.inputs == 1 ? "depthwise_planar" : "small_groups_planar", worker.bytes());
 }
 
 int64_t Planar::MakeTables(const RowBox& box, std::byte* scratch) const {
   auto* taps = reinterpret_cast<int64_t*>(scratch + parts_.taps);
   for (int64_t y = 0; y < height_.kernel; ++y) {
     for (int64_t x = 0; x < width_.kernel; ++x) {
-      const int64_t offset = y * height_.dilation * pitch_ + x * width_.dilation;
-      *taps++ = split() ? offset / 2 + offset % 2 * half_ : offset;
+      for (int64_t input = 0; input < problem().inputs; ++input) {
+        const int64_t offset = input * plane_ + y * height_.dilation * pitch_ + x * width_.dilation;
+        *taps++ = split() ? offset / 2 + offset % 2 * half_ : offset;
+      }
     }
   }
   auto* runs = reinterpret_cast<PlanarRun*>(scratch + parts_.runs);
@@ -118,7 +125,7 @@ PlaneCopy Planar::CopyOf(const std::byte* storage, const Partition::Piece& piece
     return {.in = {storage, 0}, .out = planes};
   const Dims& strides = image.strides();
   const int64_t offset = image.offset() + piece.batch * strides[0] + rows.begin * strides[kHeight] +
-                         columns.begin + piece.columns.begin * strides.back();
+                         columns.begin + piece.columns.begin * problem().inputs * strides.back();
   return {.in = {storage + offset * size, strides[kHeight] * size},
           .channel_stride = strides.back() * size,
           .rows = rows.end - rows.begin,
@@ -131,30 +138,35 @@ PlaneCopy Planar::CopyOf(const std::byte* storage, const Partition::Piece& piece
 absl::Status Planar::Convolve(const Task& task) const {
   const Partition::Piece& piece = task.piece;
   std::byte* const scratch = task.scratch;
+  const int64_t inputs = problem().inputs;
+  const int64_t outputs = problem().outputs;
   const PlanarKernels& planar = kernels().conv.planar;
   auto* planes = reinterpret_cast<float*>(scratch + parts_.planes);
   auto* halves = reinterpret_cast<float*>(scratch + parts_.halves);
   // Every channel has its padding in the same places, so this lasts for the whole piece.
-  std::fill_n(planes, band_ * plane_ + kListPadding,
+  std::fill_n(planes, band_ * inputs * plane_ + kListPadding,
               static_cast<float>(problem().image_zero_point[0]));
   PlanarBlock block{.planes = split() ? halves : planes,
-                    .plane = plane_ / width_.stride,
+                    .group_stride = inputs * plane_ / width_.stride,
+                    .outputs = outputs,
                     .runs = reinterpret_cast<const PlanarRun*>(scratch + parts_.runs),
                     .run_count = MakeTables(piece.rows, scratch),
                     .taps = reinterpret_cast<const int64_t*>(scratch + parts_.taps),
-                    .tap_count = problem().taps(),
+                    .tap_count = problem().depth(),
                     .integers = problem().sums == DType::kInt32,
-                    .sums = {scratch + parts_.sums, piece.rows.count * kFloat}};
+                    .sums = {scratch + parts_.sums, sums_pitch_ * kFloat}};
   PlaneCopy copy = CopyOf(task.image, piece, planes);
-  for (int64_t channel = piece.columns.begin; channel < piece.columns.end; channel += band_) {
-    block.channels = copy.channels = std::min(band_, piece.columns.end - channel);
+  for (int64_t group = piece.columns.begin; group < piece.columns.end; group += band_) {
+    const int64_t channel = group * outputs;
+    block.groups = std::min(band_, piece.columns.end - group);
+    copy.channels = block.groups * inputs;
     block.weights = filters().Weights(task.filters, channel);
     planar.stage(problem().image.dtype, copy);
-    copy.in.data += band_ * copy.channel_stride;
-    if (split()) planar.split(planes, block.channels * plane_, halves, halves + half_);
+    copy.in.data += copy.channels * copy.channel_stride;
+    if (split()) planar.split(planes, copy.channels * plane_, halves, halves + half_);
     planar.convolve(block);
-    const Block result{piece.batch * problem().groups + channel, block.channels, piece.rows.first,
-                       piece.rows.count};
+    const Block result{piece.batch * problem().groups * outputs + channel, block.groups * outputs,
+                       piece.rows.first, piece.rows.count};
     TW_RETURN_IF_ERROR(
         task.writer.Write(result, task.worker, scratch + parts_.staging, [&](BlockOutput& output) {
           output.corrections[0].rows = filters().Corrections(task.filters, channel);
@@ -173,7 +185,7 @@ bool SuitsPlanar(const ConvProblem& problem) {
   };
   const WindowAxis& depth = problem.axes[1];
   const TensorSpec& image = problem.image;
-  return SuitsChannelwise(problem) && problem.inputs == 1 && problem.outputs == 1 &&
+  return SuitsChannelwise(problem) && problem.inputs <= kMaxInputs &&
          (image.dtype == DType::kFloat32 || IsByteInteger(image.dtype)) &&
          image.view.is_strided() && image.view.strides()[kWidth] == 1 && depth.input == 1 &&
          depth.pad == Padding{} && dense(problem.axes[kHeight]) && dense(problem.axes[kWidth]) &&

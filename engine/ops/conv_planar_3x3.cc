@@ -173,7 +173,8 @@ bool SuitsPlanar3x3(const ConvProblem& problem) {
     return axis.kernel == 3 && axis.dilation == 1 && axis.stride == problem.axes[kWidth].stride &&
            slight(axis.pad.before) && slight(axis.pad.after);
   };
-  return suits(problem.axes[kHeight]) && suits(problem.axes[kWidth]);
+  return problem.inputs == 1 && problem.outputs == 1 && suits(problem.axes[kHeight]) &&
+         suits(problem.axes[kWidth]);
 }
 
 std::unique_ptr<const Operator> PlanPlanar3x3(const ConvProblem& problem, ResultWriter writer,

@@ -43,13 +43,14 @@ bool SuitsChannelwise(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanChannelwise(const ConvProblem& problem, ResultWriter writer,
                                                 const Cpu& cpu);
 
-// For depthwise images whose rows are adjacent in memory. Its result's matrix is the exception: a
-// row for each channel of each image, and a column for each position.
+// For the same where the image's rows are adjacent in memory. Its result's matrix is the exception:
+// a row for each channel of each image, and a column for each position.
 bool SuitsPlanar(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanPlanar(const ConvProblem& problem, ResultWriter writer,
                                            const Cpu& cpu);
 
-// For those of them with 3 x 3 filters, one stride and padding of at most 1.
+// For those of them that are plain depthwise, with 3 x 3 filters, one stride and padding of at
+// most 1.
 bool SuitsPlanar3x3(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanPlanar3x3(const ConvProblem& problem, ResultWriter writer,
                                               const Cpu& cpu);

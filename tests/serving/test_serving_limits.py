@@ -156,6 +156,15 @@ def test_more_large_messages_than_the_transport_can_hold_do_no_harm(start_server
     raw.assert_serves(raw.connect(server), wait_for_ready=True)
 
 
+def test_a_message_larger_than_the_memory_limit_is_cut_off_within_it(start_server):
+    server = start_server("--memory-limit", "256MiB")
+    request = service_pb2.PutTensorRequest(tensor=raw.inline(np.zeros(400 * MIB, np.uint8)))
+    error = raw.refusal(raw.connect(server).PutTensor, request)
+    assert error.code() in {Code.RESOURCE_EXHAUSTED, Code.UNAVAILABLE}
+    assert server.memory("VmHWM") < 256 * MIB
+    raw.assert_serves(raw.connect(server), wait_for_ready=True)
+
+
 def test_the_store_overflows_while_a_call_uses_its_oldest_tensor(start_server, rng):
     server = start_server("--store-limit", "1MiB")
     stub = raw.connect(server)

@@ -6,7 +6,6 @@ Usage: soak.py [SECONDS]
 import collections
 import contextlib
 import json
-import re
 import statistics
 import subprocess
 import sys
@@ -14,7 +13,6 @@ import tempfile
 import threading
 import time
 import traceback
-from pathlib import Path
 
 import numpy as np
 import troublemakers
@@ -31,11 +29,6 @@ PHASE_SECONDS = 4  # Short, so that whatever else the machine does affects both 
 SHAPE = "128,2048,2048"
 BUSY = {"queue_full", "memory_busy", "store_busy"}
 GAUGES = ["calls_in_flight", "calls_queued", "workers_busy", "memory_reserved_bytes", "connections"]
-
-
-def memory(server, field):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
 
 
 def load(server, shape, *arguments):
@@ -79,7 +72,7 @@ class Background:
 
     def _watch_memory(self):
         while not self._ended.wait(0.2) and self._server.running:
-            self.resident.append(memory(self._server, "VmRSS"))
+            self.resident.append(self._server.memory( "VmRSS"))
 
     def _repeat(self, seed, name, call, pause):
         rng, outcomes = np.random.default_rng(seed), self.outcomes[name]
@@ -152,7 +145,7 @@ def judge_callers(outcomes):
 
 
 def judge_memory(server, samples):
-    peak = memory(server, "VmHWM") / MEMORY_LIMIT
+    peak = server.memory("VmHWM") / MEMORY_LIMIT
     yield peak <= 1.15, f"peak memory was {peak:.2f} times the limit"
     _, second, _, last = (np.median(quarter) for quarter in np.array_split(samples, 4))
     medians = f"{second / MIB:.0f} MiB in the second quarter, {last / MIB:.0f} MiB in the last"

@@ -1,4 +1,4 @@
-// Depthwise convolution of channels-first images, in which the lanes of a vector run along a row.
+// Depthwise and small-group convolution of channels-first images, with lanes along a row.
 #include "tilewire/engine/kernels/generic/families.h"
 #include "tilewire/engine/kernels/generic/transpose.h"
 
@@ -50,33 +50,46 @@ void SplitEvenOdd(const float* in, int64_t count, float* even, float* odd) {
   }
 }
 
-void ConvolvePlanes(const PlanarBlock& block) {
-  using T = Tile<F32, kPlanarTile, 1>;
-  const int64_t* taps = block.taps;
-  const int64_t tap_count = block.tap_count;
+// kOutputs neighbouring outputs of one group, which share each load.
+template <int kOutputs, int kRuns>
+TW_INLINE void ConvolveOutputs(const PlanarBlock& block, const float* planes, int64_t first) {
+  static_assert(kRuns <= kPlanarTile);
+  using T = Tile<F32, kOutputs, kRuns>;
+  const int64_t* const taps_end = block.taps + block.tap_count;
   const int64_t weight_stride = block.weights.stride;
-  for (int64_t c = 0; c < block.channels; ++c) {
-    const float* plane = block.planes + c * block.plane;
-    std::byte* out = block.sums.data + c * block.sums.stride;
-    for (const PlanarRun* runs = block.runs; runs < block.runs + block.run_count;
-         runs += T::kRows) {
-      const float* in[T::kRows];
-      T tile = T::From([&](int64_t i, int64_t) TW_INLINE_LAMBDA {
-        in[i] = plane + runs[i].input;
-        return F32{};
+  const MutableRows sums{block.sums.data + first * block.sums.stride, block.sums.stride};
+  for (const PlanarRun* runs = block.runs; runs < block.runs + block.run_count; runs += kRuns) {
+    const float* in[kRuns];
+    Unroll<kRuns>([&](int64_t i) TW_INLINE_LAMBDA { in[i] = planes + runs[i].input; });
+    T tile = T::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return F32{}; });
+    const std::byte* weights = block.weights.data + first * sizeof(float);
+    for (const int64_t* tap = block.taps; tap != taps_end; ++tap, weights += weight_stride) {
+      const auto x = Tile<F32, 1, kRuns>::From([&](int64_t, int64_t i) TW_INLINE_LAMBDA {
+        F32 loaded = Load<F32>(in[i] + *tap);
+        if constexpr (kOutputs > 1) Pin(loaded);
+        return loaded;
       });
-      const std::byte* weight = block.weights.data + c * sizeof(float);
-      for (int64_t t = 0; t < tap_count; ++t, weight += weight_stride) {
-        const auto w = Splat<F32>(Load<float>(weight));
-        tile = T::From([&](int64_t i, int64_t) TW_INLINE_LAMBDA {
-          return Fma(Load<F32>(in[i] + taps[t]), w, tile.at(i, 0));
-        });
-      }
-      if (block.integers) tile = TileAs<F32>(Map([](F32 x) { return Convert<I32>(x); }, tile));
-      T::ForEach([&](int64_t i, int64_t) TW_INLINE_LAMBDA {
-        Store(out + runs[i].output * sizeof(float), tile.at(i, 0));
+      tile = T::From([&](int64_t output, int64_t i) TW_INLINE_LAMBDA {
+        const auto w = Splat<F32>(Load<float>(weights + output * sizeof(float)));
+        return kOutputs > 1 ? AddProduct(tile.at(output, i), x.at(0, i), w)
+                            : Fma(x.at(0, i), w, tile.at(output, i));
       });
     }
+    if (block.integers) tile = TileAs<F32>(Map([](F32 x) { return Convert<I32>(x); }, tile));
+    T::ForEach([&](int64_t output, int64_t i) TW_INLINE_LAMBDA {
+      Store(sums.data + output * sums.stride + runs[i].output * sizeof(float), tile.at(output, i));
+    });
+  }
+}
+
+void ConvolvePlanes(const PlanarBlock& block) {
+  for (int64_t group = 0; group < block.groups; ++group) {
+    const float* planes = block.planes + group * block.group_stride;
+    int64_t output = group * block.outputs;
+    const int64_t end = output + block.outputs;
+    for (; output + 4 <= end; output += 4) ConvolveOutputs<4, 3>(block, planes, output);
+    for (; output + 2 <= end; output += 2) ConvolveOutputs<2, 4>(block, planes, output);
+    if (output < end) ConvolveOutputs<1, kPlanarTile>(block, planes, output);
   }
 }
 

@@ -5,7 +5,6 @@ Each case runs the C++ client and the Python client against real servers on loop
 
 from __future__ import annotations
 
-import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -239,8 +238,7 @@ def _huge_operand(rig: Rig) -> None:
             own = Rig(rig.session, rig.case, stack)
             server = own.server("--memory-limit", "6GiB")
             _check(own.caller(language, "inline", server.address, job), job)
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-        peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+            peak = server.memory("VmHWM")
         return peak / (x.nbytes + (1024 + len(x)) * 16 * 4)
 
     rig.judge(

@@ -52,10 +52,13 @@ TEST_P(RandomConvolutions, MatchTheOracleOnLayersLikeANetworks) {
       {32, 48, {14, 14}, {1, 1}, 1, {.strides = {2}}},
       {48, 48, {28, 28}, {3, 3}, 48, {.pads = {{1, 1}}}},
       {64, 64, {12, 12}, {3, 3}, 16, {.pads = {{1, 1}}}},
+      {48, 21, {40, 36}, {3, 2}, 3, {.strides = {2}}},
+      {5, 35, {9, 20}, {3, 3}, 5, {.pads = {{1, 1}}}, 2},
+      {32, 6, {40, 30}, {2, 3}, 2, {.strides = {2}, .dilations = {2}}},
       // A depthwise filter with more taps than one block of the depth.
       {3, 3, {25, 30}, {23, 23}, 3},
   };
-  for (int seed = 0; seed < Draws(16); ++seed) {
+  for (int seed = 0; seed < Draws(44); ++seed) {
     Random random(seed);
     const ConvLayer& layer = layers[seed % std::size(layers)];
     EXPECT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;

@@ -100,7 +100,7 @@ TEST(Threads, SmallWorkTakesOne) {
 // Tests that draw their problems prove nothing about an algorithm that no draw reaches.
 TEST(Algorithms, AreAllReachedByTheRandomProblems) {
   std::map<std::string, int> reached;
-  for (int seed = 0; seed < 80; ++seed) {
+  for (int seed = 0; seed < 160; ++seed) {
     Random random(seed);
     const ConvLayer layer = seed % 2 == 0 ? RandomLayer(random) : RandomSmallGroupLayer(random);
     for (const Problem& problem : {RandomConvolution(random, Types::kFloat32, layer),
@@ -108,8 +108,8 @@ TEST(Algorithms, AreAllReachedByTheRandomProblems) {
       ++reached[Must(Plan(SpecsOf(problem.operands), problem.options, {}))->info().algorithm];
     }
   }
-  for (const char* algorithm :
-       {"gemm", "gemv", "im2col", "pointwise", "depthwise", "depthwise_planar", "small_groups"}) {
+  for (const char* algorithm : {"gemm", "gemv", "im2col", "pointwise", "depthwise",
+                                "depthwise_planar", "small_groups", "small_groups_planar"}) {
     EXPECT_GT(reached[algorithm], 0) << algorithm;
   }
 }
