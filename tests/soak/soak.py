@@ -72,7 +72,7 @@ class Background:
 
     def _watch_memory(self):
         while not self._ended.wait(0.2) and self._server.running:
-            self.resident.append(self._server.memory( "VmRSS"))
+            self.resident.append(self._server.memory("VmRSS"))
 
     def _repeat(self, seed, name, call, pause):
         rng, outcomes = np.random.default_rng(seed), self.outcomes[name]
