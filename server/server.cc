@@ -195,7 +195,7 @@ std::vector<Sample> Server::SampleState() {
       Of("tilewire_calls_in_flight_limit", limits.max_calls, "--max-calls."),
       Of("tilewire_calls_queued", scheduler.queued, "Calls that wait for memory or workers."),
       Of("tilewire_calls_queued_limit", limits.max_queue, "--max-queue."),
-      Of("tilewire_memory_reserved_bytes", memory.requests + memory.work, "What calls hold."),
+      Of("tilewire_memory_reserved_bytes", memory.of_calls(), "What calls hold."),
       Of("tilewire_memory_pooled_bytes", memory.pooled, "Idle buffers, freed on demand."),
       Of("tilewire_memory_used_bytes", used, "Calls, store, plans, pool and the fixed shares."),
       Of("tilewire_memory_limit_bytes", limits.memory_limit, "--memory-limit."),

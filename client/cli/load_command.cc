@@ -1,8 +1,11 @@
 // `tilewire load`: makes up operands, runs the load generator and prints its report.
+#include <malloc.h>
+
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <thread>
 
 #include "absl/strings/str_format.h"
 #include "tilewire/cli/commands.h"
@@ -147,6 +150,9 @@ void Print(const nlohmann::json& summary) {
 
 absl::Status GenerateLoad(const Invocation& invocation) {
   TW_ASSIGN_OR_RETURN(const Pace pace, ReadPace(invocation.arguments.load));
+  // By default each of many callers faults in a heap of its own, perhaps on the server's
+  // processors.
+  mallopt(M_ARENA_MAX, static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U)));
   TW_ASSIGN_OR_RETURN(const Caller caller, MakeCaller(invocation));
   // The first call has the weights packed, and shows a mistake once and not a thousand times.
   CallInfo warm_up;

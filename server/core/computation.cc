@@ -119,6 +119,8 @@ absl::Status Computation::Admit() {
   }
   TW_ASSIGN_OR_RETURN(memory_, call_.Reserve(bytes, request.total() + inputs_.ResidentBytes(),
                                              exchange_.held_bytes()));
+  workspace_memory_ = memory_.Split(MemoryBudget::BorrowedSize(WorkspaceBytes()));
+  workspace_memory_.MoveTo(Account::kPromised);
 
   TW_RETURN_IF_ERROR(inputs_.Receive(memory_));
   if (task_.keep_program) {
@@ -176,8 +178,10 @@ absl::Status Computation::RunAlone() {
   call_.record.phases.Enter(Phase::kCompute);
   TW_RETURN_IF_ERROR(call_.caller.cancellation->Check());
   const Clock::time_point start = Clock::now();
-  TW_ASSIGN_OR_RETURN(const Block workspace, call_.resources.budget.Borrow(
-                                                 memory_, WorkspaceBytes(), call_.caller.tenant));
+  workspace_memory_.MoveTo(Account::kWork);
+  TW_ASSIGN_OR_RETURN(
+      const Block workspace,
+      call_.resources.budget.Borrow(workspace_memory_, WorkspaceBytes(), call_.caller.tenant));
   const Context context = call_.MakeContext(workspace);
   const std::vector<Operand> operands = inputs_.Operands();
   if (task_.profile) step_seconds_.resize(static_cast<size_t>(plan_info().steps));

@@ -71,6 +71,7 @@ class Computation final : private Job {
   std::unique_ptr<Slabs> slabs_;
   std::optional<Joinable> joinable_;
   Reservation memory_;
+  Reservation workspace_memory_;
   std::vector<double> step_seconds_;
   const char* algorithm_ = "";
   std::string kept_program_;

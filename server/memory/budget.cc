@@ -135,12 +135,14 @@ void MemoryBudget::FreeIdleSince(Clock::time_point time) {
 void MemoryBudget::FreeIdleBeyondCapacity() {
   std::vector<Buffer> freed;
   const std::lock_guard lock(mutex_);
-  while (!idle_.empty() && usage_.reserved() + usage_.pooled > capacity_)
+  while (!idle_.empty() && usage_.reserved() - usage_.promised + usage_.pooled > capacity_) {
     freed.push_back(PopOldestIdle());
+  }
 }
 
 int64_t& MemoryBudget::Balance(Account account) {
   if (account == Account::kRequest) return usage_.requests;
+  if (account == Account::kPromised) return usage_.promised;
   return account == Account::kWork ? usage_.work : usage_.cache;
 }
 

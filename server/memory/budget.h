@@ -19,9 +19,10 @@ class MemoryBudget;
 
 // What memory is held for.
 enum class Account : uint8_t {
-  kRequest,  // Parsed requests, also of calls that are not yet admitted.
-  kWork,     // Operands, results and scratch of admitted calls, which return it by themselves.
-  kCache,    // The store and the plans, which return it when they are evicted.
+  kRequest,   // Parsed requests, also of calls that are not yet admitted.
+  kWork,      // Operands, results and scratch of admitted calls, which return it by themselves.
+  kPromised,  // Scratch of calls that wait for workers. Idle buffers may lie there meanwhile.
+  kCache,     // The store and the plans, which return it when they are evicted.
 };
 
 // The right to allocate a number of bytes. It goes back to the budget when this is destroyed.
@@ -75,12 +76,14 @@ class MemoryBudget {
   struct Usage {
     int64_t requests = 0;
     int64_t work = 0;
+    int64_t promised = 0;
     int64_t cache = 0;
     int64_t pooled = 0;
     // Rises whenever memory is returned.
     uint64_t releases = 0;
 
-    int64_t reserved() const { return requests + work + cache; }
+    int64_t of_calls() const { return requests + work + promised; }
+    int64_t reserved() const { return of_calls() + cache; }
   };
 
   // What Borrow takes from a reservation for `bytes`: at most an eighth more, or a cache line.

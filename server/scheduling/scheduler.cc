@@ -59,8 +59,7 @@ Scheduler::Stats Scheduler::stats() const {
   return {.queued = Waiting(), .busy_workers = std::min(busy, threads_)};
 }
 
-absl::StatusOr<Reservation> Scheduler::Reserve(const Caller& caller, int64_t bytes,
-                                               int64_t held_bytes) {
+absl::StatusOr<Reservation> Scheduler::Reserve(Caller& caller, int64_t bytes, int64_t held_bytes) {
   if (!short_of_memory() || bytes <= budget_.capacity() / kSmallShareOfMemory) {
     if (auto reservation = budget_.TryReserve(Account::kWork, bytes))
       return *std::move(reservation);
@@ -90,6 +89,7 @@ absl::StatusOr<Reservation> Scheduler::Reserve(const Caller& caller, int64_t byt
   AwaitTurn(lock, memory_line_, waiter);
   if (waiter.state == State::kDone) return waiter.status;
   lock.unlock();
+  caller.keeps_place = true;
   return AwaitMemory(caller, bytes);
 }
 
@@ -98,7 +98,10 @@ absl::StatusOr<Reservation> Scheduler::AwaitMemory(const Caller& caller, int64_t
     const MemoryBudget::Usage seen = budget_.usage();
     if (auto reservation = ReclaimAndReserve(caller.tenant, bytes)) return *std::move(reservation);
     // With no call at work, nothing is going to come free.
-    if (seen.work == 0 && budget_.usage().work == 0) return MemoryBusy(bytes);
+    const auto idle = [](const MemoryBudget::Usage& usage) {
+      return usage.work + usage.promised == 0;
+    };
+    if (idle(seen) && idle(budget_.usage())) return MemoryBusy(bytes);
     TW_RETURN_IF_ERROR(caller.cancellation->Check());
     budget_.WaitForRelease(seen, kCancellationPoll);
   }
@@ -119,7 +122,7 @@ absl::Status Scheduler::MemoryBusy(int64_t bytes) const {
 
 absl::Status Scheduler::CheckRoom(const Caller& caller, const Job::Size& size) const {
   const std::lock_guard lock(mutex_);
-  const bool has_room = Waiting() < limits_.max_queue ||
+  const bool has_room = Waiting() < limits_.max_queue || caller.keeps_place ||
                         lanes_.at(LaneOf(size, lanes_.size())).busy < threads_ ||
                         TenantToDisplace(caller.tenant);
   return has_room ? absl::OkStatus() : QueueFull();
@@ -170,7 +173,8 @@ absl::Status Scheduler::RunChosen(Line& lane, Waiter& leader) {
 
 absl::Status Scheduler::Enqueue(Line& line, Waiter& waiter) {
   int& places = places_[waiter.caller.tenant];
-  if (Waiting() >= limits_.max_queue && !DisplaceForNewcomer(waiter.caller.tenant)) {
+  if (Waiting() >= limits_.max_queue && !waiter.caller.keeps_place &&
+      !DisplaceForNewcomer(waiter.caller.tenant)) {
     return QueueFull();
   }
   // Whatever Advance needs is allocated here, where a failure affects this call alone.

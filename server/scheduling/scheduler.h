@@ -25,6 +25,8 @@ namespace tilewire::server {
 struct Caller {
   TenantId tenant = 0;
   const Cancellation* cancellation = nullptr;
+  // It has waited for memory, and left its place in the queue only to receive its operands.
+  bool keeps_place = false;
 };
 
 // Work whose memory is reserved and whose operands have arrived.
@@ -73,7 +75,7 @@ class Scheduler {
 
   // Waits for `bytes` of the budget. `held_bytes` is what the call keeps in the transport's buffers
   // until then.
-  absl::StatusOr<Reservation> Reserve(const Caller& caller, int64_t bytes, int64_t held_bytes);
+  absl::StatusOr<Reservation> Reserve(Caller& caller, int64_t bytes, int64_t held_bytes);
 
   // Refuses a job of this size if Run would now, which spares receiving its operands.
   absl::Status CheckRoom(const Caller& caller, const Job::Size& size) const;

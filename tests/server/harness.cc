@@ -108,7 +108,7 @@ absl::Status Harness::Stream(const std::vector<v1::ExecuteRequest>& requests,
 
 int64_t Harness::reserved_bytes() {
   const MemoryBudget::Usage usage = resources_.budget.usage();
-  return usage.requests + usage.work;
+  return usage.of_calls();
 }
 
 Call Harness::MakeCall(Method method, Origin origin) {

@@ -68,6 +68,19 @@ TEST(MemoryBudgetTest, IdleBuffersGiveWayAndExpire) {
   EXPECT_EQ(other.usage().pooled, 0);
 }
 
+TEST(MemoryBudgetTest, IdleBuffersMayLieInPromisedMemoryUntilItIsTaken) {
+  MemoryBudget budget(8 * kMiB);
+  Borrow(budget, kMiB);
+  Reservation promised = budget.TryReserve(Account::kPromised, 6 * kMiB).value();
+  const Block rest = Borrow(budget, 2 * kMiB);
+  EXPECT_EQ(budget.usage().pooled, kMiB);
+
+  promised.MoveTo(Account::kWork);
+  const absl::StatusOr<Block> taken = budget.Borrow(promised, 6 * kMiB, 0);
+  ASSERT_TRUE(taken.ok());
+  EXPECT_EQ(budget.usage().pooled, 0);
+}
+
 TEST(MemoryBudgetTest, LendsNothingBeyondTheReservation) {
   MemoryBudget budget(8 * kMiB);
   Reservation memory = budget.TryReserve(Account::kWork, kMiB).value();

@@ -105,9 +105,13 @@ class SchedulerTest : public ::testing::Test {
     return signs;
   }
 
+  absl::StatusOr<Reservation> Reserve(Caller caller, int64_t bytes) {
+    return scheduler_.Reserve(caller, bytes, 0);
+  }
+
   std::future<absl::StatusOr<Reservation>> ReserveLater(int64_t bytes, const Switch& cancellation) {
     auto reserved = std::async(std::launch::async, [=, this, &cancellation] {
-      return scheduler_.Reserve({0, &cancellation}, bytes, 0);
+      return Reserve({0, &cancellation}, bytes);
     });
     WaitUntil([&] { return scheduler_.short_of_memory(); });
     return reserved;
@@ -185,10 +189,28 @@ TEST_F(SchedulerTest, AFailureInABatchFailsItsOwnJobAlone) {
 TEST_F(SchedulerTest, WaitsForMemoryWhileSmallCallsPass) {
   std::optional<Reservation> held = budget_.TryReserve(Account::kWork, 5000);
   auto large = ReserveLater(5000, never_);
-  EXPECT_TRUE(scheduler_.Reserve({0, &never_}, 100, 0).ok());
+  EXPECT_TRUE(Reserve({0, &never_}, 100).ok());
   held.reset();
   EXPECT_EQ(large.get().value().bytes(), 5000);
   EXPECT_FALSE(scheduler_.short_of_memory());
+}
+
+TEST_F(SchedulerTest, ACallThatWaitedForMemoryKeepsItsPlaceInTheQueue) {
+  std::optional<Reservation> held = budget_.TryReserve(Account::kWork, 5000);
+  Caller patient{0, &never_};
+  auto reserved =
+      std::async(std::launch::async, [&] { return scheduler_.Reserve(patient, 5000, 0); });
+  WaitUntil([&] { return scheduler_.short_of_memory(); });
+  held.reset();
+  ASSERT_TRUE(reserved.get().ok());
+
+  blocker_.emplace(scheduler_, kSmall);
+  for (const char letter : {'a', 'b', 'c', 'd', 'e', 'f'}) Queue({letter});
+  NotedJob job({'g'}, journal_);
+  EXPECT_EQ(ReasonOf(scheduler_.CheckRoom({0, &never_}, job.size())), Reason::kQueueFull);
+  outcomes_.push_back(std::async(std::launch::async, [&] { return scheduler_.Run(patient, job); }));
+  WaitUntil([&] { return scheduler_.stats().queued == 7; });
+  EXPECT_EQ(Finish(), "+++++++");
 }
 
 TEST_F(SchedulerTest, TheWaitForMemoryCanBeCancelled) {
@@ -201,13 +223,13 @@ TEST_F(SchedulerTest, TheWaitForMemoryCanBeCancelled) {
 
 TEST_F(SchedulerTest, ReclaimsCachesAndNeverWaitsForWhatWillNotComeFree) {
   cache_ = budget_.TryReserve(Account::kCache, 3000);
-  EXPECT_TRUE(scheduler_.Reserve({0, &never_}, 3400, 0).ok());
+  EXPECT_TRUE(Reserve({0, &never_}, 3400).ok());
   EXPECT_TRUE(cache_);
-  EXPECT_TRUE(scheduler_.Reserve({0, &never_}, 3401, 0).ok());
+  EXPECT_TRUE(Reserve({0, &never_}, 3401).ok());
   EXPECT_FALSE(cache_);
 
   const std::optional<Reservation> pinned = budget_.TryReserve(Account::kCache, 3000);
-  EXPECT_EQ(ReasonOf(scheduler_.Reserve({0, &never_}, 3401, 0).status()), Reason::kMemoryBusy);
+  EXPECT_EQ(ReasonOf(Reserve({0, &never_}, 3401).status()), Reason::kMemoryBusy);
 }
 
 TEST_F(SchedulerTest, EveryAcceptedJobRunsExactlyOnceUnderContention) {
@@ -216,8 +238,7 @@ TEST_F(SchedulerTest, EveryAcceptedJobRunsExactlyOnceUnderContention) {
     std::mt19937 random(thread);
     for (int round = 0; round < 200; ++round) {
       const TenantId tenant = thread % 3;
-      const auto memory =
-          scheduler_.Reserve({tenant, &never_}, static_cast<int64_t>(random() % 2000), 0);
+      const auto memory = Reserve({tenant, &never_}, static_cast<int64_t>(random() % 2000));
       if (!memory.ok()) continue;
       std::this_thread::yield();
       const Order order = {'j', tenant, round % 2 == 0 ? "w" : "", false, kSmall << random() % 16};
