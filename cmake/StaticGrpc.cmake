@@ -22,7 +22,8 @@ function(tilewire_link_grpc_statically target)
   target_link_libraries(${target} PRIVATE ssl crypto z re2 cares)
   include(GNUInstallDirs)
   foreach(library grpc protobuf absl)
-    install(FILES /usr/share/doc/lib${library}-dev/copyright DESTINATION "${CMAKE_INSTALL_DOCDIR}"
+    install(FILES /usr/share/doc/lib${library}-dev/copyright
+            DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewire"
             RENAME copyright.${library} COMPONENT runtime OPTIONAL)
   endforeach()
 endfunction()
