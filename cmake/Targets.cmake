@@ -28,14 +28,8 @@ if(MOLD AND NOT CMAKE_CROSSCOMPILING)
 endif()
 
 # Headers are included as "tilewire/<folder>/...", the same here as once they are installed.
-set(TILEWIRE_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
-file(MAKE_DIRECTORY "${TILEWIRE_INCLUDE_DIR}/tilewire")
-foreach(folder engine wire server client/cpp client/cli tests)
-  string(REGEX REPLACE "^client/cpp$" "client" name "${folder}")
-  string(REGEX REPLACE "^client/cli$" "cli" name "${name}")
-  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${TILEWIRE_INCLUDE_DIR}/tilewire/${name}"
-       SYMBOLIC)
-endforeach()
+# include/tilewire holds a link to each such folder.
+set(TILEWIRE_INCLUDE_DIR "${PROJECT_SOURCE_DIR}/include")
 
 # tilewire_library(<name> SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes tilewire::<name>.
 function(tilewire_library name)
