@@ -16,8 +16,8 @@ using Code = absl::StatusCode;
 constexpr char kReasonKey[] = "tilewire/reason";
 constexpr char kHandlesKey[] = "tilewire/missing-handles";
 
-// By default, gRPC's clients drop a reply whose trailers exceed 8 KiB.
-constexpr size_t kMostHandlesInTrailer = 96;
+// By default, nginx refuses a reply whose trailers exceed 4 KiB. These handles take 2,600 bytes.
+constexpr size_t kMostHandlesInTrailer = 40;
 
 struct ReasonTraits {
   const char* name;
