@@ -2,13 +2,15 @@
 
 import gc
 import os
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import reference
-from harness import wait_until
+from harness import output_of, wait_until
 from reference import assert_same, scrambled, small
 
 import tilewire as tw
@@ -154,6 +156,11 @@ def test_regions_are_released_with_their_arrays(sharing, sharing_server):
     del large
     gc.collect()
     wait_until(lambda: sharing_server.metric("tilewire_shared_memory_bytes") == 0, "it is unmapped")
+
+
+@pytest.mark.parametrize("style", ["blocking", "asyncio"])
+def test_forked_processes_each_get_their_own_answers(sharing_server, style):
+    output_of(sys.executable, Path(__file__).with_name("forking.py"), sharing_server.address, style)
 
 
 def test_regions_are_registered_again_after_a_restart(sharing, sharing_server):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tilewire import stages
 from tilewire._builder import Value
 from tilewire._channels import Tls
-from tilewire._compute import CallInfo
+from tilewire._transfer import CallInfo
 from tilewire.aio import AsyncClient, AsyncProgram
 from tilewire.blocks import Blocks
 from tilewire.client import Client, Program

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
@@ -27,30 +29,94 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def as_array(name: str, value: Any) -> Array:
-    """A NumPy array over the memory of `value`, where it has any."""
+    """A NumPy array of the elements of `value`, over its memory where that holds them."""
+    if type(value) is np.ndarray:
+        return value
     try:
-        if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
-            return np.asarray(value)
-        return _from_dlpack(value)
+        refuse_masks(name, value)
+        if _is_negated(value):
+            value = value.resolve_neg()
+        if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+            return _from_dlpack(value)
+        array = np.asanyarray(value)
+        refuse_masks(name, array)
+        return np.asarray(array)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise invalid(f"{name} is not an array in CPU memory: {error}") from error
+
+
+def refuse_masks(name: str, value: Any) -> None:
+    """Raises if `value` is or holds a masked array, whose hidden values NumPy would expose."""
+    kind = type(getattr(value, "_meta", value))  # A Dask array tells the type of its chunks so.
+    if hasattr(kind, "mask") and hasattr(kind, "filled"):
+        raise invalid(
+            f"{name} is or holds a masked array, and a call has no masks; "
+            "give the masked elements a value with filled()"
+        )
+    if not isinstance(value, Sequence) or isinstance(value, str | bytes | memoryview):
+        return
+    if all(issubclass(kind, int | float | np.generic) for kind in set(map(type, value))):
+        return
+    for item in value:
+        refuse_masks(name, item)
+        if hasattr(item, "__array__"):
+            refuse_masks(name, np.asanyarray(item))
+
+
+def _is_negated(value: Any) -> bool:
+    """PyTorch may hold a negation as a flag beside the memory, which DLPack leaves out."""
+    return hasattr(type(value), "is_neg") and bool(value.is_neg())
 
 
 def as_writable(name: str, value: Any) -> Array:
     """A NumPy array through which to write to the memory of `value`."""
     if not hasattr(value, "__dlpack__"):
         raise invalid(f"{name} is a {type(value).__name__}, not a NumPy or DLPack array")
-    array = as_array(name, value)
+    if _is_negated(value):
+        raise invalid(f"{name} has a pending negation; pass the result of resolve_neg()")
+    array, is_foreign = as_array(name, value), not isinstance(value, np.ndarray)
+    if is_foreign and _is_immutable(value, array.ndim):
+        raise invalid(f"{name} is read-only: its type, {type(value).__name__}, is immutable")
+    if not (array.flags.writeable or (is_foreign and _exports_unversioned(value))):
+        raise invalid(f"{name} is read-only")
+    if _overlaps_itself(array):
+        raise invalid(f"{name} has elements that overlap, as those of a broadcast do")
     if array.flags.writeable:
         return array
-    if isinstance(value, np.ndarray) or not _exports_unversioned(value):
-        raise invalid(f"{name} is read-only")
     interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)).view(array.dtype)
 
 
+def _is_immutable(value: Any, rank: int) -> bool:
+    """Asks the array's own library, since JAX exports immutable memory without saying so."""
+    if not hasattr(value, "__getitem__"):
+        return hasattr(value, "__array__") and not np.asarray(value).flags.writeable
+    nothing = slice(0) if rank else ...
+    try:
+        with contextlib.suppress(RuntimeError):  # PyTorch's objections concern its gradients.
+            value[nothing] = value[nothing]
+    except (TypeError, ValueError):
+        return True
+    return False
+
+
+def _overlaps_itself(array: Array) -> bool:
+    if array.flags.forc:
+        return False
+    axes = sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1)
+    span, are_nested = array.itemsize, True
+    for stride, length in axes:
+        are_nested &= stride >= span
+        span += stride * (length - 1)
+    if are_nested or span < array.nbytes:
+        return not are_nested
+    # The axes interleave, so only the elements' positions can tell.
+    positions = sum(np.ix_(*[np.arange(length) * stride for stride, length in axes]))
+    return bool(np.diff(np.sort(positions, axis=None)).min() < array.itemsize)
+
+
 def _exports_unversioned(value: Any) -> bool:
-    """Before version 1.0 DLPack carried only writable memory, yet NumPy marks it all read-only."""
+    """Before version 1.0 DLPack had no read-only flag, so NumPy marks all such memory read-only."""
     try:
         value.__dlpack__()
     except BufferError:

@@ -5,31 +5,20 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from tilewire import _dtypes, _fields
 from tilewire._arrays import Array
-from tilewire._channels import Channels, Tls
-from tilewire._session import Session
+from tilewire._channels import Tls
+from tilewire._replicas import parse_addresses
+from tilewire._session import Session, Settings
 from tilewire.errors import invalid
 
 
-class Settings(NamedTuple):
-    """The arguments of a client, from which another process can make its own."""
-
-    address: tuple[str, ...]
-    token: str | None
-    timeout: float | None
-    tls: Tls | bool | None
-    retries: int
-    shared_memory: bool
-
-
 class BaseClient:
-    """A session, and the settings for its channels."""
+    """A session, and the methods that make no call."""
 
     _explaining = False
 
@@ -40,7 +29,7 @@ class BaseClient:
         timeout: float | None = None,
         *,
         tls: Tls | bool | None = None,
-        retries: int = 6,
+        retries: int = 8,
         shared_memory: bool = True,
     ) -> None:
         """Connects on first use.
@@ -54,16 +43,14 @@ class BaseClient:
             retries: How often a call waits and tries again once every address is down or busy.
             shared_memory: Uses shared memory with a server on this host that offers it.
         """
-        self._session = Session(address, token, timeout, retries, shared_memory=shared_memory)
-        self._channels = Channels(tls)
-        self._settings = Settings(
-            self._session.addresses, token, timeout, tls, retries, shared_memory
+        self._session = Session(
+            Settings(parse_addresses(address), token, timeout, tls, retries, shared_memory)
         )
 
     @property
     def addresses(self) -> tuple[str, ...]:
         """The servers."""
-        return self._session.addresses
+        return self._session.settings.address
 
     def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike = "float32") -> Array:
         """An uninitialized array that calls never copy, where they go through shared memory.
@@ -76,14 +63,10 @@ class BaseClient:
             raise invalid(f"shape is {lengths}, which has a negative length")
         element = _dtypes.to_numpy(_dtypes.parse("dtype", dtype))
         size = math.prod(lengths) * element.itemsize
-        if size and self._session.may_share:
+        if size and (allocator := self._session.allocator()):
             with contextlib.suppress(OSError, OverflowError):
-                return self._session.allocator.allocate(size).view(element).reshape(lengths)
+                return allocator.allocate(size).view(element).reshape(lengths)
         return np.empty(lengths, element)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({','.join(self.addresses)!r})"
-
-    def _shut_down(self) -> None:
-        self._session.close()
-        self._channels.close()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,23 @@ from tilewire._definition import FilePath
 from tilewire._effects import Stream, Unary
 from tilewire.errors import Error, invalid
 
-_SERVICE = "/tilewire.v1.ComputeService"
+SERVICE = "/tilewire.v1.ComputeService"
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+REQUEST_ID = "x-request-id"
+
+_HEALTH_CHECK_TIMEOUT = 5.0
+
+# What gRPC itself reports when a connection breaks during a call.
+_BROKEN_CONNECTION = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
+# gRPC gives the status of a reply that is plain HTTP, as a proxy's is, only in its message.
+_HTTP_STATUS = re.compile(r"http2 header with status: (\d+)")
+# So it does for a stream that its peer resets with INTERNAL_ERROR.
+_RESET = re.compile(r"RST_STREAM with error code 2\b")
+
+# Pings during a call find a server that is frozen or has vanished. These are the milliseconds
+# between them and the wait for an answer, which is short where the call has another place to go.
+_PINGS_AMONG_REPLICAS = (2_000, 4_000)
+_PINGS_TO_ONE_SERVER = (30_000, 20_000)
 
 _OPTIONS: dict[str, int | str] = {
     "grpc.max_receive_message_length": -1,
@@ -28,8 +45,13 @@ _OPTIONS: dict[str, int | str] = {
     # A restarted server is found within the retries of one call.
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
+    "grpc.min_reconnect_backoff_ms": 5000,  # Despite its name, the time allowed for connecting.
     "grpc.use_local_subchannel_pool": 1,
+    "grpc.http2.max_pings_without_data": 0,
 }
+
+# A forked process keeps its parent's channels here, since closing one could disturb the parent.
+_abandoned: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -63,11 +85,18 @@ def _read_pem(name: str, source: FilePath | bytes | None) -> bytes | None:
 class Channels:
     """One channel for each address, opened on first use."""
 
-    def __init__(self, tls: Tls | bool | None) -> None:
+    def __init__(self, addresses: Sequence[str], tls: Tls | bool | None) -> None:
         self._lock = threading.Lock()
         self._open: dict[str, grpc.Channel] | None = {}  # None once closed.
         self._methods: dict[tuple[str, str], grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {}
-        self._options = dict(_OPTIONS)
+        is_alone = len(addresses) == 1 and _is_one_server(addresses[0])
+        interval, patience = _PINGS_TO_ONE_SERVER if is_alone else _PINGS_AMONG_REPLICAS
+        self._options = {
+            **_OPTIONS,
+            "grpc.keepalive_time_ms": interval,
+            "grpc.keepalive_timeout_ms": patience,
+            "grpc.http2.ping_timeout_ms": patience,
+        }
         self._credentials = None
         if not tls:
             return
@@ -81,21 +110,26 @@ class Channels:
             self._options["grpc.ssl_target_name_override"] = tls.server_name
 
     def method(self, unary: Unary) -> grpc.UnaryUnaryMultiCallable[bytes, bytes]:
-        """The RPC that a unary call is for."""
-        channel, key = self._channel(unary.address), (unary.address, unary.method)
+        """The RPC that a unary effect is for."""
+        channel, key = self._channel(unary.address), (unary.address, unary.path)
         if key not in self._methods:
-            self._methods[key] = channel.unary_unary(f"{_SERVICE}/{unary.method}")
+            self._methods[key] = channel.unary_unary(unary.path)
         return self._methods[key]
 
+    def start_health_check(self, address: str) -> Any:
+        """The future of a health check."""
+        check = Unary(address, HEALTH_CHECK, b"", _HEALTH_CHECK_TIMEOUT, ())
+        return self.method(check).future(check.request, check.timeout)
+
     def start(self, stream: Stream) -> Any:
-        """Starts an Execute call, which sends from a thread of its own. Follow with `drain`."""
-        execute: Any = self._channel(stream.address).stream_stream(f"{_SERVICE}/Execute")
+        """Starts an Execute RPC, which sends from a thread of its own. Follow with `drain`."""
+        execute: Any = self._channel(stream.address).stream_stream(f"{SERVICE}/Execute")
         if not stream.ask_first:
             return execute(stream.requests, stream.timeout, stream.metadata)
         started: Future[Any] = Future()
-        call = execute(_once_invited(stream.requests, started), stream.timeout, stream.metadata)
-        started.set_result(call)
-        return call
+        rpc = execute(_once_invited(stream.requests, started), stream.timeout, stream.metadata)
+        started.set_result(rpc)
+        return rpc
 
     def close(self) -> None:
         """Cancels the calls in flight, and refuses later ones."""
@@ -103,6 +137,12 @@ class Channels:
             channels, self._open = self._open or {}, None
         for channel in channels.values():
             channel.close()
+
+    def abandon(self) -> None:
+        """Makes a forked process open channels of its own."""
+        _abandoned.append((self._open, self._methods))
+        self._lock = threading.Lock()
+        self._open, self._methods = None if self._open is None else {}, {}
 
     def _channel(self, address: str) -> grpc.Channel:
         with self._lock:
@@ -119,42 +159,78 @@ class Channels:
         return grpc.secure_channel(address, self._credentials, options)
 
 
-def _once_invited(requests: Iterator[bytes], call: Future[Any]) -> Iterator[bytes]:
+def _once_invited(requests: Iterator[bytes], rpc: Future[Any]) -> Iterator[bytes]:
     """The header, and the rest if the server then admits the call."""
     yield next(requests)
-    if "tilewire-admitted" in dict(call.result().initial_metadata() or ()):
+    if "tilewire-admitted" in dict(rpc.result().initial_metadata() or ()):
         yield from requests
 
 
-def drain(call: Any, stream: Stream) -> None:
-    """Reads an Execute call to its end."""
+def drain(rpc: Any, stream: Stream) -> None:
+    """Reads an Execute RPC to its end."""
     try:
-        for reply in call:
+        for reply in rpc:
             stream.receive(reply)
     finally:
-        call.cancel()
+        rpc.cancel()
+
+
+def _ip_of(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """The IP address of HOST:PORT, if it needs no look-up. A Unix socket counts as loopback."""
+    host = address.removeprefix("dns:///").rpartition(":")[0].strip("[]")
+    if address.startswith(("unix:", "unix-abstract:")) or host == "localhost":
+        host = "127.0.0.1"
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _is_one_server(address: str) -> bool:
+    return _ip_of(address) is not None
 
 
 def is_local(address: str) -> bool:
     """Whether the address is a Unix socket or on loopback."""
-    host = address.removeprefix("dns:///").rpartition(":")[0].strip("[]")
-    if address.startswith(("unix:", "unix-abstract:")) or host == "localhost":
-        return True
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    return (ip := _ip_of(address)) is not None and ip.is_loopback
+
+
+def is_outage(error: Error) -> bool:
+    """Whether the replica is out of reach, as opposed to a server or a proxy refusing the call."""
+    return error.code == grpc.StatusCode.UNAVAILABLE or (
+        error.code in _BROKEN_CONNECTION
+        and not (error.reason or _HTTP_STATUS.search(error.message))
+    )
+
+
+def is_reset(error: Error) -> bool:
+    """Whether a proxy cut the stream off, having lost its server or found the stream too long."""
+    return bool(_RESET.search(error.message)) and not error.reason
+
+
+def is_an_answer(code: grpc.StatusCode) -> bool:
+    """Whether a health check that ended so shows that someone is listening."""
+    return code not in (
+        grpc.StatusCode.UNAVAILABLE,
+        grpc.StatusCode.DEADLINE_EXCEEDED,
+        *_BROKEN_CONNECTION,
+    )
 
 
 def to_error(failure: Any) -> Error:
     """Reads the status and the trailers of a `grpc.RpcError`."""
     trailers = dict(tuple(failure.trailing_metadata() or ()))
     pushback = trailers.get("grpc-retry-pushback-ms", "")
+    message = failure.details() or ""
+    if (http := _HTTP_STATUS.search(message)) and http[1] == "413":
+        message = f"a proxy refused the request as too large; raise its limit ({message})"
+    elif _RESET.search(message):
+        message = f"the stream was reset, perhaps by a proxy that finds it too large ({message})"
     return Error(
         failure.code(),
-        failure.details() or "",
+        message,
         reason=trailers.get("tilewire-reason", ""),
-        request_id=trailers.get("x-request-id", ""),
+        request_id=trailers.get(REQUEST_ID, ""),
         missing_handles=tuple(
             filter(None, trailers.get("tilewire-missing-handles", "").split(","))
         ),

@@ -9,16 +9,16 @@ from typing import Any, Literal, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from tilewire import _fields, _ops
+from tilewire import _fields, _ops, _shapes
 from tilewire._effects import Procedure
 from tilewire._fields import Integers, Reals
 from tilewire._ops import Math, Pads, Window
 from tilewire._pipeline import Pipeline
 from tilewire._request import Request
-from tilewire._results import Layout, Out, Target
+from tilewire._results import Download, Layout, Out
 from tilewire._session import Metadata, Session
 from tilewire._shapes import Spec
-from tilewire._transfer import Reply, Transport
+from tilewire._transfer import Reply
 from tilewire.quantization import Quantized, Requantize
 from tilewire.stages import Activation, Stage
 from tilewire.tiles import Tiling
@@ -26,57 +26,7 @@ from tilewire.v1 import ops_pb2, service_pb2
 from tilewire.views import Operand
 
 
-@dataclass(frozen=True)
-class CallInfo:
-    """How a call ran and where its time went: what `return_info=True` adds to the result.
-
-    Attributes:
-        address: The address that answered.
-        transport: "unary", "stream" or "shared_memory".
-        request_id: Finds the call in the server's log.
-        algorithm: Of the step with the most arithmetic.
-        isa: The instruction set of the kernels.
-        operations: Arithmetic by the textbook count: a multiply-add is two.
-        batch_size: How many calls ran together as one, this one included.
-        steps: Each step's time, if a program was run with `profile=True`.
-    """
-
-    address: str
-    transport: Transport
-    request_id: str
-    algorithm: str
-    isa: str
-    operations: int
-    decode_seconds: float
-    queue_seconds: float
-    compute_seconds: float
-    encode_seconds: float
-    batch_size: int
-    steps: tuple[service_pb2.StepInfo, ...]
-
-
-def with_info(result: Any, reply: Reply, *, return_info: bool) -> Any:
-    """The result alone, or (result, CallInfo)."""
-    if not return_info:
-        return result
-    info = reply.message.info
-    return result, CallInfo(
-        reply.address,
-        reply.transport,
-        info.request_id,
-        info.algorithm,
-        info.isa,
-        info.operations,
-        info.decode_seconds,
-        info.queue_seconds,
-        info.compute_seconds,
-        info.encode_seconds,
-        info.batch_size,
-        tuple(info.steps),
-    )
-
-
-class Caller(Protocol):
+class HasSession(Protocol):
     """What a method needs of its client."""
 
     _session: Session
@@ -86,7 +36,7 @@ class Caller(Protocol):
 
 
 @dataclass
-class _Delivery:
+class _ResultOptions:
     """The keywords that every op has."""
 
     out: Out | None
@@ -97,23 +47,26 @@ class _Delivery:
 
     def send(
         self,
-        caller: Caller,
+        client: HasSession,
         request: Request,
         spec: Spec,
         present: Callable[[Reply], Any] | None = None,
     ) -> Procedure[Any]:
-        request.targets["result"] = Target(request.message.result, spec, self.out, self.layout)
-        request.explain = caller._explaining
-        session = caller._session
-        reply = yield from session.call(request, session.scope(self.timeout, self.metadata))
+        shape = _shapes.known(spec.shape)
+        request.downloads["result"] = Download(
+            request.message.result, spec.dtype, shape, self.out, self.layout
+        )
+        request.explain = client._explaining
+        session = client._session
+        reply = yield from session.send(request, session.begin(self.timeout, self.metadata))
         if request.explain:
             return reply.message
         result = reply.results["result"] if present is None else present(reply)
-        return with_info(result, reply, return_info=self.return_info)
+        return (result, reply.info()) if self.return_info else result
 
 
 def matmul(
-    self: Caller,
+    self: HasSession,
     a: Operand,
     b: Operand,
     *,
@@ -184,11 +137,11 @@ def matmul(
     )
     zero_points = (a_zero_point, b_zero_point)
     spec = _ops.matmul(request.message, request.bind, (a, b), zero_points, pipeline, math)
-    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
 
 
 def conv(
-    self: Caller,
+    self: HasSession,
     x: Operand,
     w: Operand,
     *,
@@ -257,11 +210,11 @@ def conv(
         groups=groups,
         channels_last=channels_last,
     )
-    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
 
 
 def materialize(
-    self: Caller,
+    self: HasSession,
     x: Operand,
     *,
     out_layout: Layout | None = None,
@@ -273,11 +226,11 @@ def materialize(
     """Writes out the elements of a view."""
     request = Request(ops_pb2.MaterializeRequest())
     spec = request.bind(request.message.x, "x", x)
-    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
 
 
 def pack(
-    self: Caller,
+    self: HasSession,
     x: Operand,
     tile: Sequence[int],
     *,
@@ -305,11 +258,11 @@ def pack(
     rows, columns = _fields.pair("tile", tile)
     tiling = Tiling(rows, columns, transpose_inner, transpose_outer, outer_shape)
     spec = _ops.pack(request.message, request.bind, x, tiling, pad_value)
-    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
 
 
 def unpack(
-    self: Caller,
+    self: HasSession,
     x: Operand,
     shape: Sequence[int],
     *,
@@ -331,11 +284,11 @@ def unpack(
         transpose_inner=transpose_inner,
         transpose_outer=transpose_outer,
     )
-    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
 
 
 def quantize(
-    self: Caller,
+    self: HasSession,
     x: Operand,
     scale: Reals | None = None,
     zero_point: Integers = 0,
@@ -373,12 +326,12 @@ def quantize(
             values, np.array(scales, np.float32), np.array(zero_points, np.int32), axis
         )
 
-    delivery = _Delivery(out, out_layout, timeout, metadata, return_info)
-    return delivery.send(self, request, spec, present)
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    return options.send(self, request, spec, present)
 
 
 def dequantize(
-    self: Caller,
+    self: HasSession,
     x: Operand,
     scale: Reals | None = None,
     zero_point: Integers = 0,
@@ -394,11 +347,11 @@ def dequantize(
     """Computes scale * (x - zero_point), as floats of `dtype`. `Blocks` carry their own scales."""
     request = Request(ops_pb2.DequantizeRequest())
     spec = _ops.dequantize(request.message, request.bind, x, (scale, zero_point, axis), dtype)
-    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
 
 
 def requantize(
-    self: Caller,
+    self: HasSession,
     x: Operand,
     requantize: Requantize | None = None,
     *,
@@ -426,7 +379,7 @@ def requantize(
         out_dtype=out_dtype,
     )
     spec = _ops.run_pipeline(request.message, request.bind, x, pipeline)
-    return _Delivery(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
 
 
 _OPS: dict[str, Callable[..., Procedure[Any]]] = {
@@ -444,7 +397,7 @@ class _Explainer:
 
 
 def explain(
-    self: Caller, op: str, *operands: Any, **options: Any
+    self: HasSession, op: str, *operands: Any, **options: Any
 ) -> Procedure[service_pb2.ExplainResponse]:
     """Plans a call without sending its data or running it: `c.explain("matmul", a, b).text`."""
     return _fields.choice("op", op, _OPS)(_Explainer(self._session), *operands, **options)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import secrets
+import stat
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -55,13 +57,8 @@ class Definition:
             contents.append(weight._snapshot.data)
 
         encoded = header.SerializeToString(deterministic=True)
-        partial = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.partial")
-        try:
-            with partial.open("xb") as file:
-                file.writelines([_PREFIX.pack(_MAGIC, len(encoded)), encoded, *contents])
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with _replacing(Path(path)) as file:
+            file.writelines([_PREFIX.pack(_MAGIC, len(encoded)), encoded, *contents])
 
     @classmethod
     def read(cls, path: FilePath) -> Definition:
@@ -76,6 +73,37 @@ class Definition:
             except Error as error:
                 raise invalid(f"{os.fspath(path)}: {error.message}") from None
         return cls(header.program, {weight.handle: weight for weight in weights})
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole. A device or a pipe is written to.
+
+    A link keeps pointing at the file, and the file keeps its mode and, if allowed, its owner.
+    """
+    try:
+        old = path.stat()
+    except FileNotFoundError:
+        old = None
+    if old and not stat.S_ISREG(old.st_mode):
+        with path.open("wb") as device:
+            yield device
+        return
+    path = path.resolve()
+    partial = path.with_name(f"tilewire-{secrets.token_hex(8)}.partial")
+    mode = 0o600 if old else 0o666  # Nobody may open it who could not open the old file.
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+        if old:
+            if hasattr(os, "chown"):
+                with contextlib.suppress(OSError):
+                    os.chown(partial, -1, old.st_gid)
+                    os.chown(partial, old.st_uid, -1)
+            partial.chmod(stat.S_IMODE(old.st_mode))
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _read(file: BinaryIO, size: int) -> bytes:

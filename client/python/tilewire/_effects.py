@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
 T = TypeVar("T")
 Headers: TypeAlias = tuple[tuple[str, str | bytes], ...]
 
 # Work on fewer bytes than this is quicker than handing it to a thread.
-_SMALLEST_SLOW_WORK = 1 << 20
+_SMALLEST_OFFLOADED = 1 << 20
 
 
 class Unary(NamedTuple):
-    """Makes a unary call. The outcome is the serialized reply."""
+    """Makes a unary RPC. The outcome is the serialized reply."""
 
     address: str
-    method: str
+    path: str
     request: bytes
     timeout: float | None
     metadata: Headers
@@ -59,7 +60,31 @@ Effect: TypeAlias = Unary | Stream | Sleep | Work
 Procedure: TypeAlias = Generator[Effect, Any, T]
 
 
-def standing_for(procedure: Callable[..., Any], method: F) -> F:
+def blocking(
+    method: Callable[Concatenate[Any, P], Procedure[T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """A procedure as a method that returns its result."""
+
+    def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = self._drive(method(self, *args, **kwargs))
+        return result
+
+    return _named_after(method, run)
+
+
+def awaitable(
+    method: Callable[Concatenate[Any, P], Procedure[T]],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """A procedure as a coroutine method."""
+
+    async def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = await self._drive(method(self, *args, **kwargs))
+        return result
+
+    return _named_after(method, run)
+
+
+def _named_after(procedure: Callable[..., Any], method: F) -> F:
     """Gives a method the name, docs and signature of the procedure that it drives."""
     signature = inspect.signature(procedure)
     result = signature.return_annotation.removeprefix("Procedure[").removesuffix("]")
@@ -68,12 +93,12 @@ def standing_for(procedure: Callable[..., Any], method: F) -> F:
     return method
 
 
-def slowly(function: Callable[[], T]) -> Procedure[T]:
-    """Runs a function that may block."""
+def offload(function: Callable[[], T]) -> Procedure[T]:
+    """Runs a function that may block, in a thread if the client is asynchronous."""
     outcome: T = yield Work(function)
     return outcome
 
 
-def over_bytes(size: int, function: Callable[[], T]) -> Procedure[T]:
+def offload_if_large(size: int, function: Callable[[], T]) -> Procedure[T]:
     """Runs a function that goes through `size` bytes."""
-    return function() if size < _SMALLEST_SLOW_WORK else (yield from slowly(function))
+    return function() if size < _SMALLEST_OFFLOADED else (yield from offload(function))

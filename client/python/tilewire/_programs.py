@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from tilewire import _effects, _ops, _store
-from tilewire._compute import with_info
 from tilewire._definition import Definition, FilePath, tensors_in
+from tilewire._dtypes import Dtype
 from tilewire._effects import Procedure
 from tilewire._ops import Math
 from tilewire._request import Request
-from tilewire._results import Out, Target
-from tilewire._session import Metadata, Scope, Session
+from tilewire._results import UNKNOWN_RESULT, Download, Out
+from tilewire._session import CallContext, Metadata, Session
 from tilewire._shapes import Spec
 from tilewire.errors import invalid
 from tilewire.graph import Graph
 from tilewire.v1 import service_pb2
 from tilewire.v1.tensor_pb2 import Tensor
 from tilewire.views import Operand
+
+_OutputSpecs: TypeAlias = dict[str, tuple[Dtype, tuple[int, ...]]]
 
 _MOST_REMEMBERED_SHAPES = 256
 
@@ -30,7 +32,7 @@ class _ProgramRequest(Request):
         super().__init__(message)
         self._definition = definition
 
-    def spell_out(self) -> None:
+    def inline_program(self) -> None:
         """Puts the program itself in the message."""
         self.message.program.CopyFrom(self._definition.program)
         for tensor in tensors_in(self.message.program):
@@ -42,7 +44,7 @@ class _ProgramRequest(Request):
             return super().restore(missing)
         lacks_program = self.message.handle in missing
         if lacks_program or not self._definition.weights.keys().isdisjoint(missing):
-            self.spell_out()
+            self.inline_program()
             self.message.keep = not self.explain
         return super().restore(missing) or lacks_program
 
@@ -56,10 +58,10 @@ class LoadedProgram:
 
     def __init__(self, client: Any, definition: Definition, handle: str) -> None:
         self.handle = handle
-        self._client = client
+        self._drive = client._drive
         self._session: Session = client._session
         self._definition = definition
-        self._output_specs: dict[frozenset[tuple[str, Spec]], dict[str, Spec]] = {}
+        self._output_specs: dict[frozenset[tuple[str, Spec]], _OutputSpecs] = {}
 
     @property
     def inputs(self) -> list[str]:
@@ -93,7 +95,7 @@ def load(
     source: Graph | FilePath,
     outputs: Mapping[str, Operand] | None,
     math: Math | None,
-    scope: Scope,
+    context: CallContext,
 ) -> Procedure[tuple[Definition, str]]:
     """Loads a graph or a program file at every address, and returns it with its handle."""
     if isinstance(source, Graph):
@@ -101,17 +103,17 @@ def load(
     elif outputs is not None:
         raise invalid("outputs is for a graph; a program file names its own")
     else:
-        definition = yield from _effects.slowly(lambda: Definition.read(source))
+        definition = yield from _effects.offload(lambda: Definition.read(source))
         definition.program.math = _ops.parse_math(math) or definition.program.math
 
-    def load_at(there: Scope) -> Procedure[str]:
+    def load_at(there: CallContext) -> Procedure[str]:
         for weight in definition.weights.values():
             yield from _store.upload(session, weight, there)
         request = _ProgramRequest(service_pb2.LoadProgramRequest(), definition)
-        request.spell_out()
-        return str((yield from session.call(request, there)).message.handle)
+        request.inline_program()
+        return str((yield from session.send(request, there)).message.handle)
 
-    return definition, (yield from session.everywhere(scope, load_at))[0]
+    return definition, (yield from session.on_all(context, load_at))[0]
 
 
 def run(
@@ -134,7 +136,7 @@ def run(
         metadata: gRPC headers, such as `x-request-id`.
         return_info: Returns (outputs, `CallInfo`).
     """
-    scope, out = self._session.scope(timeout, metadata), out or {}
+    context, out = self._session.begin(timeout, metadata), out or {}
     if unknown := sorted(out.keys() - set(self.outputs)):
         raise invalid(f"out names {unknown}, but the outputs are {self.outputs}")
     request, signature = self._request(inputs)
@@ -143,18 +145,18 @@ def run(
     # The sizes of the results choose the transport. Until they are known, the call is streamed.
     specs = self._output_specs.get(signature, {})
     if out and not specs:
-        specs = _specs_of((yield from _explain(self, inputs, scope)).results)
+        specs = _specs_of((yield from _explain(self, inputs, context)).results)
     for name in self.outputs:
-        options = request.message.results[name]
-        request.targets[name] = Target(options, specs.get(name, Spec()), out.get(name))
+        options, (dtype, shape) = request.message.results[name], specs.get(name, UNKNOWN_RESULT)
+        request.downloads[name] = Download(options, dtype, shape, out.get(name))
 
-    reply = yield from self._session.call(request, scope)
+    reply = yield from self._session.send(request, context)
     self.handle = reply.message.handle or self.handle
     if signature not in self._output_specs:
         if len(self._output_specs) >= _MOST_REMEMBERED_SHAPES:
             self._output_specs.clear()
         self._output_specs[signature] = _specs_of(reply.message.outputs)
-    return with_info(reply.results, reply, return_info=return_info)
+    return (reply.results, reply.info()) if return_info else reply.results
 
 
 def explain(
@@ -165,17 +167,45 @@ def explain(
     metadata: Metadata | None = None,
 ) -> Procedure[service_pb2.ExplainResponse]:
     """Plans a run on inputs of these types and shapes, without sending their data."""
-    return _explain(self, inputs, self._session.scope(timeout, metadata))
+    return _explain(self, inputs, self._session.begin(timeout, metadata))
 
 
 def _explain(
-    program: LoadedProgram, inputs: Mapping[str, Operand], scope: Scope
+    program: LoadedProgram, inputs: Mapping[str, Operand], context: CallContext
 ) -> Procedure[service_pb2.ExplainResponse]:
     request, _ = program._request(inputs)
     request.explain = True
-    plan: service_pb2.ExplainResponse = (yield from program._session.call(request, scope)).message
+    plan: service_pb2.ExplainResponse = (yield from program._session.send(request, context)).message
     return plan
 
 
-def _specs_of(tensors: Mapping[str, Tensor]) -> dict[str, Spec]:
-    return {name: Spec(t.dtype, tuple(t.layout.shape)) for name, t in tensors.items()}
+def _specs_of(tensors: Mapping[str, Tensor]) -> _OutputSpecs:
+    return {name: (t.dtype, tuple(t.layout.shape)) for name, t in tensors.items()}
+
+
+class Program(LoadedProgram):
+    """What `Client.load` returns."""
+
+    run = _effects.blocking(run)
+    explain = _effects.blocking(explain)
+
+
+class AsyncProgram(LoadedProgram):
+    """What `AsyncClient.load` returns."""
+
+    run = _effects.awaitable(run)
+    explain = _effects.awaitable(explain)
+
+
+class Loader(Protocol):
+    """What the ONNX importer needs of a `Client`."""
+
+    def load(
+        self,
+        source: Graph,
+        outputs: Mapping[str, Operand],
+        *,
+        math: Math | None = None,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
+    ) -> Program: ...

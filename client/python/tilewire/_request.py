@@ -1,14 +1,18 @@
-"""A call before it is sent: its message, the arrays that must travel, and its results' places."""
+"""What a call sends: its message, the arrays that must travel, and its results' places."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tilewire import views
 from tilewire._arrays import Array
-from tilewire._results import Target
+from tilewire._results import Download
 from tilewire._shapes import Spec
+from tilewire.errors import Error, invalid
 from tilewire.resident import Resident
 from tilewire.v1 import service_pb2
 from tilewire.v1.tensor_pb2 import Tensor
@@ -35,22 +39,35 @@ class Upload(NamedTuple):
 
 
 class Request:
-    """One call, which may take several attempts.
+    """A message and its tensors, which may take several attempts to deliver.
 
     Attributes:
-        message: The request, without the storage of `uploads` and `targets`.
+        message: The request, without the storage of `uploads` and `downloads`.
         uploads: The operands that are in the caller's memory.
-        targets: The results, by name. A single op's is called "result".
+        downloads: The results, by name. A single op's is called "result".
         explain: Asks for the plan instead of the result.
+        must_stream: A server has refused it as one message.
     """
 
     def __init__(self, message: Any) -> None:
         self.message = message
         self.uploads: list[Upload] = []
-        self.targets: dict[str, Target] = {}
+        self.downloads: dict[str, Download] = {}
         self.explain = False
+        self.must_stream = False
+        self._lost_region = False
         self._residents: list[tuple[Tensor, Resident]] = []
         self._restored_before = False
+
+    @property
+    def may_share(self) -> bool:
+        """Whether its tensors may go through shared memory."""
+        return not (self.explain or self._lost_region)
+
+    def largest_tensor(self) -> int:
+        """The bytes of the largest operand or result that is known."""
+        results = [download.size or 0 for download in self.downloads.values()]
+        return max([0, *results, *[upload.array.nbytes for upload in self.uploads]])
 
     def bind(self, tensor: Tensor, name: str, operand: Operand) -> Spec:
         """Makes a tensor of the message stand for an operand."""
@@ -65,11 +82,30 @@ class Request:
         """Notes what a handle in the message stands for, in case the replica lacks it."""
         self._residents.append((tensor, resident))
 
+    def check_outs(self) -> None:
+        """Refuses `out` arrays that overlap each other, and notes those that overlap an operand."""
+        outs = {name: d.out for name, d in self.downloads.items() if d.out is not None}
+        for (name, out), (other_name, other) in itertools.combinations(outs.items(), 2):
+            if np.shares_memory(out, other):
+                raise invalid(f"out: the arrays for {name!r} and {other_name!r} overlap")
+        for name in outs:
+            self.downloads[name].keep_apart_from([upload.array for upload in self.uploads])
+
+    def repair(self, error: Error) -> bool:
+        """Changes the request so that the replica which refused it may accept it, if it can."""
+        if error.reason == "missing_region" and not self._lost_region:
+            self._lost_region = True
+            return True
+        if error.reason == "message_limit" and not self.must_stream:
+            self.must_stream = True
+            return True
+        return bool(error.missing_handles) and self.restore(error.missing_handles)
+
     def restore(self, missing: Collection[str]) -> bool:
         """Sends snapshots in place of missing handles. False if that changes nothing.
 
-        Behind one DNS name the next attempt may reach another replica that lacks other tensors, so
-        the second time every snapshot goes.
+        A server names only so many handles at once, and behind one DNS name the next attempt may
+        reach a replica that lacks others. So the second time every snapshot goes.
         """
         snapshots = {r.handle: r._snapshot for _, r in self._residents if r._snapshot is not None}
         if any(r.handle in missing and r.handle not in snapshots for _, r in self._residents):

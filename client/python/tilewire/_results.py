@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from tilewire import _arrays, _dtypes, _fields, _shapes, resident
+from tilewire import _arrays, _dtypes, _fields, _shapes, _shared_memory
 from tilewire._arrays import Array, Bytes
-from tilewire._shapes import Spec
+from tilewire.blocks import Blocks
 from tilewire.errors import invalid, malformed_reply
 from tilewire.tiles import Tiled, Tiling
 from tilewire.v1.tensor_pb2 import ResultOptions, Tensor
@@ -19,11 +19,13 @@ from tilewire.views import SupportsDLPack
 Layout: TypeAlias = Literal["row_major", "column_major", "C", "F"] | Sequence[int] | Tiling
 Out: TypeAlias = Array | SupportsDLPack
 
+UNKNOWN_RESULT = (_dtypes.UNKNOWN, None)  # A dtype and a shape that only the reply will tell.
+
 # The direction in which each lists the axes.
 _NAMED_LAYOUTS = {"row_major": 1, "C": 1, "column_major": -1, "F": -1}
 
 
-class Target:
+class Download:
     """One result of a call.
 
     Attributes:
@@ -36,7 +38,8 @@ class Target:
     def __init__(
         self,
         options: ResultOptions,
-        spec: Spec,
+        dtype: _dtypes.Dtype,
+        shape: tuple[int, ...] | None,
         out: Out | None = None,
         layout: Layout | None = None,
     ) -> None:
@@ -49,7 +52,12 @@ class Target:
         self._offset = 0
         self._memory: Bytes | None = None  # Of `out`, if it has no gaps.
 
-        shape = _shapes.known(spec.shape) if spec.dtype != _dtypes.UNKNOWN else None
+        shape = None if dtype == _dtypes.UNKNOWN else shape
+        if self.out is not None and _shared_memory.is_inherited(self.out):
+            raise invalid(
+                "out is shared with the process that this one was forked from, and with its other "
+                "children; call empty() in this process, on this client or a new client"
+            )
         if self.out is not None and layout is not None:
             raise invalid("out and out_layout exclude each other: out has a layout of its own")
         if self._tiling is not None:
@@ -57,8 +65,8 @@ class Target:
         elif shape is not None and layout is not None:
             self._strides = _strides_for(layout, shape)
         elif shape is not None and self.out is not None:
-            self._adopt(self.out, spec.dtype, shape)
-        self.size = None if shape is None else _dtypes.size_in_bytes(spec.dtype, shape)
+            self._adopt(self.out, dtype, shape)
+        self.size = None if shape is None else _dtypes.size_in_bytes(dtype, shape)
 
     def keep_apart_from(self, operands: Sequence[Array]) -> None:
         """An `out` that overlaps an operand is written last, since a retry must read it."""
@@ -94,7 +102,7 @@ class Target:
     def _adopt(self, out: Array, dtype: _dtypes.Dtype, shape: tuple[int, ...]) -> None:
         _check_out(out, dtype, shape)
         dense = _arrays.densify(out)
-        self.in_place = dense.core.size == out.size and out.dtype.isnative
+        self.in_place = out.dtype.isnative
         if self.in_place and dense.core.flags.c_contiguous:
             self._memory = _arrays.bytes_of(dense.core)
             self._strides, self._offset = dense.strides, dense.offset
@@ -107,7 +115,7 @@ class Target:
                 tiles = content.view(_dtypes.to_numpy(tensor.dtype)).reshape(stored)
                 return Tiled(tiles, shape, self._tiling)
             if not layout.strides or not content.size:
-                return resident.content_of(tensor.dtype, shape, content)
+                return _row_major(tensor.dtype, shape, content)
             dtype = _dtypes.to_numpy(tensor.dtype)
             strides = [stride * dtype.itemsize for stride in layout.strides]
             return np.ndarray(shape, dtype, content.data, layout.offset * dtype.itemsize, strides)
@@ -138,3 +146,11 @@ def _strides_for(layout: Any, shape: tuple[int, ...]) -> list[int]:
         return []
     strides = _arrays.row_major_strides(tuple(shape[axis] for axis in order))
     return [strides[order.index(axis)] for axis in axes]
+
+
+def _row_major(dtype: _dtypes.Dtype, shape: Sequence[int], content: Bytes) -> Array | Blocks:
+    """Row-major bytes as the array or the blocks that they are."""
+    if dtype in _dtypes.BLOCK_BYTES:
+        row_bytes = _dtypes.size_in_bytes(dtype, shape[-1:])
+        return Blocks(content.reshape(*shape[:-1], row_bytes), _dtypes.name_of(dtype))
+    return content.view(_dtypes.to_numpy(dtype)).reshape(shape)

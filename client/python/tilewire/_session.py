@@ -1,22 +1,28 @@
-"""Takes a request to a replica that can answer it: balancing, deadlines, retries and re-uploads."""
+"""Takes a call to a replica that can answer it: deadlines, retries and uploading again.
+
+A call is what a user makes, and has one deadline. An attempt is one RPC to one replica.
+"""
 
 from __future__ import annotations
 
-import itertools
 import math
+import os
 import random
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from grpc import StatusCode
 
-from tilewire import _channels, _fields, _shared_memory, _transfer
-from tilewire._effects import Headers, Procedure, Sleep
+from tilewire import _channels, _fields, _shared_memory, _sharing, _transfer
+from tilewire._channels import Channels, Tls
+from tilewire._effects import Headers, Procedure, Sleep, Unary
+from tilewire._replicas import Replica, ReplicaSet
 from tilewire._request import Request
-from tilewire._sharing import Sharing, Survey
+from tilewire._shared_memory import Allocator
+from tilewire._sharing import Sharing, SharingPlan
 from tilewire._transfer import Reply, Route
 from tilewire.errors import Error, invalid
 from tilewire.v1 import service_pb2
@@ -24,199 +30,233 @@ from tilewire.v1 import service_pb2
 T = TypeVar("T")
 Metadata: TypeAlias = Mapping[str, str | bytes] | Sequence[tuple[str, str | bytes]]
 
-_FIRST_BACKOFF = 0.05
+_FIRST_BACKOFF = 0.02
 _LONGEST_BACKOFF = 2.0
-_AVOID_FAILED_FOR = 1.0
-_BUSY_AFTER_REFUSAL = 1.0
-_ASK_ABOUT_SHARING_AFTER = 60.0
+_MOST_RESETS = 1  # One may be a proxy's lost server. Two are its limit on the size of a request.
+_WAIT_FOR_DOWN_REPLICA = 0.5
+_ASK_ABOUT_SHARING_AFTER = 30.0
 _LONGEST_TIMEOUT = 1e8  # Longer ones overflow gRPC's clock, and are as good as none.
 
-# What gRPC itself reports when a connection breaks in mid-call.
-_BROKEN_CONNECTION = (StatusCode.CANCELLED, StatusCode.INTERNAL, StatusCode.UNKNOWN)
 _METADATA_KEY = re.compile(r"[0-9a-z_.-]+")
-_METADATA_VALUE = re.compile(r"[ -~]*")
+_PRINTABLE = re.compile(r"[ -~]*")
+_TRACE_PARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-", re.IGNORECASE)
 
 
-@dataclass
-class _Endpoint:
-    """One of the addresses, and what has been learned of it."""
+class Settings(NamedTuple):
+    """The arguments of a client, from which another process can make its own."""
 
-    address: str
-    may_share: bool
-    avoid_until: float = -math.inf
-    busy_until: float = -math.inf
-    sharing_socket: str = ""
-    sharing_limit: float = math.inf
-    ask_about_sharing_at: float = -math.inf
+    address: tuple[str, ...]
+    token: str | None
+    timeout: float | None
+    tls: Tls | bool | None
+    retries: int
+    shared_memory: bool
 
 
 @dataclass(frozen=True)
-class Scope:
-    """The terms that all the requests of one method call share."""
+class CallContext:
+    """What all the attempts of one call share. `only` keeps them to one replica."""
 
     deadline: float | None
     metadata: Headers
-    only: _Endpoint | None = None
+    only: Replica | None = None
 
     def remaining(self) -> float | None:
         """Seconds until the deadline."""
         return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
 
+    def within(self, seconds: float) -> float:
+        """`seconds`, or less if the deadline comes sooner."""
+        remaining = self.remaining()
+        return seconds if remaining is None else min(seconds, remaining)
+
 
 class Session:
-    """The state of a client, apart from its channels. Safe to use from many threads."""
+    """The state of a client. Safe to use from many threads, and from a forked process."""
 
-    def __init__(
-        self,
-        address: str | Sequence[str],
-        token: str | None,
-        timeout: float | None,
-        retries: int,
-        *,
-        shared_memory: bool,
-    ) -> None:
-        share = shared_memory and _shared_memory.SUPPORTED
-        self.addresses = _parse_addresses(address)
-        self._endpoints = [_Endpoint(a, share and _channels.is_local(a)) for a in self.addresses]
-        self._turns = itertools.count(random.randrange(len(self._endpoints)))
-        self._timeout = timeout
-        self._retries = _fields.integer("retries", retries)
-        self._credentials = _checked({"authorization": f"Bearer {token.strip()}"} if token else {})
-        self.may_share = any(endpoint.may_share for endpoint in self._endpoints)
-        self.allocator = _shared_memory.Allocator()
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._retries = _fields.integer("retries", settings.retries)
+        self._credentials = _bearer(settings.token)
+        self._may_share = settings.shared_memory and _shared_memory.SUPPORTED
         self._closed = False
+        self.channels = Channels(settings.address, settings.tls)
+        self._start()
+
+    def _start(self) -> None:
+        self._replicas = ReplicaSet(self.settings.address, self.channels, may_share=self._may_share)
+        self._allocator = Allocator()
+        self._process = os.getpid()
+
+    def _restart_if_forked(self) -> None:
+        """Leaves the parent its connections and regions, through which its answers arrive."""
+        if self._process != os.getpid():
+            self.channels.abandon()
+            self._start()
 
     def close(self) -> None:
-        """Ends retries, and takes shared memory back from the servers."""
+        """Cancels the calls in flight, and takes shared memory back from the servers."""
+        self._restart_if_forked()
         self._closed = True
-        self.allocator.close()
+        self._allocator.close()
+        self.channels.close()
 
-    def scope(self, timeout: float | None, metadata: Metadata | None) -> Scope:
-        """Starts the clock of a method call."""
-        timeout = self._timeout if timeout is None else timeout
+    def allocator(self) -> Allocator | None:
+        """The source of shared memory, if any replica could map it."""
+        self._restart_if_forked()
+        is_useful = self._may_share and any(map(_channels.is_local, self.settings.address))
+        return self._allocator if is_useful else None
+
+    def begin(self, timeout: float | None, metadata: Metadata | None) -> CallContext:
+        """Starts the clock of a call."""
+        self._restart_if_forked()
+        headers = self._credentials + (_checked(metadata) if metadata else ())
+        timeout = self.settings.timeout if timeout is None else timeout
         seconds = math.inf if timeout is None else _fields.real("timeout", timeout)
         if math.isnan(seconds):
             raise invalid("timeout is nan")
-        deadline = None if seconds > _LONGEST_TIMEOUT else time.monotonic() + seconds
-        return Scope(deadline, self._credentials + (_checked(metadata) if metadata else ()))
+        if seconds > _LONGEST_TIMEOUT:
+            return CallContext(None, headers)
+        return CallContext(time.monotonic() + seconds, _with_request_id(headers))
 
-    def call(self, request: Request, scope: Scope) -> Procedure[Reply]:
+    def send(self, request: Request, context: CallContext) -> Procedure[Reply]:
         """Sends a request until it succeeds or a retry cannot help. All are safe to repeat."""
-        for target in request.targets.values():
-            target.keep_apart_from([upload.array for upload in request.uploads])
-        endpoint = scope.only or self._choose()
-        failed: list[_Endpoint] = []  # Since the last wait.
-        waits, may_share = 0, not request.explain
+        request.check_outs()
+        replica = context.only or self._replicas.choose()
+        failures: dict[Replica, Error] = {}  # Since the last wait.
+        waits = resets = 0
         while True:
             try:
-                return (yield from self._attempt(request, scope, endpoint, may_share=may_share))
+                return (yield from self._attempt(request, context, replica))
             except Error as error:
-                if error.reason == "missing_region" and may_share:
-                    may_share = False
-                elif not (error.missing_handles and request.restore(error.missing_handles)):
-                    failed.append(endpoint)
-                    if not self._can_retry(error, scope, endpoint):
-                        raise
-                    if scope.only or len(failed) == len(self._endpoints):
-                        yield from self._back_off(error, scope, waits)
-                        waits, failed = waits + 1, []
-                    endpoint = scope.only or self._choose(failed)
-
-    def everywhere(self, scope: Scope, act: Callable[[Scope], Procedure[T]]) -> Procedure[list[T]]:
-        """Acts at every address that answers. If none does, waits for one as any call would."""
-        outcomes = []
-        for endpoint in self._endpoints if len(self._endpoints) > 1 else ():
-            try:
-                outcomes.append((yield from act(replace(scope, only=endpoint))))
-            except Error as error:
-                if not _is_unreachable(error):
+                if request.repair(error):
+                    continue
+                replica.note(error)
+                if error.code == StatusCode.DEADLINE_EXCEEDED and not error.request_id:
+                    error.request_id = str(dict(context.metadata).get(_channels.REQUEST_ID, ""))
+                resets += _channels.is_reset(error)
+                if self._closed or resets > _MOST_RESETS or not _another_may_answer(error):
                     raise
-        return outcomes or [(yield from act(scope))]
+                failures[replica] = error
+            if context.only or len(failures) == len(self._replicas.all):
+                yield Sleep(self._backoff(max(failures.values(), key=_weight), context, waits))
+                waits, failures = waits + 1, {}
+            replica = context.only or self._replicas.choose(failures)
 
-    def _choose(self, failed: Sequence[_Endpoint] = ()) -> _Endpoint:
-        """Round-robin, over those that have not failed lately if there are any."""
-        now = time.monotonic()
-        untried = [endpoint for endpoint in self._endpoints if endpoint not in failed]
-        candidates = [endpoint for endpoint in untried if endpoint.avoid_until <= now] or untried
-        return candidates[next(self._turns) % len(candidates)]
+    def on_all(
+        self, context: CallContext, act: Callable[[CallContext], Procedure[T]]
+    ) -> Procedure[list[T]]:
+        """Acts at every replica that can. If none can, waits or fails as any call would."""
+        replicas = self._replicas.all if len(self._replicas.all) > 1 else []
+        outcomes: list[T] = []
+        for replica in sorted(replicas, key=lambda replica: replica.is_down):
+            if outcomes and replica.is_down and not (yield from _answers(replica, context)):
+                continue
+            try:
+                outcomes.append((yield from act(replace(context, only=replica))))
+            except Error as error:
+                if not (_channels.is_outage(error) or error.missing_handles):
+                    raise
+        return outcomes or [(yield from act(context))]
 
-    def _can_retry(self, error: Error, scope: Scope, endpoint: _Endpoint) -> bool:
-        if error.retry_after is not None:
-            endpoint.busy_until = time.monotonic() + _BUSY_AFTER_REFUSAL
-        if self._closed or not _is_unreachable(error):
-            return error.retry_after is not None
-        endpoint.avoid_until = time.monotonic() + _AVOID_FAILED_FOR
-        endpoint.ask_about_sharing_at = -math.inf  # It may come back with other flags.
-        return scope.only is None
-
-    def _back_off(self, error: Error, scope: Scope, waits: int) -> Procedure[None]:
+    def _backoff(self, error: Error, context: CallContext, waits: int) -> float:
+        """The seconds to wait before trying every replica again. Raises `error` if that is vain."""
         backoff = min(_FIRST_BACKOFF * 2 ** min(waits, 16), _LONGEST_BACKOFF)
         seconds = max(backoff * random.uniform(0.75, 1.25), error.retry_after or 0)
-        remaining = scope.remaining()
-        if waits >= self._retries or (remaining is not None and seconds >= remaining):
+        may_pass = error.retry_after is not None or (
+            _channels.is_outage(error) and not context.only
+        )
+        if not may_pass or waits >= self._retries or context.within(seconds) < seconds:
             raise error
-        yield Sleep(seconds)
+        return seconds
 
     def _attempt(
-        self, request: Request, scope: Scope, endpoint: _Endpoint, *, may_share: bool
+        self, request: Request, context: CallContext, replica: Replica
     ) -> Procedure[Reply]:
         sharing = None
-        if may_share and endpoint.may_share:
-            sharing = yield from self._share(request, scope, endpoint)
-        busy = time.monotonic() < endpoint.busy_until
-        route = Route(endpoint.address, scope.remaining(), scope.metadata, busy)
+        if request.may_share and (
+            self._allocator.has_arrays or request.largest_tensor() >= _sharing.SMALLEST_STAGED
+        ):
+            sharing = yield from self._share(request, context, replica)
+        busy = time.monotonic() < replica.busy_until
+        route = Route(replica.address, context.remaining(), context.metadata, busy)
         reply = yield from _transfer.send(request, route, sharing)
+        replica.is_down = False
         if sharing and sharing.staging is not None:
-            self.allocator.give_back(sharing.staging)
+            self._allocator.give_back(sharing.staging)
         return reply
 
     def _share(
-        self, request: Request, scope: Scope, endpoint: _Endpoint
+        self, request: Request, context: CallContext, replica: Replica
     ) -> Procedure[Sharing | None]:
         """Moves what it can to shared memory. Whatever stands in the way, the socket remains."""
-        is_news_stale = endpoint.ask_about_sharing_at <= time.monotonic()
-        if not (endpoint.sharing_socket or is_news_stale):
+        must_ask = replica.ask_about_sharing_at <= time.monotonic()
+        if not (replica.sharing_socket or must_ask):
             return None
-        survey = Survey(request, self.allocator)
-        if not survey.is_worthwhile:
+        plan = SharingPlan(request, self._allocator)
+        if not plan.is_worthwhile:
             return None
-        if is_news_stale:
-            yield from _ask_about_sharing(endpoint, scope)
-        if not endpoint.sharing_socket or survey.staged_bytes > endpoint.sharing_limit:
+        if must_ask:
+            yield from _ask_about_sharing(replica, context)
+        if not replica.sharing_socket or plan.staged_bytes > replica.sharing_limit:
             return None
+        give_up_at = time.monotonic() + context.within(_shared_memory.REGISTRATION_TIMEOUT)
         try:
-            return (yield from survey.share(endpoint.sharing_socket))
+            return (yield from plan.apply(replica.sharing_socket, give_up_at))
         except _shared_memory.RefusedError:
             return None
         except (OSError, OverflowError):
-            endpoint.sharing_socket = ""  # A forwarded port, perhaps, or another container.
+            if context.remaining() != 0:
+                replica.sharing_socket = ""  # A forwarded port, perhaps, or another container.
             return None
 
 
-def _ask_about_sharing(endpoint: _Endpoint, scope: Scope) -> Procedure[None]:
-    route = Route(endpoint.address, scope.remaining(), scope.metadata)
-    info = (yield from _transfer.send(Request(service_pb2.GetInfoRequest()), route, None)).message
-    endpoint.sharing_socket = info.shared_memory_socket
-    endpoint.sharing_limit = info.limits.get("shared-memory-limit", math.inf)
-    endpoint.ask_about_sharing_at = time.monotonic() + _ASK_ABOUT_SHARING_AFTER
-
-
-def _is_unreachable(error: Error) -> bool:
-    return error.code == StatusCode.UNAVAILABLE or (
-        error.code in _BROKEN_CONNECTION and not error.reason
+def _another_may_answer(error: Error) -> bool:
+    return (
+        error.retry_after is not None or bool(error.missing_handles) or _channels.is_outage(error)
     )
 
 
-def _parse_addresses(address: str | Sequence[str]) -> tuple[str, ...]:
-    if not isinstance(address, str):
-        addresses = list(_fields.entries(address))
-    elif address.startswith(("ipv4:", "ipv6:")):  # gRPC's own lists.
-        addresses = [address]
-    else:
-        addresses = [part.strip() for part in address.split(",")]
-    if not addresses or not all(isinstance(entry, str) and entry for entry in addresses):
-        raise invalid(f"address is {address!r}; expected 'host:port', 'unix:path' or several")
-    return tuple(dict.fromkeys(addresses))
+def _weight(error: Error) -> tuple[bool, bool]:
+    """Which replica's failure decides: a busy one may yet answer, and an outage says least."""
+    return error.retry_after is not None, bool(error.missing_handles)
+
+
+def _answers(replica: Replica, context: CallContext) -> Procedure[bool]:
+    """Whether a replica that was down is back. A frozen one must not use up the whole call."""
+    timeout = context.within(_WAIT_FOR_DOWN_REPLICA)
+    try:
+        yield Unary(replica.address, _channels.HEALTH_CHECK, b"", timeout, ())
+    except Error as error:
+        return _channels.is_an_answer(error.code)
+    return True
+
+
+def _ask_about_sharing(replica: Replica, context: CallContext) -> Procedure[None]:
+    route = Route(replica.address, context.remaining(), context.metadata)
+    info = (yield from _transfer.send(Request(service_pb2.GetInfoRequest()), route, None)).message
+    replica.sharing_socket = info.shared_memory_socket
+    replica.sharing_limit = info.limits.get("shared-memory-limit", math.inf)
+    replica.ask_about_sharing_at = time.monotonic() + _ASK_ABOUT_SHARING_AFTER
+
+
+def _bearer(token: str | None) -> Headers:
+    """The header for a token, which may come from a file with a byte-order mark and a newline."""
+    if not token:
+        return ()
+    token = token.removeprefix("\ufeff").strip()
+    if not _PRINTABLE.fullmatch(token):
+        raise invalid("the token is not printable ASCII")
+    return (("authorization", f"Bearer {token}"),)
+
+
+def _with_request_id(headers: Headers) -> Headers:
+    """Names the call as a server would, since no reply tells its id once the deadline passes."""
+    given = dict(headers)
+    if _channels.REQUEST_ID in given:
+        return headers
+    trace = _TRACE_PARENT.match(str(given.get("traceparent", "")))
+    return (*headers, (_channels.REQUEST_ID, trace[1] if trace else os.urandom(16).hex()))
 
 
 def _checked(metadata: Metadata) -> Headers:
@@ -224,7 +264,7 @@ def _checked(metadata: Metadata) -> Headers:
     pairs = metadata.items() if isinstance(metadata, Mapping) else metadata
     lowered = tuple((key.lower(), value) for key, value in pairs)
     for key, value in lowered:
-        is_text = isinstance(value, str) and _METADATA_VALUE.fullmatch(value)
+        is_text = isinstance(value, str) and _PRINTABLE.fullmatch(value)
         if not _METADATA_KEY.fullmatch(key) or not (is_text or key.endswith("-bin")):
             raise invalid(f"metadata {key!r} needs a plain name and a value of printable ASCII")
     return lowered

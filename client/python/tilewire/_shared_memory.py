@@ -9,6 +9,7 @@ import os
 import socket
 import sys
 import threading
+import time
 import weakref
 from typing import NamedTuple
 
@@ -31,7 +32,9 @@ _ALIGNMENT = 64
 _SLAB_BYTES = 8 << 20  # Small arrays share a region, since each region holds file descriptors.
 _MOST_IDLE_REGIONS = 16
 _MOST_IDLE_BYTES = 1 << 30
-_REGISTRATION_TIMEOUT = 5.0
+_IDLE_SECONDS = 2.0  # A region that no call has used for this long is given back.
+
+REGISTRATION_TIMEOUT = 2.0
 
 
 def aligned(size: int) -> int:
@@ -44,6 +47,14 @@ class _Registration(NamedTuple):
 
     connection: socket.socket
     id: str
+    process: int
+
+    def end(self) -> None:
+        """Closing alone would not do, while a forked process holds a copy of the connection."""
+        if self.process == os.getpid():
+            with contextlib.suppress(OSError):
+                self.connection.shutdown(socket.SHUT_RDWR)
+        self.connection.close()
 
     def is_alive(self) -> bool:
         try:
@@ -91,21 +102,53 @@ class Region(mmap.mmap):
         registration = self._registrations.get(path)
         return registration.id if registration and registration.is_alive() else None
 
-    def register(self, path: str) -> str:
+    def holds(self, array: Array) -> bool:
+        """Whether the array lies in this region."""
+        return 0 <= array.ctypes.data - self.address < len(self)
+
+    def register(self, path: str, give_up_at: float) -> str:
         """Makes the region known to the server behind `path`, and returns its id there."""
-        with self._lock:
+        if not self._lock.acquire(timeout=_seconds_until(give_up_at)):
+            raise TimeoutError
+        try:
             if (known := self.id_at(path)) is not None:
                 return known
             if stale := self._registrations.pop(path, None):
-                stale.connection.close()
-            self._registrations[path] = _register(path, self._descriptor)
+                stale.end()
+            self._registrations[path] = _register(path, self._descriptor, give_up_at)
             return self._registrations[path].id
+        finally:
+            self._lock.release()
 
     def unregister(self) -> None:
         """Takes the region back from every server. Its arrays stay valid."""
         with self._lock:
             while self._registrations:
-                self._registrations.popitem()[1].connection.close()
+                self._registrations.popitem()[1].end()
+
+
+# The regions under this process's arrays, and those of them that a fork left it.
+_allocated: weakref.WeakSet[Region] = weakref.WeakSet()
+_inherited: list[weakref.ref[Region]] = []
+
+
+def _note_inherited() -> None:
+    _inherited[:] = map(weakref.ref, _allocated)
+
+
+if SUPPORTED:
+    os.register_at_fork(after_in_child=_note_inherited)
+
+
+def is_inherited(array: Array) -> bool:
+    """Whether the array is in shared memory that came through a fork, where others may write."""
+    return any((region := each()) is not None and region.holds(array) for each in _inherited)
+
+
+def _seconds_until(moment: float) -> float:
+    if (seconds := moment - time.monotonic()) <= 0:
+        raise TimeoutError
+    return seconds
 
 
 def _create_memfd() -> int:
@@ -116,10 +159,10 @@ def _create_memfd() -> int:
     return descriptor
 
 
-def _register(path: str, descriptor: int) -> _Registration:
+def _register(path: str, descriptor: int, give_up_at: float) -> _Registration:
     with contextlib.ExitStack() as on_failure:
         connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
-        connection.settimeout(_REGISTRATION_TIMEOUT)
+        connection.settimeout(_seconds_until(give_up_at))
         connection.connect(path)
         socket.send_fds(connection, [b"\0"], [descriptor])
         with connection.makefile("rb") as replies:
@@ -128,12 +171,12 @@ def _register(path: str, descriptor: int) -> _Registration:
             raise RefusedError(detail.strip())
         connection.setblocking(False)
         on_failure.pop_all()
-    return _Registration(connection, detail.strip())
+    return _Registration(connection, detail.strip(), os.getpid())
 
 
 def _release(descriptor: int, registrations: dict[str, _Registration]) -> None:
     for registration in registrations.values():
-        registration.connection.close()
+        registration.end()
     os.close(descriptor)
 
 
@@ -152,14 +195,21 @@ class Place(NamedTuple):
 
 
 class Allocator:
-    """A client's regions: those under its arrays, and a pool for staging ordinary arrays."""
+    """A client's regions: those under its arrays, and a pool for staging ordinary arrays.
+
+    Attributes:
+        has_arrays: Whether `allocate` has been used.
+    """
 
     def __init__(self) -> None:
+        self.has_arrays = False
         self._lock = threading.Lock()
         self._regions: weakref.WeakSet[Region] = weakref.WeakSet()
-        self._slab: Region | None = None
+        self._slab: weakref.ref[Region] | None = None
         self._slab_used = 0
-        self._idle: list[Region] = []
+        self._recent_slab: Region | None = None  # Keeps it for the next array, for a while.
+        self._idle: dict[Region, float] = {}  # Since when, the oldest first.
+        self._timer: threading.Timer | None = None
 
     def allocate(self, size: int) -> Bytes:
         """Memory that `locate` will find."""
@@ -167,11 +217,16 @@ class Allocator:
             if size > _SLAB_BYTES // 8:
                 region, start = Region.create(size), 0
             else:
-                if self._slab is None or self._slab_used + size > _SLAB_BYTES:
-                    self._slab, self._slab_used = Region.create(_SLAB_BYTES), 0
-                region, start = self._slab, self._slab_used
+                slab = self._slab() if self._slab else None
+                if slab is None or self._slab_used + size > _SLAB_BYTES:
+                    slab, self._slab_used = Region.create(_SLAB_BYTES), 0
+                self._slab, self._recent_slab = weakref.ref(slab), slab
+                region, start = slab, self._slab_used
                 self._slab_used += aligned(size)
+                self._trim_later()
             self._regions.add(region)
+            _allocated.add(region)
+            self.has_arrays = True
         return region.bytes(start, size)
 
     def locate(self, array: Array) -> Place | None:
@@ -180,7 +235,7 @@ class Allocator:
             return None
         first, item = array.ctypes.data, array.itemsize
         with self._lock:
-            region = next((r for r in self._regions if 0 <= first - r.address < len(r)), None)
+            region = next((r for r in self._regions if r.holds(array)), None)
         if region is None or any(n % item for n in (first, *array.strides)):
             return None
         reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
@@ -191,10 +246,11 @@ class Allocator:
 
     def borrow(self, size: int) -> Region:
         """A region for one call's staging."""
+        most = max(2 * size, _SLAB_BYTES)  # Small calls must not keep a large region from ageing.
         with self._lock:
-            fitting = [region for region in self._idle if len(region) >= size]
+            fitting = [region for region in self._idle if size <= len(region) <= most]
             if fitting:
-                self._idle.remove(best := min(fitting, key=len))
+                del self._idle[best := min(fitting, key=len)]
                 return best
         granule = 1 << max(size.bit_length() - 3, 20)  # So that calls of like size share regions.
         return Region.create(-(-size // granule) * granule)
@@ -202,16 +258,34 @@ class Allocator:
     def give_back(self, region: Region) -> None:
         """Pools a staging region. Only after success: a failed call may still be writing to it."""
         with self._lock:
-            self._idle.append(region)
+            self._idle[region] = time.monotonic()
             while (
                 len(self._idle) > _MOST_IDLE_REGIONS or sum(map(len, self._idle)) > _MOST_IDLE_BYTES
             ):
-                del self._idle[0]
+                del self._idle[next(iter(self._idle))]
+            self._trim_later()
+
+    def _trim_later(self) -> None:
+        if self._timer is None:
+            self._timer = threading.Timer(_IDLE_SECONDS / 2, self._trim)
+            self._timer.daemon = True
+            with contextlib.suppress(RuntimeError):  # An exiting interpreter starts no thread.
+                self._timer.start()
+
+    def _trim(self) -> None:
+        oldest = time.monotonic() - _IDLE_SECONDS
+        with self._lock:
+            expired = [region for region, since in self._idle.items() if since <= oldest]
+            for region in expired:  # The list outlasts the lock, since unmapping is slow.
+                del self._idle[region]
+            self._timer = self._recent_slab = None
+            if self._idle:
+                self._trim_later()
 
     def close(self) -> None:
         """Takes every region back from the servers."""
         with self._lock:
             regions = [*self._regions, *self._idle]
-            self._slab, self._idle = None, []
+            self._slab, self._recent_slab, self._idle = None, None, {}
         for region in regions:
             region.unregister()

@@ -14,7 +14,7 @@ from tilewire._request import Request
 from tilewire._shared_memory import Allocator, Place, Region, aligned
 
 # Smaller ordinary arrays cost no more on the socket than in a staging region.
-_SMALLEST_STAGED = 64 << 10
+SMALLEST_STAGED = 64 << 10
 
 
 @dataclass
@@ -23,53 +23,53 @@ class Sharing:
 
     Attributes:
         uploads: Positions in the request's uploads.
-        targets: Each result's staged bytes, or None where the server writes to `out` itself.
+        downloads: Each result's staged bytes, or None where the server writes to `out` itself.
         staging: The region that holds the ordinary arrays.
     """
 
     uploads: set[int] = field(default_factory=set)
-    targets: dict[str, Bytes | None] = field(default_factory=dict)
+    downloads: dict[str, Bytes | None] = field(default_factory=dict)
     staging: Region | None = None
 
 
-class Survey:
+class SharingPlan:
     """Sorts a request's tensors: those that lie in a region, and those worth copying to one."""
 
     def __init__(self, request: Request, allocator: Allocator) -> None:
         self._request = request
         self._allocator = allocator
         self._placed_uploads: dict[int, Place] = {}
-        self._placed_targets: dict[str, Place] = {}
+        self._placed_downloads: dict[str, Place] = {}
         self._staged_uploads: dict[int, _arrays.Dense] = {}
-        self._staged_targets: dict[str, int] = {}
+        self._staged_downloads: dict[str, int] = {}
 
         for index, (_, array) in enumerate(request.uploads):
             if place := allocator.locate(array):
                 self._placed_uploads[index] = place
-            elif array.nbytes >= _SMALLEST_STAGED:
+            elif array.nbytes >= SMALLEST_STAGED:
                 self._staged_uploads[index] = _arrays.densify(array)
-        for name, target in request.targets.items():
+        for name, download in request.downloads.items():
             if (
-                target.out is not None
-                and target.in_place
-                and (place := allocator.locate(target.out))
+                download.out is not None
+                and download.in_place
+                and (place := allocator.locate(download.out))
             ):
-                self._placed_targets[name] = place
-            elif target.size is not None and target.size >= _SMALLEST_STAGED:
-                self._staged_targets[name] = target.size
+                self._placed_downloads[name] = place
+            elif download.size is not None and download.size >= SMALLEST_STAGED:
+                self._staged_downloads[name] = download.size
 
         sizes = [dense.core.nbytes for dense in self._staged_uploads.values()]
-        self.staged_bytes = sum(map(aligned, [*sizes, *self._staged_targets.values()]))
+        self.staged_bytes = sum(map(aligned, [*sizes, *self._staged_downloads.values()]))
 
     @property
     def is_worthwhile(self) -> bool:
         """Whether any tensor would go through shared memory."""
-        return bool(self.staged_bytes or self._placed_uploads or self._placed_targets)
+        return bool(self.staged_bytes or self._placed_uploads or self._placed_downloads)
 
-    def share(self, path: str) -> Procedure[Sharing]:
+    def apply(self, path: str, give_up_at: float) -> Procedure[Sharing]:
         """Points the request at regions registered at `path`. After OSError it is unchanged."""
         sharing = Sharing()
-        places = [*self._placed_uploads.values(), *self._placed_targets.values()]
+        places = [*self._placed_uploads.values(), *self._placed_downloads.values()]
         regions = {place.region for place in places}
         if self.staged_bytes:
             sharing.staging = self._allocator.borrow(self.staged_bytes)
@@ -77,18 +77,18 @@ class Survey:
         ids = {}
         for region in regions:
             ids[region] = region.id_at(path) or (
-                yield from _effects.slowly(functools.partial(region.register, path))
+                yield from _effects.offload(functools.partial(region.register, path, give_up_at))
             )
 
         for index, place in self._placed_uploads.items():
             self._point_upload(sharing, index, place, ids[place.region])
-        for name, place in self._placed_targets.items():
-            options = self._request.targets[name].options
+        for name, place in self._placed_downloads.items():
+            options = self._request.downloads[name].options
             options.strides[:], options.offset = place.strides, place.offset
             place.write(options.shared, ids[place.region])
-            sharing.targets[name] = None
+            sharing.downloads[name] = None
         if (staging := sharing.staging) is not None:
-            yield from _effects.over_bytes(
+            yield from _effects.offload_if_large(
                 self.staged_bytes, lambda: self._stage(sharing, staging, ids[staging])
             )
         return sharing
@@ -100,11 +100,11 @@ class Survey:
             place = Place(region, start, core.nbytes, strides, offset)
             self._point_upload(sharing, index, place, region_id)
             start += aligned(core.nbytes)
-        for name, size in self._staged_targets.items():
-            target = self._request.targets[name]
-            target.ask()
-            Place(region, start, size, [], 0).write(target.options.shared, region_id)
-            sharing.targets[name] = region.bytes(start, size)
+        for name, size in self._staged_downloads.items():
+            download = self._request.downloads[name]
+            download.ask()
+            Place(region, start, size, [], 0).write(download.options.shared, region_id)
+            sharing.downloads[name] = region.bytes(start, size)
             start += aligned(size)
 
     def _point_upload(self, sharing: Sharing, index: int, place: Place, region_id: str) -> None:

@@ -8,12 +8,11 @@ import numpy as np
 from grpc import StatusCode
 
 from tilewire import _compute, _effects, resident, views
-from tilewire._compute import Caller
+from tilewire._compute import HasSession
 from tilewire._effects import Procedure
 from tilewire._request import Request, Upload
-from tilewire._results import Out, Target
-from tilewire._session import Metadata, Scope, Session
-from tilewire._shapes import Spec
+from tilewire._results import UNKNOWN_RESULT, Download, Out
+from tilewire._session import CallContext, Metadata, Session
 from tilewire.blocks import Blocks
 from tilewire.errors import Error, invalid, malformed_reply
 from tilewire.resident import Resident
@@ -26,7 +25,7 @@ _SMALLEST_SKIPPED_UPLOAD = 64 << 10
 
 
 def put(
-    self: Caller,
+    self: HasSession,
     tensor: Operand,
     *,
     snapshot: bool = True,
@@ -41,7 +40,7 @@ def put(
             eviction or a restart. Without one, those calls raise NOT_FOUND.
     """
     session = self._session
-    scope = session.scope(timeout, metadata)
+    context = session.begin(timeout, metadata)
     view = views.as_view("tensor", tensor)
     source: Any = view._source
     if view._steps or not isinstance(source, np.ndarray | Blocks | Resident):
@@ -51,49 +50,56 @@ def put(
         stored = source
     else:
         size = (source.data if isinstance(source, Blocks) else source).nbytes
-        stored = yield from _effects.over_bytes(
+        stored = yield from _effects.offload_if_large(
             size, lambda: resident.of_content(source, copy=snapshot)
         )
-    yield from session.everywhere(scope, lambda there: upload(session, stored, there))
+    yield from session.on_all(context, lambda there: upload(session, stored, there))
     if not snapshot and stored is not source:
         stored._snapshot = None
     return stored
 
 
-def upload(session: Session, tensor: Resident, scope: Scope) -> Procedure[None]:
+def upload(session: Session, tensor: Resident, context: CallContext) -> Procedure[None]:
     """Sees to it that one replica holds a tensor."""
-    content = tensor._snapshot
-    if content is None or content.nbytes >= _SMALLEST_SKIPPED_UPLOAD:
-        try:
-            yield from _look_up(session, tensor.handle, scope)
-        except Error as error:
-            if error.code != StatusCode.NOT_FOUND or content is None:
-                raise
-        else:
-            return
+    if (content := tensor._snapshot) is None:
+        yield from _look_up(session, tensor.handle, context)
+        return
+    is_large = content.nbytes >= _SMALLEST_SKIPPED_UPLOAD
+    if is_large and (yield from _is_held(session, tensor.handle, context)):
+        return
     request = Request(service_pb2.PutTensorRequest())
     tensor._describe_content(request.message.tensor)
     request.uploads.append(Upload(request.message.tensor, content))
-    handle = (yield from session.call(request, scope)).message.tensor.handle
+    handle = (yield from session.send(request, context)).message.tensor.handle
     if handle != tensor.handle:
         raise malformed_reply(f"the handle is {handle}; did the array change during the upload?")
 
 
-def _look_up(session: Session, handle: str, scope: Scope) -> Procedure[Resident]:
+def _is_held(session: Session, handle: str, context: CallContext) -> Procedure[bool]:
     request = Request(service_pb2.GetTensorRequest(handle=handle, info_only=True))
-    info = (yield from session.call(request, scope)).message.tensor
+    try:
+        return bool((yield from session.send(request, context)).message.HasField("tensor"))
+    except Error as error:
+        if error.code != StatusCode.NOT_FOUND:  # The answer of a server without `missing_ok`.
+            raise
+    return False
+
+
+def _look_up(session: Session, handle: str, context: CallContext) -> Procedure[Resident]:
+    request = Request(service_pb2.GetTensorRequest(handle=handle, info_only=True))
+    info = (yield from session.send(request, context)).message.tensor
     return Resident(info.handle, info.dtype, info.shape)
 
 
 def look_up(
-    self: Caller, handle: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    self: HasSession, handle: str, *, timeout: float | None = None, metadata: Metadata | None = None
 ) -> Procedure[Resident]:
     """The tensor that someone has put under `handle`, as an operand. It has no snapshot."""
-    return _look_up(self._session, _handle_of(handle), self._session.scope(timeout, metadata))
+    return _look_up(self._session, _handle_of(handle), self._session.begin(timeout, metadata))
 
 
 def get(
-    self: Caller,
+    self: HasSession,
     tensor: Resident | View | str,
     *,
     out: Out | None = None,
@@ -108,24 +114,28 @@ def get(
             )
         )
     session = self._session
-    scope = session.scope(timeout, metadata)
+    context = session.begin(timeout, metadata)
     request = Request(service_pb2.GetTensorRequest(handle=_handle_of(tensor)))
-    spec = tensor._spec if isinstance(tensor, Resident) else Spec()
-    request.targets["result"] = Target(request.message.result, spec, out)
+    dtype, shape = (
+        (tensor._spec.dtype, tensor._lengths) if isinstance(tensor, Resident) else UNKNOWN_RESULT
+    )
+    request.downloads["result"] = Download(request.message.result, dtype, shape, out)
     try:
-        return (yield from session.call(request, scope)).results["result"]
+        return (yield from session.send(request, context)).results["result"]
     except Error as error:
         if not error.missing_handles or isinstance(tensor, str) or tensor._snapshot is None:
             raise
         content = tensor._snapshot
-    yield from upload(session, tensor, scope)
+    yield from upload(session, tensor, context)
     header = Tensor()
     tensor._describe_content(header)
-    return Target(request.message.result, spec, out).finish(header, content, borrowed=True)
+    return Download(request.message.result, dtype, shape, out).finish(
+        header, content, borrowed=True
+    )
 
 
 def delete(
-    self: Caller,
+    self: HasSession,
     tensor: Resident | str,
     *,
     timeout: float | None = None,
@@ -134,42 +144,42 @@ def delete(
     """Drops a tensor at every address, and its snapshot. Returns whether any server held it."""
     session, handle = self._session, _handle_of(tensor)
 
-    def drop(scope: Scope) -> Procedure[bool]:
+    def drop(context: CallContext) -> Procedure[bool]:
         request = Request(service_pb2.DeleteTensorRequest(handle=handle))
-        return bool((yield from session.call(request, scope)).message.deleted)
+        return bool((yield from session.send(request, context)).message.deleted)
 
-    deleted = yield from session.everywhere(session.scope(timeout, metadata), drop)
+    deleted = yield from session.on_all(session.begin(timeout, metadata), drop)
     if isinstance(tensor, Resident):
         tensor._snapshot = None
     return any(deleted)
 
 
 def list_tensors(
-    self: Caller, *, timeout: float | None = None, metadata: Metadata | None = None
+    self: HasSession, *, timeout: float | None = None, metadata: Metadata | None = None
 ) -> Procedure[list[Resident]]:
     """The caller's resident tensors at all addresses, in the order of their handles."""
     session = self._session
 
-    def read_pages(scope: Scope) -> Procedure[list[service_pb2.TensorInfo]]:
+    def read_pages(context: CallContext) -> Procedure[list[service_pb2.TensorInfo]]:
         tensors, request = [], Request(service_pb2.ListTensorsRequest())
         while True:
-            page = (yield from session.call(request, scope)).message
+            page = (yield from session.send(request, context)).message
             tensors += page.tensors
             if not page.next_page_token:
                 return tensors
             request.message.page_token = page.next_page_token
 
-    lists = yield from session.everywhere(session.scope(timeout, metadata), read_pages)
+    lists = yield from session.on_all(session.begin(timeout, metadata), read_pages)
     found = {t.handle: Resident(t.handle, t.dtype, t.shape) for tensors in lists for t in tensors}
     return [found[handle] for handle in sorted(found)]
 
 
 def info(
-    self: Caller, *, timeout: float | None = None, metadata: Metadata | None = None
+    self: HasSession, *, timeout: float | None = None, metadata: Metadata | None = None
 ) -> Procedure[service_pb2.GetInfoResponse]:
     """One server's version, instruction set, threads and limits."""
     request, session = Request(service_pb2.GetInfoRequest()), self._session
-    reply = yield from session.call(request, session.scope(timeout, metadata))
+    reply = yield from session.send(request, session.begin(timeout, metadata))
     description: service_pb2.GetInfoResponse = reply.message
     return description
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tilewire import _arrays, _effects, _wire
+from tilewire import _arrays, _channels, _effects, _wire
 from tilewire._arrays import Bytes
 from tilewire._effects import Headers, Procedure, Stream, Unary
 from tilewire._request import Request, Upload, method_of, part_of
-from tilewire._results import Target
+from tilewire._results import Download
 from tilewire._sharing import Sharing
 from tilewire.errors import malformed_reply
 from tilewire.v1 import service_pb2
@@ -26,6 +27,35 @@ _LARGEST_UNARY = (4 << 20) - (64 << 10)  # Leaves room for the rest of a message
 _SMALLEST_WORTH_ASKING = 128 << 10
 
 
+@dataclass(frozen=True)
+class CallInfo:
+    """How a call ran and where its time went: what `return_info=True` adds to the result.
+
+    Attributes:
+        address: The address that answered.
+        transport: "unary", "stream" or "shared_memory".
+        request_id: Finds the call in the server's log.
+        algorithm: Of the step with the most arithmetic.
+        isa: The instruction set of the kernels.
+        operations: Arithmetic by the textbook count: a multiply-add is two.
+        batch_size: How many calls ran together as one, this one included.
+        steps: Each step's time, if a program was run with `profile=True`.
+    """
+
+    address: str
+    transport: Transport
+    request_id: str
+    algorithm: str
+    isa: str
+    operations: int
+    decode_seconds: float
+    queue_seconds: float
+    compute_seconds: float
+    encode_seconds: float
+    batch_size: int
+    steps: tuple[service_pb2.StepInfo, ...]
+
+
 class Reply(NamedTuple):
     """A call's reply, with its tensors taken out as `results`."""
 
@@ -33,6 +63,24 @@ class Reply(NamedTuple):
     results: dict[str, Any]
     address: str
     transport: Transport
+
+    def info(self) -> CallInfo:
+        """How a call that computes ran."""
+        info = self.message.info
+        return CallInfo(
+            self.address,
+            self.transport,
+            info.request_id,
+            info.algorithm,
+            info.isa,
+            info.operations,
+            info.decode_seconds,
+            info.queue_seconds,
+            info.compute_seconds,
+            info.encode_seconds,
+            info.batch_size,
+            tuple(info.steps),
+        )
 
 
 class Route(NamedTuple):
@@ -47,23 +95,29 @@ class Route(NamedTuple):
 def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[Reply]:
     """Makes the attempt. What `sharing` has placed stays off the socket."""
     uploads = [u for i, u in enumerate(request.uploads) if not (sharing and i in sharing.uploads)]
-    targets = {n: t for n, t in request.targets.items() if not (sharing and n in sharing.targets)}
-    for target in targets.values():
-        target.ask()
+    downloads = {
+        n: t for n, t in request.downloads.items() if not (sharing and n in sharing.downloads)
+    }
+    for download in downloads.values():
+        download.ask()
     if request.explain:
         for upload in uploads:
             _lay_out(upload)
-        uploads, targets = [], {}
+        uploads, downloads = [], {}
 
-    payloads = yield from _effects.over_bytes(_gathered_bytes(uploads), lambda: _attach(uploads))
+    payloads = yield from _effects.offload_if_large(
+        _gathered_bytes(uploads), lambda: _attach(uploads)
+    )
     size = sum(map(len, payloads)) + (len(uploads) - len(payloads)) * _wire.SMALLEST_PAYLOAD
-    expected = sum(_LARGEST_UNARY + 1 if t.size is None else t.size for t in targets.values())
-    streamed = max(size, expected) > _LARGEST_UNARY or (
-        route.busy and size >= _SMALLEST_WORTH_ASKING
+    expected = sum(_LARGEST_UNARY + 1 if t.size is None else t.size for t in downloads.values())
+    streamed = (
+        request.must_stream
+        or max(size, expected) > _LARGEST_UNARY
+        or (route.busy and size >= _SMALLEST_WORTH_ASKING)
     )
     try:
         if streamed:
-            message, contents = yield from _stream(request.outgoing(), payloads, targets, route)
+            message, contents = yield from _stream(request.outgoing(), payloads, downloads, route)
         else:
             message, contents = yield from _unary(request.outgoing(), payloads, route)
     except DecodeError as error:
@@ -71,20 +125,20 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
 
     def collect() -> dict[str, Any]:
         results = {}
-        for name, target in request.targets.items():
+        for name, download in request.downloads.items():
             tensor = _result_tensor(message, name)
-            if sharing and name in sharing.targets:
-                results[name] = target.finish(tensor, sharing.targets[name], borrowed=True)
+            if sharing and name in sharing.downloads:
+                results[name] = download.finish(tensor, sharing.downloads[name], borrowed=True)
             elif tensor.HasField("streamed"):
                 content = contents[tensor.streamed.id]
-                results[name] = target.finish(tensor, content, borrowed=not streamed)
+                results[name] = download.finish(tensor, content, borrowed=not streamed)
             else:
                 content = np.frombuffer(tensor.data, np.uint8)
-                results[name] = target.finish(tensor, content, borrowed=True)
+                results[name] = download.finish(tensor, content, borrowed=True)
         return results
 
-    total = sum(target.size or 0 for target in request.targets.values())
-    results = {} if request.explain else (yield from _effects.over_bytes(total, collect))
+    total = sum(download.size or 0 for download in request.downloads.values())
+    results = {} if request.explain else (yield from _effects.offload_if_large(total, collect))
     transport: Transport = "shared_memory" if sharing else "stream" if streamed else "unary"
     return Reply(message, results, route.address, transport)
 
@@ -126,15 +180,17 @@ def _unary(
 ) -> Procedure[tuple[Any, dict[int, Bytes]]]:
     method = method_of(message)
     encoded = _wire.encode(message, payloads)
-    answer = yield Unary(route.address, method, encoded, route.timeout, route.metadata)
+    answer = yield Unary(
+        route.address, f"{_channels.SERVICE}/{method}", encoded, route.timeout, route.metadata
+    )
     reply, contents = _wire.decode(getattr(service_pb2, f"{method}Response"), answer)
     return reply, {index: np.frombuffer(data, np.uint8) for index, data in enumerate(contents)}
 
 
 def _stream(
-    message: Any, payloads: Sequence[memoryview], targets: Mapping[str, Target], route: Route
+    message: Any, payloads: Sequence[memoryview], downloads: Mapping[str, Download], route: Route
 ) -> Procedure[tuple[Any, dict[int, Bytes]]]:
-    receiver = _Receiver(part_of(message), targets)
+    receiver = _Receiver(part_of(message), downloads)
     requests = _wire.encode_stream(part_of(message), message, payloads)
     ask_first = route.busy and bool(payloads)
     yield Stream(
@@ -146,9 +202,9 @@ def _stream(
 class _Receiver:
     """Assembles the reply of an Execute stream, with each chunk copied to its final place."""
 
-    def __init__(self, part: str, targets: Mapping[str, Target]) -> None:
+    def __init__(self, part: str, downloads: Mapping[str, Download]) -> None:
         self._part = part
-        self._targets = targets
+        self._targets = downloads
         self._reply: Any = None
         self._contents: dict[int, Bytes] = {}
         self._unfilled: dict[int, Bytes] = {}
@@ -172,10 +228,10 @@ class _Receiver:
         if response.WhichOneof("part") != self._part:
             raise malformed_reply(f"the stream does not start with {self._part}")
         self._reply = getattr(response, self._part)
-        for name, target in self._targets.items():
+        for name, download in self._targets.items():
             tensor = _result_tensor(self._reply, name)
             if tensor.HasField("streamed"):
-                self._contents[tensor.streamed.id] = target.storage(tensor.streamed.size)
+                self._contents[tensor.streamed.id] = download.storage(tensor.streamed.size)
         self._unfilled = dict(self._contents)
 
     def _store(self, index: int, data: memoryview) -> None:

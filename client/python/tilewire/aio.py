@@ -8,67 +8,44 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import grpc
 
 from tilewire import _channels, _compute, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
-from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
+from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, awaitable
 from tilewire._ops import Math
+from tilewire._programs import AsyncProgram as AsyncProgram
 from tilewire._session import Metadata
 from tilewire.graph import Graph
 from tilewire.views import Operand
 
-P = ParamSpec("P")
 T = TypeVar("T")
-
-
-def _awaitable(
-    method: Callable[Concatenate[Any, P], Procedure[T]],
-) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    """A procedure as a coroutine method."""
-
-    async def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = await self._drive(method(self, *args, **kwargs))
-        return result
-
-    return standing_for(method, run)
-
-
-class AsyncProgram(_programs.LoadedProgram):
-    """What `AsyncClient.load` returns."""
-
-    run = _awaitable(_programs.run)
-    explain = _awaitable(_programs.explain)
-
-    async def _drive(self, procedure: Procedure[T]) -> T:
-        client: AsyncClient = self._client
-        return await client._drive(procedure)
 
 
 class AsyncClient(BaseClient):
     """`Client` with coroutines for methods. Cancelling a task cancels its call on the server."""
 
-    matmul = _awaitable(_compute.matmul)
-    conv = _awaitable(_compute.conv)
-    materialize = _awaitable(_compute.materialize)
-    pack = _awaitable(_compute.pack)
-    unpack = _awaitable(_compute.unpack)
-    quantize = _awaitable(_compute.quantize)
-    dequantize = _awaitable(_compute.dequantize)
-    requantize = _awaitable(_compute.requantize)
-    explain = _awaitable(_compute.explain)
+    matmul = awaitable(_compute.matmul)
+    conv = awaitable(_compute.conv)
+    materialize = awaitable(_compute.materialize)
+    pack = awaitable(_compute.pack)
+    unpack = awaitable(_compute.unpack)
+    quantize = awaitable(_compute.quantize)
+    dequantize = awaitable(_compute.dequantize)
+    requantize = awaitable(_compute.requantize)
+    explain = awaitable(_compute.explain)
 
-    put = _awaitable(_store.put)
-    get = _awaitable(_store.get)
-    delete = _awaitable(_store.delete)
-    look_up = _awaitable(_store.look_up)
-    list_tensors = _awaitable(_store.list_tensors)
-    info = _awaitable(_store.info)
+    put = awaitable(_store.put)
+    get = awaitable(_store.get)
+    delete = awaitable(_store.delete)
+    look_up = awaitable(_store.look_up)
+    list_tensors = awaitable(_store.list_tensors)
+    info = awaitable(_store.info)
 
     async def load(
         self,
@@ -80,8 +57,8 @@ class AsyncClient(BaseClient):
         metadata: Metadata | None = None,
     ) -> AsyncProgram:
         """As `Client.load`."""
-        scope = self._session.scope(timeout, metadata)
-        loading = _programs.load(self._session, source, outputs, math, scope)
+        context = self._session.begin(timeout, metadata)
+        loading = _programs.load(self._session, source, outputs, math, context)
         return AsyncProgram(self, *await self._drive(loading))
 
     async def load_onnx(
@@ -95,7 +72,7 @@ class AsyncClient(BaseClient):
 
     async def close(self) -> None:
         """Cancels the calls in flight and closes the connections."""
-        await asyncio.to_thread(self._shut_down)
+        await asyncio.to_thread(self._session.close)
 
     async def __aenter__(self) -> AsyncClient:
         return self
@@ -123,10 +100,10 @@ class AsyncClient(BaseClient):
             match effect:
                 case Unary(request=request, timeout=timeout, metadata=metadata):
                     return await _reply(
-                        self._channels.method(effect).future(request, timeout, metadata)
+                        self._session.channels.method(effect).future(request, timeout, metadata)
                     )
                 case Stream():
-                    return await _drained(self._channels.start(effect), effect)
+                    return await _drained(self._session.channels.start(effect), effect)
                 case Sleep(seconds):
                     return await asyncio.sleep(seconds)
                 case Work(function):
@@ -136,21 +113,21 @@ class AsyncClient(BaseClient):
         raise error
 
 
-async def _reply(call: Any) -> Any:
+async def _reply(rpc: Any) -> Any:
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
-    call.add_done_callback(lambda _: ended.set_result(None))
+    rpc.add_done_callback(lambda _: ended.set_result(None))
     try:
         await asyncio.wrap_future(ended)
     finally:
-        call.cancel()
-    return call.result()
+        rpc.cancel()
+    return rpc.result()
 
 
-async def _drained(call: Any, stream: Stream) -> None:
+async def _drained(rpc: Any, stream: Stream) -> None:
     # In a shared pool, a reply could wait for a thread whose call waits for that reply's memory.
     with ThreadPoolExecutor(1, "tilewire-stream") as reader:
         try:
-            await asyncio.wrap_future(reader.submit(_channels.drain, call, stream))
+            await asyncio.wrap_future(reader.submit(_channels.drain, rpc, stream))
         finally:
-            call.cancel()  # So the reader ends within a chunk, and nothing writes to `out` later.
+            rpc.cancel()  # So the reader ends within a chunk, and nothing writes to `out` later.

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 
 from tilewire import _channels, _compute, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
-from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, standing_for
+from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, blocking
 from tilewire._ops import Math
+from tilewire._programs import Program as Program
 from tilewire._session import Metadata
 from tilewire.graph import Graph
 from tilewire.views import Operand
@@ -21,31 +22,7 @@ from tilewire.views import Operand
 if TYPE_CHECKING:
     from tilewire.onnx_import import OnnxProgram
 
-P = ParamSpec("P")
 T = TypeVar("T")
-
-
-def _blocking(
-    method: Callable[Concatenate[Any, P], Procedure[T]],
-) -> Callable[Concatenate[Any, P], T]:
-    """A procedure as a method that returns its result."""
-
-    def run(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = self._drive(method(self, *args, **kwargs))
-        return result
-
-    return standing_for(method, run)
-
-
-class Program(_programs.LoadedProgram):
-    """What `Client.load` returns."""
-
-    run = _blocking(_programs.run)
-    explain = _blocking(_programs.explain)
-
-    def _drive(self, procedure: Procedure[T]) -> T:
-        client: Client = self._client
-        return client._drive(procedure)
 
 
 class Client(BaseClient):
@@ -54,22 +31,22 @@ class Client(BaseClient):
     An operand is a NumPy or CPU DLPack array of any strides, a resident tensor or a view of either.
     """
 
-    matmul = _blocking(_compute.matmul)
-    conv = _blocking(_compute.conv)
-    materialize = _blocking(_compute.materialize)
-    pack = _blocking(_compute.pack)
-    unpack = _blocking(_compute.unpack)
-    quantize = _blocking(_compute.quantize)
-    dequantize = _blocking(_compute.dequantize)
-    requantize = _blocking(_compute.requantize)
-    explain = _blocking(_compute.explain)
+    matmul = blocking(_compute.matmul)
+    conv = blocking(_compute.conv)
+    materialize = blocking(_compute.materialize)
+    pack = blocking(_compute.pack)
+    unpack = blocking(_compute.unpack)
+    quantize = blocking(_compute.quantize)
+    dequantize = blocking(_compute.dequantize)
+    requantize = blocking(_compute.requantize)
+    explain = blocking(_compute.explain)
 
-    put = _blocking(_store.put)
-    get = _blocking(_store.get)
-    delete = _blocking(_store.delete)
-    look_up = _blocking(_store.look_up)
-    list_tensors = _blocking(_store.list_tensors)
-    info = _blocking(_store.info)
+    put = blocking(_store.put)
+    get = blocking(_store.get)
+    delete = blocking(_store.delete)
+    look_up = blocking(_store.look_up)
+    list_tensors = blocking(_store.list_tensors)
+    info = blocking(_store.info)
 
     def load(
         self,
@@ -84,9 +61,9 @@ class Client(BaseClient):
 
         `math` applies to the ops that do not choose. It defaults to "strict", or to the file's.
         """
-        scope = self._session.scope(timeout, metadata)
+        context = self._session.begin(timeout, metadata)
         return Program(
-            self, *self._drive(_programs.load(self._session, source, outputs, math, scope))
+            self, *self._drive(_programs.load(self._session, source, outputs, math, context))
         )
 
     def load_onnx(
@@ -99,7 +76,7 @@ class Client(BaseClient):
 
     def close(self) -> None:
         """Cancels the calls in flight and closes the connections."""
-        self._shut_down()
+        self._session.close()
 
     def __enter__(self) -> Client:
         return self
@@ -126,9 +103,9 @@ class Client(BaseClient):
         try:
             match effect:
                 case Unary(request=request, timeout=timeout, metadata=metadata):
-                    return self._channels.method(effect)(request, timeout, metadata)
+                    return self._session.channels.method(effect)(request, timeout, metadata)
                 case Stream():
-                    return _channels.drain(self._channels.start(effect), effect)
+                    return _channels.drain(self._session.channels.start(effect), effect)
                 case Sleep(seconds):
                     return time.sleep(seconds)
                 case Work(function):

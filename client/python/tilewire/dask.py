@@ -6,7 +6,6 @@ Dask does the scheduling, the spilling and the sums; each task is one call of `C
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +13,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from tilewire import _dtypes, _shapes
+from tilewire import _arrays, _dtypes, _shapes
 from tilewire._arrays import Array
-from tilewire._base import Settings
 from tilewire._ops import Math, parse_math
+from tilewire._session import Settings
 from tilewire.client import Client
 from tilewire.errors import invalid
 
@@ -47,7 +46,7 @@ def matmul(
         b_zero_point: Subtracted from 8-bit `b`.
         math: As for `Client.matmul`.
     """
-    a, b = da.asarray(a), da.asarray(b)
+    a, b = _as_dask("a", a), _as_dask("b", b)
     parse_math(math)
     if _shapes.matmul(a.shape, b.shape) is None:
         raise invalid(f"matmul: a is {list(a.shape)} but b is {list(b.shape)}")
@@ -59,7 +58,9 @@ def matmul(
     partial_type, sum_type, result_type = _types_for(dtype)
 
     client = servers if isinstance(servers, Client) else Client(servers)
-    multiply = _BlockProduct(client._settings, a_zero_point, b_zero_point, math, partial_type)
+    multiply = _BlockProduct(
+        client._session.settings, a_zero_point, b_zero_point, math, partial_type
+    )
     left, right = a[None, :] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     batch = [f"batch{axis}" for axis in range(max(left.ndim, right.ndim) - 2)]
     partials = da.blockwise(
@@ -73,6 +74,12 @@ def matmul(
     rows, columns = (0 if x.ndim == 1 else slice(None) for x in (a, b))
     result: da.Array = product[..., rows, columns]
     return result
+
+
+def _as_dask(name: str, x: Any) -> Any:
+    """An operand that knows its shape may be larger than memory, so it is not read here."""
+    _arrays.refuse_masks(name, x)
+    return da.asarray(x if hasattr(x, "shape") else _arrays.as_array(name, x))
 
 
 def _types_for(dtype: _dtypes.Dtype) -> tuple[np.dtype[Any], np.dtype[Any], np.dtype[Any]]:
@@ -94,7 +101,7 @@ class _BlockProduct:
     dtype: np.dtype[Any]
 
     def __call__(self, a: Array, b: Array) -> Array:
-        product: Array = _client(self.settings, os.getpid()).matmul(
+        product: Array = _client(self.settings).matmul(
             a,
             b,
             a_zero_point=self.a_zero_point,
@@ -106,6 +113,6 @@ class _BlockProduct:
 
 
 @functools.lru_cache(maxsize=16)
-def _client(settings: Settings, process: int) -> Client:
-    """One client for all the tasks of a process. Channels do not survive a fork."""
+def _client(settings: Settings) -> Client:
+    """One client for all the tasks of a process."""
     return Client(**settings._asdict())

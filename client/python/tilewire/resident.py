@@ -63,11 +63,3 @@ def of_content(source: Array | Blocks, *, copy: bool) -> Resident:
     dense = np.array(array, order="C") if copy else np.asarray(array, order="C")
     dtype, shape = as_view("tensor", source)._spec
     return of_bytes(dtype, [length or 0 for length in shape or ()], _arrays.bytes_of(dense))
-
-
-def content_of(dtype: _dtypes.Dtype, shape: Sequence[int], content: Bytes) -> Array | Blocks:
-    """Row-major bytes as the array or the blocks that they are."""
-    if dtype in _dtypes.BLOCK_BYTES:
-        row_bytes = _dtypes.size_in_bytes(dtype, shape[-1:])
-        return Blocks(content.reshape(*shape[:-1], row_bytes), _dtypes.name_of(dtype))
-    return content.view(_dtypes.to_numpy(dtype)).reshape(shape)

@@ -5,22 +5,20 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from tilewire._definition import FilePath
 from tilewire._ops import Math
+from tilewire._programs import Loader, Program
 from tilewire._shapes import Shape
 from tilewire.errors import invalid
 from tilewire.onnx_import._convert import Converted, build, check, parameter_inputs
 from tilewire.onnx_import._folding import NeedsShapesError
 from tilewire.onnx_import._model import Model, ModelSource, read
 from tilewire.views import Operand, as_view
-
-if TYPE_CHECKING:
-    from tilewire.client import Client, Program
 
 Constants: TypeAlias = Mapping[str, npt.ArrayLike]
 
@@ -40,7 +38,7 @@ def convert(model: ModelSource, constants: Constants | None = None) -> Converted
 
 
 def load(
-    client: Client, model: ModelSource, *, math: Math = "strict", constants: Constants | None = None
+    client: Loader, model: ModelSource, *, math: Math = "strict", constants: Constants | None = None
 ) -> OnnxProgram:
     """What `Client.load_onnx` does."""
     return OnnxProgram(client, _read_checked(model, constants), math)
@@ -57,7 +55,7 @@ class OnnxProgram:
         outputs: The keys of what `run` returns.
     """
 
-    def __init__(self, client: Client, model: Model, math: Math) -> None:
+    def __init__(self, client: Loader, model: Model, math: Math) -> None:
         self.inputs = list(model.inputs)
         self.outputs = list(model.outputs)
         self._unread = model.unread_inputs
