@@ -26,7 +26,7 @@ def floats(rng, *shape):
 
 def test_one_error_lists_every_unsupported_op_and_attribute(client):
     net = Net()
-    x = net("Erf", net("Sin", net("Sin", net("Relu", "x"))))
+    x = net("Det", net("Sin", net("Sin", net("Relu", "x"))))
     x = net("Pad", net("Frobnicate", x, domain="example"), [0, 1], mode="mirror")
     x = net("Add", net("Clip", x, net("ReduceMax", x)), "text")
     with pytest.raises(tw.Error) as raised:
@@ -34,7 +34,7 @@ def test_one_error_lists_every_unsupported_op_and_attribute(client):
     assert raised.value.code == grpc.StatusCode.INVALID_ARGUMENT
     assert raised.value.message.splitlines()[1:] == [
         "  Clip with operand 1 known only at run time: 'Clip_7'",
-        "  Erf: 'Erf_3'",
+        "  Det: 'Det_3'",
         "  Pad with mode=mirror: 'Pad_5'",
         "  Sin: 'Sin_1', 'Sin_2'",
         "  an input of type string: 'text'",
@@ -54,7 +54,7 @@ def test_a_malformed_node_is_named(client):
     with pytest.raises(tw.Error, match="'Relu_0' reads 'nowhere'"):
         client.load_onnx(net.model({"x": [4]}, net("Relu", "nowhere")))
     net = Net()
-    with pytest.raises(tw.Error, match="'MaxPool_0' .*kernel_shape"):
+    with pytest.raises(tw.Error, match="kernel_shape: 'MaxPool_0'"):
         client.load_onnx(net.model({"x": [1, 1, 4]}, net("MaxPool", "x")))
 
 

@@ -5,7 +5,7 @@ try:
 except ImportError as error:
     raise ImportError("ONNX models need the onnx package: pip install 'tilewire[onnx]'") from error
 
-from tilewire.onnx_import._model import ModelSource
 from tilewire.onnx_import._program import OnnxProgram, convert, load
+from tilewire.onnx_import._reading import ModelSource
 
 __all__ = ["ModelSource", "OnnxProgram", "convert", "load"]

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from tilewire._arrays import Array
-from tilewire.onnx_import._layers import batch_norm_terms
 from tilewire.onnx_import._model import Model, Node, Wiring
+from tilewire.onnx_import._ops.normalization import BatchNorm
 
 
 def fold_batch_norms(model: Model) -> Model:
@@ -24,16 +24,36 @@ def _folded(norm: Node, wiring: Wiring, constants: dict[str, Array]) -> Node | N
         return None
     if not all(name in constants for name in (*norm.inputs[1:], *layer.inputs[1:]) if name):
         return None
-    parameters = [constants[name] for name in norm.inputs[1:]]
-    factor, offset = batch_norm_terms(parameters, norm.attributes.get("epsilon", 1e-5))
-    weights = constants[layer.inputs[1]]
-    bias = constants.get(layer.input(2), np.zeros(())) * np.float64(layer.attributes.get("beta", 1))
+    parameters, weights = [constants[name] for name in norm.inputs[1:]], constants[layer.inputs[1]]
+    if len(norm.outputs) > 1 or not _can_take(layer, weights, parameters):
+        return None
+    terms = BatchNorm.of(parameters, norm.attributes.get("epsilon", 1e-5))
+    if terms.cancels:
+        return None
+    beta = np.float64(layer.attributes.get("beta", 1))
+    bias = constants[layer.input(2)] * beta if layer.input(2) and beta else 0
 
     names = [f"{norm.outputs[0]}/folded {role}" for role in ("weights", "bias")]
-    constants[names[0]] = _scaled(layer, weights, factor).astype(weights.dtype)
-    constants[names[1]] = (bias * factor + offset).astype(weights.dtype)
+    constants[names[0]] = _scaled(layer, weights, terms.factor).astype(weights.dtype)
+    constants[names[1]] = (bias * terms.factor + terms.offset).astype(weights.dtype)
     attributes = {name: value for name, value in layer.attributes.items() if name != "beta"}
-    return Node(layer.op, layer.name, (layer.inputs[0], *names), norm.outputs[:1], attributes)
+    inputs = (layer.inputs[0], *names)
+    return replace(layer, inputs=inputs, outputs=norm.outputs, attributes=attributes)
+
+
+def _can_take(layer: Node, weights: Array, parameters: list[Array]) -> bool:
+    """Whether the norm's channels are the layer's, and its weights are wide enough to hold it."""
+    if weights.dtype not in (np.float32, np.float64) or weights.ndim < 2:
+        return False
+    if layer.op == "ConvTranspose":
+        channels = weights.shape[1] * layer.attributes.get("group", 1)
+    elif layer.op == "Gemm":
+        if layer.opset >= 29:  # Its result may have any rank, and the norm works on axis 1.
+            return False
+        channels = weights.shape[0 if layer.attributes.get("transB") else 1]
+    else:
+        channels = len(weights)
+    return all(values.shape == (channels,) for values in parameters)
 
 
 def _scaled(layer: Node, weights: Array, factor: Array) -> Array:

@@ -51,4 +51,4 @@ def _with_room(node: Node, constants: dict[str, Array]) -> Node | None:
     for position, values in zip(positions, coarser, strict=True):
         inputs[position] = f"{node.outputs[0]}/coarser operand {position}"
         constants[inputs[position]] = values.astype(constants[node.inputs[position]].dtype)
-    return replace(node, inputs=tuple(inputs), proto=None)
+    return replace(node, inputs=tuple(inputs), schema=None)

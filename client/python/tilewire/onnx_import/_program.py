@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
-import numpy as np
 import numpy.typing as npt
 
+from tilewire._arrays import as_array
 from tilewire._definition import FilePath
 from tilewire._ops import Math
 from tilewire._programs import Loader, Program
 from tilewire._shapes import Shape
 from tilewire.errors import invalid
-from tilewire.onnx_import._convert import Converted, build, check, parameter_inputs
-from tilewire.onnx_import._folding import NeedsShapesError
-from tilewire.onnx_import._model import Model, ModelSource, read
+from tilewire.onnx_import._check import check, parameter_inputs
+from tilewire.onnx_import._convert import Converted, build
+from tilewire.onnx_import._errors import NeedsShapesError
+from tilewire.onnx_import._model import Model
+from tilewire.onnx_import._reading import ModelSource, read
 from tilewire.views import Operand, as_view
 
 Constants: TypeAlias = Mapping[str, npt.ArrayLike]
 
+_LEAST_TIMEOUT = 1e-6  # Seconds. A call takes only a positive one.
 _KEPT_PROGRAMS = 8  # Each holds a snapshot of the weights.
 
 
@@ -64,40 +68,50 @@ class OnnxProgram:
         self._lock = threading.Lock()
         self._specialized: OrderedDict[Hashable, Program] = OrderedDict()
         converted = _for_every_call(model)
-        self._source: Program | Model = model if converted is None else self._load(converted)
+        self._source: Program | Model = model if converted is None else self._load(converted, {})
 
     def run(self, inputs: Mapping[str, Operand], **options: Any) -> Any:
         """Runs the model, and returns {output name: array}. The options are `Program.run`'s."""
-        program, operands = self._program_for(inputs)
+        program, operands = self._program_for(inputs, options)
         return program.run(operands, **options)
 
     def explain(self, inputs: Mapping[str, Operand], **options: Any) -> Any:
         """The server's plan for these inputs, as `Program.explain` gives it."""
-        program, operands = self._program_for(inputs)
+        program, operands = self._program_for(inputs, options)
         return program.explain(operands, **options)
 
     def save(self, path: FilePath, inputs: Mapping[str, Operand] | None = None) -> None:
         """Writes the program file. A model that is converted for each call needs its `inputs`."""
         if isinstance(self._source, Model) and inputs is None:
             raise invalid(f"{_why_specialized(self._source)}, or give save() one call's inputs")
-        self._program_for(inputs or {})[0].save(path)
+        self._program_for(inputs or {}, {})[0].save(path)
 
-    def _load(self, converted: Converted) -> Program:
-        return self._client.load(converted.graph, converted.outputs, math=self._math)
+    def _load(self, converted: Converted, options: dict[str, Any]) -> Program:
+        """Loads a graph within the timeout of a call's `options`, and leaves them the rest."""
+        timeout, metadata, start = options.get("timeout"), options.get("metadata"), time.monotonic()
+        program = self._client.load(*converted, math=self._math, timeout=timeout, metadata=metadata)
+        if timeout is not None:
+            options["timeout"] = max(timeout - (time.monotonic() - start), _LEAST_TIMEOUT)
+        return program
 
-    def _program_for(self, inputs: Mapping[str, Operand]) -> tuple[Program, Mapping[str, Operand]]:
+    def _program_for(
+        self, inputs: Mapping[str, Operand], options: dict[str, Any]
+    ) -> tuple[Program, Mapping[str, Operand]]:
         inputs = {name: x for name, x in inputs.items() if name not in self._unread}
         if not isinstance(model := self._source, Model):
             return model, inputs
         if set(inputs) != set(model.inputs):
             raise invalid(f"the model's inputs are {list(model.inputs)}, not {list(inputs)}")
-        values = {name: np.asarray(inputs[name]) for name in parameter_inputs(model)}
+        values = {
+            name: as_array(f"input {name!r}", inputs[name]) for name in parameter_inputs(model)
+        }
         operands = {name: inputs[name] for name in model.inputs if name not in values}
         shapes = {name: _shape(model, name, operand) for name, operand in operands.items()}
         key = (*shapes.values(), *((x.dtype, x.shape, x.tobytes()) for x in values.values()))
         with self._lock:
             if key not in self._specialized:
-                self._specialized[key] = self._load(_for_call(model.with_constants(values), shapes))
+                converted = _for_call(model.with_constants(values), shapes)
+                self._specialized[key] = self._load(converted, options)
                 if len(self._specialized) > _KEPT_PROGRAMS:
                     self._specialized.popitem(last=False)
             self._specialized.move_to_end(key)
@@ -125,12 +139,8 @@ def _for_call(model: Model, shapes: Mapping[str, Shape]) -> Converted:
 
 
 def _shape(model: Model, name: str, operand: Operand) -> Shape:
-    shape, declared = as_view(name, operand).shape, model.inputs[name].shape
-    if declared is not None and (
-        len(shape) != len(declared)
-        or any(length not in (None, given) for length, given in zip(declared, shape, strict=True))
-    ):
-        raise invalid(f"input {name!r} has shape {shape}, but the model takes {declared}")
+    shape = as_view(name, operand).shape
+    model.inputs[name].check_shape(name, shape)
     return shape
 
 

@@ -6,9 +6,10 @@ A group that does not fit an integer op stays as it is, and runs in floats.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from tilewire._arrays import Array
 from tilewire.onnx_import._model import Model, Node, Wiring
@@ -47,6 +48,20 @@ def fuse_qdq(model: Model) -> Model:
     return replace(model, nodes=[rewriter.rewrite(node) or node for node in model.nodes]).pruned()
 
 
+def _is_plain(node: Node, zero_point: Array) -> bool:
+    """Whether a QuantizeLinear or a DequantizeLinear asks for nothing that fusing would drop."""
+    own_type = zero_point.dtype if node.op == "QuantizeLinear" else np.dtype(np.float32)
+    harmless = {
+        "block_size": [0],
+        "output_dtype": [0, helper.np_dtype_to_tensor_dtype(own_type)],
+        "precision": [0, TensorProto.FLOAT],
+    }
+    return all(
+        name in ("axis", "saturate") or value in harmless.get(name, [])
+        for name, value in node.attributes.items()
+    )
+
+
 class _Rewriter:
     def __init__(self, model: Model) -> None:
         self._wiring = Wiring(model)
@@ -59,13 +74,12 @@ class _Rewriter:
         node = self._wiring.private_maker(quantize.inputs[0])
         if y is None or y.axis is not None or not y.is_bytes or node is None:
             return None
-        extra: dict[str, Any] = {}
+        bounds = None
         if node.op in ("Relu", "Clip"):
             bounds = self._bounds(node, y)
             node = self._wiring.private_maker(node.inputs[0])
             if bounds is None or node is None or node.op in _SELECTING:
                 return None
-            extra["bounds"] = bounds
         x = self._dequantized(node.input(0))
         if x is None or x.axis is not None or not x.is_bytes:
             return None
@@ -78,14 +92,21 @@ class _Rewriter:
             op, inputs = node.op, (x.names[0], *node.inputs[1:])
         else:
             return None
-        attributes = {**node.attributes, **extra}
-        return None if inputs is None else Node(op, node.name, inputs, quantize.outputs, attributes)
+        if inputs is None:
+            return None
+        # The rules for the products refuse these, which change nothing here.
+        attributes = {k: v for k, v in node.attributes.items() if k not in ("beta", "broadcast")}
+        return Node(op, node.name, inputs, quantize.outputs, attributes, node.opset, bounds=bounds)
 
     def _parameters(self, node: Node, integers: str) -> _Quantized | None:
         scale, zero_point = (self._constants.get(node.input(position)) for position in (1, 2))
         if not node.input(2) and integers in self._constants:
             zero_point = np.zeros((), self._constants[integers].dtype)
         if scale is None or zero_point is None or scale.dtype != np.float32:
+            return None
+        if not _is_plain(node, zero_point) or not (np.isfinite(scale) & (scale > 0)).all():
+            return None
+        if scale.ndim > 1 or zero_point.size not in (1, scale.size):
             return None
         axis = node.attributes.get("axis", 1) if scale.size > 1 else None
         return _Quantized((integers, node.input(1), node.input(2)), scale, zero_point, axis)
@@ -110,8 +131,7 @@ class _Rewriter:
                 )
             ]
         span = np.iinfo(y.zero_point.dtype)
-        with np.errstate(over="ignore"):
-            steps = np.rint(np.array(limits, np.float32) / y.scale.ravel())
+        steps = np.rint(np.array(limits, np.float32) / y.scale.ravel())
         low, high = np.clip(steps + y.zero_point.item(), span.min, span.max)
         return int(min(low, high)), int(high)
 
@@ -134,7 +154,7 @@ class _Rewriter:
         if (weights := self._constants.get(w.names[0])) is None or weights.ndim < 2:
             return False
         leads = node.op == "Conv" or node.attributes.get("transB")
-        return w.axis % weights.ndim == (0 if leads else weights.ndim - 1)
+        return w.axis in ((0, -weights.ndim) if leads else (-1, weights.ndim - 1))
 
     def _bias(self, name: str, x: _Quantized, w: _Quantized) -> str | None:
         """The int32 vector behind `name`, if it is in the units of the sums."""

@@ -2,92 +2,121 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from tilewire._arrays import Array
-from tilewire._builder import Value
-from tilewire._shapes import Length, Shape
 from tilewire.errors import invalid
 from tilewire.graph import Graph
-from tilewire.onnx_import._folding import Lengths, NeedsShapesError
+from tilewire.onnx_import._data import Data, Tensor, has_open_lengths
+from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._model import Node
-from tilewire.views import View, view
-
-Tensor: TypeAlias = Value | View
-Item: TypeAlias = Tensor | Array | Lengths
+from tilewire.views import view
 
 
-@dataclass
 class Call:
-    """A node, with what its operands have become."""
+    """A node, with what its operands have become.
 
-    node: Node
-    operands: Sequence[Item | None]
-    graph: Graph
-    opset: int
-    names: set[str]  # Those that the graph has used.
+    It notes which attributes and operands the rule reads. A node with others is refused, so a rule
+    cannot overlook one.
+    """
+
+    def __init__(
+        self, node: Node, operands: Sequence[Data | None], graph: Graph, names: set[str]
+    ) -> None:
+        self.op, self.opset, self.bounds = node.op, node.opset, node.bounds
+        self.operand_count, self.output_count = len(operands), len(node.outputs)
+        self.graph = graph
+        self._node = node
+        self._operands = operands
+        self._names = names  # Those that the graph has used.
+        self._read: set[str | int] = set()
 
     def __getitem__(self, position: int) -> Tensor:
-        """An operand that the op requires."""
-        if (tensor := self.optional(position)) is None:
-            raise invalid(f"operand {position} is missing")
-        return tensor
+        """An operand for an op of the graph."""
+        x = self.data(position)
+        if has_open_lengths(x):
+            raise NeedsShapesError
+        return view(x) if isinstance(x, np.ndarray) else x
 
     def optional(self, position: int) -> Tensor | None:
-        """An operand that may be left out."""
-        item = self._item(position)
-        if isinstance(item, Lengths):
-            raise NeedsShapesError
-        return view(item) if isinstance(item, np.ndarray) else item
+        """The same, for one that may be left out."""
+        return self[position] if self.has(position) else None
 
-    def all(self) -> list[Tensor]:
-        """Every operand."""
-        return [self[position] for position in range(len(self.operands))]
+    def data(self, position: int) -> Data:
+        """An operand, as an array if it is a constant or a shape."""
+        self._read.add(position)
+        if position >= self.operand_count or (x := self._operands[position]) is None:
+            raise invalid(f"operand {position} is missing")
+        if isinstance(x, list):
+            raise invalid(f"operand {position} is a sequence")
+        return x
+
+    def has(self, position: int) -> bool:
+        """Whether an operand is given."""
+        return bool(self._node.input(position))
 
     def constant(self, position: int, default: Any = None) -> Array:
         """The value of one of the rule's `parameters`."""
-        item = self._item(position)
-        if isinstance(item, np.ndarray):
-            return item
-        if item is not None:
+        if default is not None and not self.has(position):
+            return np.asarray(default)
+        x = self.data(position)
+        if not isinstance(x, np.ndarray) or has_open_lengths(x):
             raise NeedsShapesError
-        if default is None:
-            raise invalid(f"operand {position} is missing")
-        return np.asarray(default)
+        return x
 
     def get(self, attribute: str, default: Any = None) -> Any:
         """An attribute."""
-        return self.node.attributes.get(attribute, default)
+        self._read.add(attribute)
+        return self._node.attributes.get(attribute, default)
 
     def setting(self, attribute: str, position: int, default: Any = None) -> Any:
-        """What early opsets give as an attribute and later ones as an operand."""
-        if self._item(position) is None:
+        """A list that early opsets give as an attribute and later ones as an operand."""
+        if self.has(position):
+            return self.constant(position).ravel().tolist()
+        return self.get(attribute, default)
+
+    def number(self, attribute: str, position: int, default: Any = None) -> Any:
+        """The same for one number."""
+        if not self.has(position):
             return self.get(attribute, default)
-        return self.constant(position).tolist()
+        if (values := self.constant(position)).size != 1:
+            raise invalid(f"operand {position} has shape {values.shape}, but must be one number")
+        return values.item()
 
     def wants(self, output: int) -> bool:
         """Whether anything reads that output."""
-        return any(self.node.outputs[output : output + 1])
+        return any(self._node.outputs[output : output + 1])
+
+    def value_name(self, position: int) -> str:
+        """What the model calls an operand."""
+        return self._node.input(position)
 
     def name(self) -> str:
         """A name for one more node of the graph: the ONNX node's own, then with #2, #3, ..."""
-        name, count = self.node.name, 1
-        while name in self.names:
+        name, count = self._node.name, 1
+        while name in self._names:
             count += 1
-            name = f"{self.node.name}#{count}"
-        self.names.add(name)
+            name = f"{self._node.name}#{count}"
+        self._names.add(name)
         return name
 
-    def _item(self, position: int) -> Item | None:
-        return self.operands[position] if position < len(self.operands) else None
+    def check_all_read(self, rule: Rule) -> None:
+        """Refuses what the rule has neither read nor declared."""
+        # consumed_inputs is a hint about memory, which many ops take before opset 6.
+        handled = {*self._read, *rule.only, *rule.ignores, "consumed_inputs"}
+        for attribute in self._node.attributes:
+            if attribute not in handled:
+                raise invalid(f"the attribute {attribute} is not supported")
+        for position in range(self.operand_count):
+            if self.has(position) and position not in handled:
+                raise invalid(f"operand {position} is not supported")
 
 
-Convert: TypeAlias = Callable[[Call], Item | Sequence[Item | None]]
+Convert: TypeAlias = Callable[[Call], Data | Sequence[Data]]
 C = TypeVar("C", bound=Convert)
 
 
@@ -97,18 +126,25 @@ class Rule:
 
     Attributes:
         convert: Adds the op to the graph, and returns its outputs.
+        since: The first opset whose version of the op it follows.
         parameters: Operands whose values shape the graph. An input of the model may be one, and
             the graph is then built for the value that each call brings.
         constants: Like `parameters`, but inputs are refused, since they would seldom repeat.
         only: The values that are supported, for attributes that have others.
+        ignores: The attributes, and the positions of the operands, that change no result.
         outputs: How many of the op's outputs can be computed, or None for all.
+        folded_by: What computes the op when all its operands are constants: ONNX's reference,
+            `convert` itself on arrays, or the server on each run.
     """
 
     convert: Convert
+    since: int = 1
     parameters: Collection[int] = ()
     constants: Collection[int] = ()
     only: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    ignores: Collection[str | int] = ()
     outputs: int | None = None
+    folded_by: Literal["reference", "rule", "server"] = "reference"
 
 
 RULES: dict[str, Rule] = {}
@@ -122,34 +158,3 @@ def rule(*ops: str, **limits: Any) -> Callable[[C], C]:
         return convert
 
     return register
-
-
-def fixed(lengths: Sequence[Length]) -> list[int]:
-    """Lengths that the graph depends on."""
-    if None in lengths:
-        raise NeedsShapesError
-    return [length for length in lengths if length is not None]
-
-
-def product(lengths: Sequence[Length]) -> Length:
-    """The number of elements, if it is known."""
-    return None if None in lengths else math.prod(fixed(lengths))
-
-
-def from_front(axis: int, rank: int) -> int:
-    """An axis that may count from the end."""
-    if not -rank <= axis < rank:
-        raise invalid(f"axis {axis} is outside a tensor of {rank} axes")
-    return axis % rank
-
-
-def reshaped(x: Tensor, shape: Shape) -> Tensor:
-    """A reshape in which one length may be open, since the server can infer one."""
-    if shape.count(None) > 1:
-        raise NeedsShapesError
-    return x if shape == x.shape else x.reshape([-1 if n is None else n for n in shape])
-
-
-def along(x: Tensor, axis: int, taken: slice) -> Tensor:
-    """A slice of one axis."""
-    return x[(slice(None),) * axis + (taken,)]

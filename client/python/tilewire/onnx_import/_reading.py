@@ -1,0 +1,129 @@
+"""Reads a file, its bytes or a parsed model into a `Model`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnx
+from onnx import helper
+
+from tilewire.errors import invalid
+from tilewire.onnx_import._errors import blaming
+from tilewire.onnx_import._functions import Opsets, domain_of, inlined
+from tilewire.onnx_import._model import Input, Model, Node, numpy_type
+from tilewire.onnx_import._schemas import find_schema
+from tilewire.onnx_import._tensors import to_array
+
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
+
+
+def read(source: ModelSource) -> Model:
+    """The model, with its functions inlined and without what no output needs."""
+    what, folder = "the model", None
+    if isinstance(source, str | os.PathLike):
+        what, folder = os.fspath(source), Path(source).parent
+        Path(source).stat()  # A wrong path is no fault of a model, and raises OSError.
+    with blaming(f"{what} cannot be read as ONNX"):
+        model = _model(_parse(source), folder).pruned()
+    used = {*model.outputs, *(name for node in model.nodes for name in node.inputs)}
+    inputs = {name: declared for name, declared in model.inputs.items() if name in used}
+    return replace(model, inputs=inputs, unread_inputs=frozenset(model.inputs.keys() - used))
+
+
+def _parse(source: ModelSource) -> onnx.ModelProto:
+    if isinstance(source, bytes):
+        return onnx.load_model_from_string(source)
+    if isinstance(source, onnx.ModelProto):
+        return source
+    return onnx.load(os.fspath(source), load_external_data=False)
+
+
+def _model(proto: onnx.ModelProto, folder: Path | None) -> Model:
+    graph = proto.graph
+    if not graph.output:
+        raise invalid("it holds no graph with outputs")
+    if graph.sparse_initializer:
+        raise invalid(f"the initializer {graph.sparse_initializer[0].values.name!r} is sparse")
+    constants = {tensor.name: to_array(tensor, folder) for tensor in graph.initializer}
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.input}
+    model = Model(
+        nodes=[
+            _node(_without_like(node, types), opsets, folder) for node, opsets in inlined(proto)
+        ],
+        inputs={value.name: _input(value) for value in graph.input if value.name not in constants},
+        outputs=[value.name for value in graph.output],
+        constants=constants,
+    )
+    _check_names(model)
+    return model
+
+
+def _without_like(proto: onnx.NodeProto, types: Mapping[str, int]) -> onnx.NodeProto:
+    """A cast to the type of an input does not read that input."""
+    is_like = proto.op_type == "CastLike" and not domain_of(proto.domain) and len(proto.input) == 2
+    if not is_like or proto.input[1] not in types:
+        return proto
+    to = types[proto.input[1]]
+    cast = helper.make_node("Cast", proto.input[:1], proto.output, proto.name, to=to)
+    cast.attribute.extend(proto.attribute)
+    return cast
+
+
+def _node(proto: onnx.NodeProto, opsets: Opsets, folder: Path | None) -> Node:
+    domain = domain_of(proto.domain)
+    name = proto.name or next(filter(None, proto.output), proto.op_type)
+    with blaming(f"node {name!r}"):
+        attributes = {entry.name: _attribute(entry, folder) for entry in proto.attribute}
+        if len(attributes) != len(proto.attribute):
+            raise invalid("an attribute is given twice")
+        if not all(isinstance(text, str) for text in (name, *proto.input, *proto.output)):
+            raise invalid("a name is not UTF-8")
+        if "." in proto.op_type:
+            raise invalid(f"{proto.op_type!r} is not the name of an op")
+    opset = opsets.get(domain, 0)
+    return Node(
+        op=f"{domain}.{proto.op_type}" if domain else proto.op_type,
+        name=name,
+        inputs=tuple(proto.input),
+        outputs=tuple(proto.output),
+        attributes=attributes,
+        opset=opset,
+        schema=None if domain else find_schema(proto.op_type, opset),
+    )
+
+
+def _attribute(entry: onnx.AttributeProto, folder: Path | None) -> Any:
+    value = helper.get_attribute_value(entry)
+    if isinstance(value, onnx.TensorProto):
+        return to_array(value, folder)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _input(value: onnx.ValueInfoProto) -> Input:
+    tensor = value.type.tensor_type
+    lengths = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
+        for dim in tensor.shape.dim
+    )
+    return Input(numpy_type(tensor.elem_type), lengths if tensor.HasField("shape") else None)
+
+
+def _check_names(model: Model) -> None:
+    defined = {*model.inputs, *model.constants}
+    if "" in defined:
+        raise invalid("an input or an initializer has no name")
+    for node in model.nodes:
+        for name in filter(None, node.inputs):
+            if name not in defined:
+                raise invalid(f"node {node.name!r} reads {name!r}, which nothing before it makes")
+        for name in filter(None, node.outputs):
+            if name in defined:
+                raise invalid(f"node {node.name!r} makes {name!r}, which exists already")
+            defined.add(name)
+    for name in model.outputs:
+        if name not in defined:
+            raise invalid(f"nothing makes the model's output {name!r}")

@@ -1,0 +1,88 @@
+"""Works out a node on constants with ONNX's reference implementation, under the node's opset."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import ValueInfoProto, defs, helper, numpy_helper
+
+from tilewire._arrays import Array
+from tilewire.onnx_import._data import from_front, is_half
+from tilewire.onnx_import._model import Node
+from tilewire.onnx_import._schemas import attribute_or_default
+
+# Their results are random, or depend on more than their operands.
+_UNFOLDABLE = frozenset(
+    {"Bernoulli", "If", "Loop", "Multinomial", "Scan", "SequenceMap"}
+    | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+# The reference gives these ops the meaning that they have from this opset on, whatever it is told.
+_RIGHT_SINCE = {"GroupNormalization": 21, "PRelu": 7, "Resize": 11, "RoiAlign": 16}
+# Before opset 13 they work on all the axes from `axis` on, which the reference does not know.
+_ON_ROWS = frozenset({"Hardmax", "LogSoftmax", "Softmax"})
+
+
+def can_evaluate(node: Node) -> bool:
+    """Whether the reference computes what the node means."""
+    return (
+        node.schema is not None
+        and node.op not in _UNFOLDABLE
+        and node.opset >= _RIGHT_SINCE.get(node.op, 1)
+        and not {"axis", "broadcast"} <= node.attributes.keys()  # Broadcasting before opset 7.
+        and "sparse_value" not in node.attributes
+    )
+
+
+def evaluate(node: Node, operands: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+    """The node's outputs, in the `types` that are known. A sequence is a list of arrays."""
+    if node.op == "Constant" and "value" in node.attributes:
+        return [node.attributes["value"]]
+    if node.op in _ON_ROWS and node.opset < 13:
+        (x,) = operands
+        axis = from_front(attribute_or_default(node, "axis"), x.ndim)
+        rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+        newer = replace(node, opset=13, attributes={"axis": -1})
+        return [evaluate(newer, [rows], types)[0].reshape(x.shape)]
+    if node.op == "OneHot":  # The reference does not cut float indices to integers.
+        operands = [operands[0].astype(np.int64), *operands[1:]]
+    if all(map(is_half, types)) and node.op != "CastLike":
+        operands = [_widened(x) for x in operands]  # The reference would sum in half precision.
+    results = zip(_run(node, operands), types, strict=False)
+    return [y if isinstance(y, list) else np.asarray(y, dtype) for y, dtype in results]
+
+
+def _widened(x: Array | None) -> Array | None:
+    return x.astype(np.float32) if isinstance(x, np.ndarray) and is_half(x.dtype) else x
+
+
+def _declared(name: str, x: Any = None) -> ValueInfoProto:
+    if not isinstance(x, np.ndarray):
+        return helper.make_empty_tensor_value_info(name)
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+
+
+def _run(node: Node, operands: Sequence[Any]) -> list[Any]:
+    from onnx.reference import ReferenceEvaluator  # Slow to import, and many models need none.
+
+    assert node.schema is not None
+    inputs = ["" if x is None else f"operand{i}" for i, x in enumerate(operands)]
+    outputs = [f"output{i}" for i in range(len(node.outputs))]
+    proto = helper.make_node(node.op, inputs, outputs)
+    newest = defs.get_schema(node.op).attributes  # The reference takes its defaults from there.
+    for name, declared in node.schema.attributes.items():
+        has_moved = name in newest and newest[name].default_value != declared.default_value
+        value = attribute_or_default(node, name) if has_moved else node.attributes.get(name)
+        if value is not None:
+            value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+            kind: Any = declared.type
+            proto.attribute.append(helper.make_attribute(name, value, attr_type=kind.value))
+
+    # It heeds the opset of a graph, but not of a lone node.
+    feeds = {name: x for name, x in zip(inputs, operands, strict=True) if name}
+    ends = [_declared(name, x) for name, x in feeds.items()], [_declared(name) for name in outputs]
+    graph = helper.make_graph([proto], node.name, *ends)
+    return list(ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, feeds))
