@@ -57,6 +57,6 @@ set(CPACK_DEBIAN_RUNTIME_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libtilewire-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The C++ client and engine, as static libraries.")
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
-string(JOIN ", " CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS libabsl-dev libcpuinfo-dev libgrpc++-dev
+string(JOIN ", " CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS libabsl-dev libgrpc++-dev
        libprotobuf-dev libssl-dev libtbb-dev pkg-config)
 include(CPack)

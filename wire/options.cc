@@ -32,18 +32,34 @@ void SetAxis(std::optional<int> axis, Message* message) {
 }
 
 template <typename Message>
-absl::StatusOr<int> ReadValues(const Message& message, OperandReader read) {
-  if (!message.has_values()) return Invalid("values is not set");
-  return read(message.values());
+absl::StatusOr<int> ReadValues(const Message& message, const char* name, OperandReader read) {
+  if (!message.has_values()) return Invalid(name, ": values is not set");
+  return Annotate(read(message.values(), name), name);
+}
+
+// A list that may be given as a tensor.
+struct TensorList {
+  const char* name;
+  bool is_given;
+  const v1::Tensor& tensor;
+  std::optional<int>& position;
+};
+
+absl::Status ReadLists(std::initializer_list<TensorList> lists, OperandReader read) {
+  for (const TensorList& list : lists) {
+    if (!list.is_given) continue;
+    TW_ASSIGN_OR_RETURN(list.position, Annotate(read(list.tensor, list.name), list.name));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Stage> Read(const v1::Stage::Bias& bias, OperandReader read) {
-  TW_ASSIGN_OR_RETURN(const int operand, Annotate(ReadValues(bias, read), "bias"));
+  TW_ASSIGN_OR_RETURN(const int operand, ReadValues(bias, "bias", read));
   return BiasStage{operand, AxisOf(bias)};
 }
 
 absl::StatusOr<Stage> Read(const v1::Stage::Add& add, OperandReader read) {
-  TW_ASSIGN_OR_RETURN(const int operand, Annotate(ReadValues(add, read), "add"));
+  TW_ASSIGN_OR_RETURN(const int operand, ReadValues(add, "add", read));
   return AddStage{operand, add.has_beta() ? add.beta() : 1};
 }
 
@@ -63,20 +79,40 @@ Stage Read(const v1::Stage::Clamp& clamp) {
   return stage;
 }
 
-absl::StatusOr<Stage> Read(const v1::Stage::Requantize& requantize) {
-  const int rounding = requantize.rounding();
+absl::StatusOr<Stage> Read(const v1::Stage::Requantize& in, OperandReader read) {
+  const int rounding = in.rounding();
   if (!v1::Rounding_IsValid(rounding)) return Unknown("requantize: rounding", rounding);
-  return RequantizeStage{.scales = ToVector(requantize.scales()),
-                         .multipliers = ToVector(requantize.multipliers()),
-                         .exponents = ToVector(requantize.exponents()),
-                         .zero_point = requantize.zero_point(),
-                         .rounding = static_cast<Rounding>(std::max(rounding - 1, 0)),
-                         .axis = AxisOf(requantize)};
+  RequantizeStage stage{.scales = ToVector(in.scales()),
+                        .multipliers = ToVector(in.multipliers()),
+                        .exponents = ToVector(in.exponents()),
+                        .zero_point = in.zero_point(),
+                        .rounding = static_cast<Rounding>(std::max(rounding - 1, 0)),
+                        .axis = AxisOf(in)};
+  TW_RETURN_IF_ERROR(ReadLists(
+      {{"scales", in.has_scales_tensor(), in.scales_tensor(), stage.scales_operand},
+       {"multipliers", in.has_multipliers_tensor(), in.multipliers_tensor(),
+        stage.multipliers_operand},
+       {"exponents", in.has_exponents_tensor(), in.exponents_tensor(), stage.exponents_operand}},
+      read));
+  return stage;
 }
 
-Stage Read(const v1::Stage::IntegerScale& scale) {
-  return IntegerScaleStage{ToVector(scale.offsets()), ToVector(scale.multipliers()), scale.shift(),
-                           AxisOf(scale)};
+absl::StatusOr<Stage> Read(const v1::Stage::IntegerScale& in, OperandReader read) {
+  IntegerScaleStage stage{ToVector(in.offsets()), ToVector(in.multipliers()), in.shift(),
+                          AxisOf(in)};
+  TW_RETURN_IF_ERROR(
+      ReadLists({{"offsets", in.has_offsets_tensor(), in.offsets_tensor(), stage.offsets_operand},
+                 {"multipliers", in.has_multipliers_tensor(), in.multipliers_tensor(),
+                  stage.multipliers_operand}},
+                read));
+  return stage;
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage::Dequantize& in, OperandReader read) {
+  DequantizeStage stage{ToVector(in.scales()), AxisOf(in)};
+  TW_RETURN_IF_ERROR(ReadLists(
+      {{"scales", in.has_scales_tensor(), in.scales_tensor(), stage.scales_operand}}, read));
+  return stage;
 }
 
 absl::StatusOr<Stage> Read(const v1::Stage::Cast& cast) {
@@ -97,14 +133,14 @@ absl::StatusOr<Stage> Read(const v1::Stage& stage, OperandReader read) {
     case v1::Stage::kClamp:
       return Read(stage.clamp());
     case v1::Stage::kRequantize:
-      return Read(stage.requantize());
+      return Read(stage.requantize(), read);
     case v1::Stage::kIntegerScale:
-      return Read(stage.integer_scale());
+      return Read(stage.integer_scale(), read);
     case v1::Stage::kFixedPointTanh:
       return FixedPointTanhStage{stage.fixed_point_tanh().zero(),
                                  stage.fixed_point_tanh().amplitude()};
     case v1::Stage::kDequantize:
-      return DequantizeStage{ToVector(stage.dequantize().scales()), AxisOf(stage.dequantize())};
+      return Read(stage.dequantize(), read);
     case v1::Stage::kQuantize:
       return QuantizeStage{stage.quantize().scale(), stage.quantize().zero_point()};
     case v1::Stage::kCast:
@@ -115,8 +151,14 @@ absl::StatusOr<Stage> Read(const v1::Stage& stage, OperandReader read) {
   return Invalid("the stage is empty or of an unknown kind");
 }
 
-// Visits a stage and fills in its message. Only the two with a tensor can fail.
+// Visits a stage and fills in its message. Only those with a tensor can fail.
 struct StageWriter {
+  template <typename Message>
+  void WriteList(const char* name, std::optional<int> operand, Message* message,
+                 v1::Tensor* (Message::*field)()) const {
+    if (operand) status->Update(Annotate(write(*operand, (message->*field)()), name));
+  }
+
   void operator()(const ScaleStage& stage) const { out->mutable_scale()->set_alpha(stage.alpha); }
 
   void operator()(const BiasStage& stage) const {
@@ -150,6 +192,11 @@ struct StageWriter {
     requantize->set_zero_point(stage.zero_point);
     requantize->set_rounding(static_cast<v1::Rounding>(static_cast<int>(stage.rounding) + 1));
     SetAxis(stage.axis, requantize);
+    using Message = v1::Stage::Requantize;
+    WriteList("scales", stage.scales_operand, requantize, &Message::mutable_scales_tensor);
+    WriteList("multipliers", stage.multipliers_operand, requantize,
+              &Message::mutable_multipliers_tensor);
+    WriteList("exponents", stage.exponents_operand, requantize, &Message::mutable_exponents_tensor);
   }
 
   void operator()(const IntegerScaleStage& stage) const {
@@ -158,6 +205,10 @@ struct StageWriter {
     Assign(stage.multipliers, scale->mutable_multipliers());
     scale->set_shift(stage.shift);
     SetAxis(stage.axis, scale);
+    using Message = v1::Stage::IntegerScale;
+    WriteList("offsets", stage.offsets_operand, scale, &Message::mutable_offsets_tensor);
+    WriteList("multipliers", stage.multipliers_operand, scale,
+              &Message::mutable_multipliers_tensor);
   }
 
   void operator()(const FixedPointTanhStage& stage) const {
@@ -168,6 +219,8 @@ struct StageWriter {
   void operator()(const DequantizeStage& stage) const {
     Assign(stage.scales, out->mutable_dequantize()->mutable_scales());
     SetAxis(stage.axis, out->mutable_dequantize());
+    WriteList("scales", stage.scales_operand, out->mutable_dequantize(),
+              &v1::Stage::Dequantize::mutable_scales_tensor);
   }
 
   void operator()(const QuantizeStage& stage) const {
@@ -213,9 +266,14 @@ v1::Window ToProto(const Window& window) {
   return message;
 }
 
-Quantization FromProto(const v1::Quantization& quantization) {
-  return {ToVector(quantization.scales()), ToVector(quantization.zero_points()),
-          AxisOf(quantization)};
+absl::StatusOr<Quantization> FromProto(const v1::Quantization& in, OperandReader read) {
+  Quantization out{ToVector(in.scales()), ToVector(in.zero_points()), AxisOf(in)};
+  TW_RETURN_IF_ERROR(
+      ReadLists({{"scales", in.has_scales_tensor(), in.scales_tensor(), out.scales_operand},
+                 {"zero_points", in.has_zero_points_tensor(), in.zero_points_tensor(),
+                  out.zero_points_operand}},
+                read));
+  return out;
 }
 
 v1::Quantization ToProto(const Quantization& quantization) {
@@ -226,13 +284,14 @@ v1::Quantization ToProto(const Quantization& quantization) {
   return message;
 }
 
-absl::StatusOr<std::vector<Stage>> FromProto(const StageMessages& stages, OperandReader read) {
+absl::StatusOr<std::vector<Stage>> FromProto(absl::Span<const v1::Stage* const> stages,
+                                             OperandReader read) {
   if (stages.size() > kMaxStages) {
     return Invalid("stages has ", stages.size(), " entries but the most is ", kMaxStages);
   }
   std::vector<Stage> result;
-  for (const v1::Stage& message : stages) {
-    absl::StatusOr<Stage> stage = Read(message, read);
+  for (const v1::Stage* message : stages) {
+    absl::StatusOr<Stage> stage = Read(*message, read);
     if (!stage.ok()) return Annotate(stage.status(), absl::StrCat("stages[", result.size(), "]"));
     result.push_back(*std::move(stage));
   }

@@ -1,6 +1,7 @@
 // Checked conversions of what configures an op: math, window, quantization and output stages.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -24,17 +25,20 @@ v1::Math ToProto(Math math);
 absl::StatusOr<Window> FromProto(const v1::Window& window);
 v1::Window ToProto(const Window& window);
 
-// The numbers are checked by the op's planner.
-Quantization FromProto(const v1::Quantization& quantization);
-v1::Quantization ToProto(const Quantization& quantization);
-
-// Takes the tensor of a bias or add stage, and returns its position among the op's operands.
-using OperandReader = absl::FunctionRef<absl::StatusOr<int>(const v1::Tensor& tensor)>;
+// Takes a tensor that an option holds, and returns its position among the op's operands.
+using OperandReader =
+    absl::FunctionRef<absl::StatusOr<int>(const v1::Tensor& tensor, const std::string& name)>;
 // Describes the operand at a position in `tensor`.
 using OperandWriter = absl::FunctionRef<absl::Status(int operand, v1::Tensor* tensor)>;
 
+// The numbers are checked by the op's planner.
+absl::StatusOr<Quantization> FromProto(const v1::Quantization& quantization, OperandReader read);
+// Writes the lists, and not the operands that may stand for them.
+v1::Quantization ToProto(const Quantization& quantization);
+
 // Errors start with "stages[i]". Whether the stages suit the op is for its planner to say.
-absl::StatusOr<std::vector<Stage>> FromProto(const StageMessages& stages, OperandReader read);
+absl::StatusOr<std::vector<Stage>> FromProto(absl::Span<const v1::Stage* const> stages,
+                                             OperandReader read);
 absl::Status ToProto(absl::Span<const Stage> stages, OperandWriter write, StageMessages* out);
 
 }  // namespace tilewire::wire

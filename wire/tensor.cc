@@ -1,8 +1,11 @@
 // Converts dtypes, scalars, layouts and view steps to and from their messages.
 #include "tilewire/wire/tensor.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "tilewire/engine/tensor/overloaded.h"
 #include "tilewire/engine/tensor/status.h"
-#include "tilewire/wire/overloaded.h"
 
 namespace tilewire::wire {
 namespace {
@@ -40,6 +43,33 @@ void Write(const SliceStep& step, v1::ViewStep::Slice* slice) {
     if (range.stop) message->set_stop(*range.stop);
     if (range.step != 1) message->set_step(range.step);
   }
+}
+
+// ViewStep and ViewStep.Computed spell these four steps with the same fields.
+template <typename Message>
+absl::StatusOr<ViewStep> ReadStep(const Message& message, Formulas formulas) {
+  const auto with_formulas = [&](auto step) {
+    step.formulas = std::move(formulas);
+    return ViewStep(std::move(step));
+  };
+  if (message.has_reshape()) return with_formulas(ReshapeStep{ToDims(message.reshape().shape())});
+  if (message.has_expand()) return with_formulas(ExpandStep{ToDims(message.expand().shape())});
+  if (message.has_pad()) return with_formulas(FromProto(message.pad()));
+  if (message.has_slice()) return with_formulas(FromProto(message.slice()));
+  return Invalid("the step is empty or of an unknown kind");
+}
+
+template <typename Message>
+void WriteStep(const ViewStep& step, Message& out) {
+  std::visit(
+      Overloaded{
+          [&](const ReshapeStep& s) { Assign(s.shape, out.mutable_reshape()->mutable_shape()); },
+          [&](const ExpandStep& s) { Assign(s.shape, out.mutable_expand()->mutable_shape()); },
+          [&](const PadStep& s) { Write(s, out.mutable_pad()); },
+          [&](const SliceStep& s) { Write(s, out.mutable_slice()); },
+          [](const auto&) {},
+      },
+      step);
 }
 
 absl::StatusOr<View> Apply(const TensorSpec& spec, const v1::ViewStep& message) {
@@ -141,37 +171,25 @@ v1::Tiling ToProto(const Tiling& tiling) {
 }
 
 absl::StatusOr<ViewStep> FromProto(const v1::ViewStep& step) {
-  switch (step.step_case()) {
-    case v1::ViewStep::kReshape:
-      return ReshapeStep{ToDims(step.reshape().shape())};
-    case v1::ViewStep::kPermute:
-      return PermuteStep{ToDims(step.permute().axes())};
-    case v1::ViewStep::kExpand:
-      return ExpandStep{ToDims(step.expand().shape())};
-    case v1::ViewStep::kPad:
-      return FromProto(step.pad());
-    case v1::ViewStep::kSlice:
-      return FromProto(step.slice());
-    case v1::ViewStep::kFlip:
-      return FlipStep{ToDims(step.flip().axes())};
-    case v1::ViewStep::STEP_NOT_SET:
-      break;
-  }
-  return Invalid("the step is empty or of an unknown kind");
+  if (step.has_permute()) return PermuteStep{ToDims(step.permute().axes())};
+  if (step.has_flip()) return FlipStep{ToDims(step.flip().axes())};
+  if (!step.has_computed()) return ReadStep(step, {});
+  const auto& formulas = step.computed().formulas();
+  return ReadStep(step.computed(), {formulas.begin(), formulas.end()});
 }
 
 v1::ViewStep ToProto(const ViewStep& step) {
   v1::ViewStep out;
-  std::visit(
-      Overloaded{
-          [&](const ReshapeStep& s) { Assign(s.shape, out.mutable_reshape()->mutable_shape()); },
-          [&](const PermuteStep& s) { Assign(s.axes, out.mutable_permute()->mutable_axes()); },
-          [&](const ExpandStep& s) { Assign(s.shape, out.mutable_expand()->mutable_shape()); },
-          [&](const PadStep& s) { Write(s, out.mutable_pad()); },
-          [&](const SliceStep& s) { Write(s, out.mutable_slice()); },
-          [&](const FlipStep& s) { Assign(s.axes, out.mutable_flip()->mutable_axes()); },
-      },
-      step);
+  if (const auto* permute = std::get_if<PermuteStep>(&step)) {
+    Assign(permute->axes, out.mutable_permute()->mutable_axes());
+  } else if (const auto* flip = std::get_if<FlipStep>(&step)) {
+    Assign(flip->axes, out.mutable_flip()->mutable_axes());
+  } else if (FormulasOf(step).empty()) {
+    WriteStep(step, out);
+  } else {
+    WriteStep(step, *out.mutable_computed());
+    Assign(FormulasOf(step), out.mutable_computed()->mutable_formulas());
+  }
   return out;
 }
 
@@ -189,8 +207,16 @@ absl::StatusOr<TensorSpec> StoredSpec(const v1::Tensor& tensor) {
   return spec;
 }
 
-absl::StatusOr<TensorSpec> ApplySteps(TensorSpec stored, const v1::Tensor& tensor) {
-  for (int i = 0; i < tensor.steps_size(); ++i) {
+int FixedSteps(const v1::Tensor& tensor) {
+  int count = 0;
+  while (count < tensor.steps_size() && !tensor.steps(count).has_computed()) ++count;
+  return count;
+}
+
+absl::StatusOr<TensorSpec> ApplySteps(TensorSpec stored, const v1::Tensor& tensor,
+                                      bool is_constant) {
+  const int count = is_constant ? FixedSteps(tensor) : tensor.steps_size();
+  for (int i = 0; i < count; ++i) {
     absl::StatusOr<View> view = Apply(stored, tensor.steps(i));
     if (!view.ok()) return Annotate(view.status(), absl::StrCat("steps[", i, "]"));
     stored.view = *std::move(view);

@@ -14,9 +14,9 @@ inline Dims ToDims(const google::protobuf::RepeatedField<int64_t>& field) {
   return {field.begin(), field.end()};
 }
 
-// Replaces a repeated field of numbers.
-template <typename Values, typename T>
-void Assign(const Values& values, google::protobuf::RepeatedField<T>* field) {
+// Replaces a repeated field of numbers or strings.
+template <typename Values, typename Repeated>
+void Assign(const Values& values, Repeated* field) {
   field->Assign(values.begin(), values.end());
 }
 
@@ -43,8 +43,13 @@ absl::StatusOr<View> FromProto(const v1::Layout& layout);
 // compares StorageBytes with the storage that it has.
 absl::StatusOr<TensorSpec> StoredSpec(const v1::Tensor& tensor);
 
-// `stored` seen through the tensor's steps. The result has passed CheckSpec.
-absl::StatusOr<TensorSpec> ApplySteps(TensorSpec stored, const v1::Tensor& tensor);
+// How many of the tensor's steps come before the first that has formulas.
+int FixedSteps(const v1::Tensor& tensor);
+
+// `stored` seen through the tensor's steps. The result has passed CheckSpec. A program's constant
+// takes only its fixed steps here, since the others are part of the graph.
+absl::StatusOr<TensorSpec> ApplySteps(TensorSpec stored, const v1::Tensor& tensor,
+                                      bool is_constant = false);
 
 // Ignores `shared`, which says where the result goes and not how it is laid out.
 absl::StatusOr<ResultLayout> FromProto(const v1::ResultOptions& options);

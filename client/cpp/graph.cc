@@ -1,6 +1,8 @@
 // Describes the ops that exist only as nodes of a graph.
 #include "tilewire/client/graph.h"
 
+#include <algorithm>
+
 #include "tilewire/client/internal/graph_state.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/tensor.h"
@@ -65,12 +67,37 @@ TensorView AddPool(GraphState& graph, const char* name, v1::Reduction reduction,
   });
 }
 
+// Makes `node` the op called `op`, and gives it one more argument.
+v1::Argument& AddArgument(v1::Node& node, const char* op, const char* name) {
+  node.mutable_named()->set_name(op);
+  v1::Argument& argument = *node.mutable_named()->add_arguments();
+  argument.set_name(name);
+  return argument;
+}
+
+void SetLength(v1::Argument& argument, const Length& length) {
+  if (length.formula.empty()) return argument.set_integer(length.number);
+  argument.set_formula(length.formula);
+}
+
 }  // namespace
 
 GraphBuilder::GraphBuilder(Math math) : state_(std::make_shared<GraphState>(math)) {}
 
 TensorView GraphBuilder::Input(const std::string& name, DType dtype, DimSpan shape) {
-  return state_->AddInput(name, dtype, shape);
+  return state_->AddInput(name, dtype, shape, {});
+}
+
+TensorView GraphBuilder::Input(const std::string& name, DType dtype,
+                               std::initializer_list<Length> shape) {
+  Dims lengths;
+  std::vector<std::string> axis_names;
+  for (const Length& length : shape) {
+    lengths.push_back(length.formula.empty() ? length.number : kAnyLength);
+    axis_names.push_back(length.formula);
+  }
+  if (std::ranges::all_of(axis_names, &std::string::empty)) axis_names.clear();
+  return state_->AddInput(name, dtype, lengths, axis_names);
 }
 
 GraphBuilder& GraphBuilder::Named(std::string name) {
@@ -128,7 +155,7 @@ TensorView GraphBuilder::Map(const TensorView& x, const ProductOptions& options)
     TW_RETURN_IF_ERROR(RefusePlacement(options));
     TW_RETURN_IF_ERROR(internal::RefuseZeroPoints(options));
     TW_RETURN_IF_ERROR(binder.Bind("x", x, node.mutable_map()->mutable_x()));
-    return DescribeStages(options, binder, node.mutable_map()->mutable_stages());
+    return DescribeStages({&x}, options, binder, node.mutable_map()->mutable_stages());
   });
 }
 
@@ -180,6 +207,31 @@ GraphBuilder::Ranked GraphBuilder::TopK(const TensorView& x, int64_t k, int axis
     return binder.Bind("x", x, top_k.mutable_x());
   });
   return {std::move(values), state_->AddOutput("indices")};
+}
+
+TensorView GraphBuilder::Unary(const char* op, const TensorView& x) {
+  return state_->AddNode(op, [&](Binder& binder, v1::Node& node) {
+    return binder.Bind("x", x, AddArgument(node, op, "x").mutable_tensor());
+  });
+}
+
+TensorView GraphBuilder::Reduce(const char* op, const TensorView& x, DimSpan axes, bool keep_axes) {
+  return state_->AddNode(op, [&](Binder& binder, v1::Node& node) {
+    wire::Assign(axes, AddArgument(node, op, "axes").mutable_integers()->mutable_values());
+    AddArgument(node, op, "keep_axes").set_flag(keep_axes);
+    return binder.Bind("x", x, AddArgument(node, op, "x").mutable_tensor());
+  });
+}
+
+TensorView GraphBuilder::Arange(const Length& start, const Length& stop, const Length& step,
+                                DType dtype) {
+  return state_->AddNode("arange", [&](Binder& /*binder*/, v1::Node& node) {
+    SetLength(AddArgument(node, "arange", "start"), start);
+    SetLength(AddArgument(node, "arange", "stop"), stop);
+    SetLength(AddArgument(node, "arange", "step"), step);
+    AddArgument(node, "arange", "dtype").set_dtype(wire::ToProto(dtype));
+    return absl::OkStatus();
+  });
 }
 
 TensorView operator+(const Term& a, const Term& b) {

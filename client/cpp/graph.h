@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -62,6 +63,8 @@ class GraphBuilder {
   explicit GraphBuilder(Math math = Math::kStrict);
 
   TensorView Input(const std::string& name, DType dtype, DimSpan shape);
+  // With names for the open axes: {"batch", "length", 768}. Axes of one name must be equally long.
+  TensorView Input(const std::string& name, DType dtype, std::initializer_list<Length> shape);
 
   // Names the next node in errors, plans and profiles: graph.Named("stem").Conv(x, w).
   GraphBuilder& Named(std::string name);
@@ -115,9 +118,25 @@ class GraphBuilder {
   // Sorted, with ties to the lower index and NaN last.
   Ranked TopK(const TensorView& x, int64_t k, int axis = -1, bool smallest = false);
 
+  // Of each float.
+  TensorView Abs(const TensorView& x) { return Unary("abs", x); }
+  TensorView Exp(const TensorView& x) { return Unary("exp", x); }
+
+  // Along `axes`, or along all if that is empty. With `keep_axes` they stay, with length 1.
+  TensorView ReduceMax(const TensorView& x, DimSpan axes = {}, bool keep_axes = false) {
+    return Reduce("reduce_max", x, axes, keep_axes);
+  }
+
+  // Python's range(start, stop, step), as a vector.
+  TensorView Arange(const Length& start, const Length& stop, const Length& step = 1,
+                    DType dtype = DType::kInt64);
+
   const internal::GraphState& state() const { return *state_; }
 
  private:
+  TensorView Unary(const char* op, const TensorView& x);
+  TensorView Reduce(const char* op, const TensorView& x, DimSpan axes, bool keep_axes);
+
   std::shared_ptr<internal::GraphState> state_;
 };
 

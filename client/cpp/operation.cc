@@ -65,10 +65,9 @@ Operation Operation::MatMul(TensorView a, TensorView b, ProductOptions options) 
                       v1::MatMulRequest& matmul = *node.mutable_matmul();
                       TW_RETURN_IF_ERROR(binder.Bind("a", a, matmul.mutable_a()));
                       TW_RETURN_IF_ERROR(binder.Bind("b", b, matmul.mutable_b()));
-                      wire::Assign(options.a_zero_points, matmul.mutable_a_zero_points());
-                      wire::Assign(options.b_zero_points, matmul.mutable_b_zero_points());
+                      TW_RETURN_IF_ERROR(DescribeZeroPoints(options, binder, matmul));
                       if (options.math) matmul.set_math(wire::ToProto(*options.math));
-                      return DescribeStages(options, binder, matmul.mutable_stages());
+                      return DescribeStages({&a, &b}, options, binder, matmul.mutable_stages());
                     }});
 }
 
@@ -124,9 +123,10 @@ Operation Operation::Quantize(TensorView x, QuantizeTarget target, ResultOptions
                     [x = std::move(x), target = std::move(target)](Binder& binder, v1::Node& node) {
                       v1::QuantizeRequest& quantize = *node.mutable_quantize();
                       quantize.set_dtype(wire::ToProto(target.dtype));
-                      *quantize.mutable_quantization() = wire::ToProto(target.quantization);
                       quantize.set_symmetric(target.symmetric);
-                      return binder.Bind("x", x, quantize.mutable_x());
+                      TW_RETURN_IF_ERROR(binder.Bind("x", x, quantize.mutable_x()));
+                      return DescribeQuantization(target.quantization, binder,
+                                                  *quantize.mutable_quantization());
                     }});
 }
 
@@ -137,10 +137,10 @@ Operation Operation::Dequantize(TensorView x, Quantization quantization, DType d
                         Binder& binder, v1::Node& node) {
                       v1::DequantizeRequest& dequantize = *node.mutable_dequantize();
                       dequantize.set_dtype(wire::ToProto(dtype));
-                      if (quantization != Quantization()) {
-                        *dequantize.mutable_quantization() = wire::ToProto(quantization);
-                      }
-                      return binder.Bind("x", x, dequantize.mutable_x());
+                      TW_RETURN_IF_ERROR(binder.Bind("x", x, dequantize.mutable_x()));
+                      if (quantization == Quantization()) return absl::OkStatus();
+                      return DescribeQuantization(quantization, binder,
+                                                  *dequantize.mutable_quantization());
                     }});
 }
 
@@ -151,7 +151,7 @@ Operation Operation::Requantize(TensorView sums, ProductOptions options) {
          v1::RequantizeRequest& requantize = *node.mutable_requantize();
          TW_RETURN_IF_ERROR(internal::RefuseZeroPoints(options));
          TW_RETURN_IF_ERROR(binder.Bind("x", sums, requantize.mutable_x()));
-         return DescribeStages(options, binder, requantize.mutable_stages());
+         return DescribeStages({&sums}, options, binder, requantize.mutable_stages());
        }});
 }
 

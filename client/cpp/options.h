@@ -93,9 +93,11 @@ struct ProductOptions {
   double slope = ActivateStage().slope;  // Of leaky ReLU.
   std::optional<Requantize> requantize;
   std::optional<ClampStage> clamp;
-  // Any further stages. A bias or add stage names its tensor by position in stage_operands.
+  // Any further stages. A stage, here or in `dequantize`, names a tensor by its position in
+  // stage_operands.
   std::vector<Stage> stages;
   std::vector<TensorView> stage_operands;
+  // A float type dequantizes integer sums by 1, unless a field above rescales them.
   std::optional<DType> out_dtype;
 
   std::optional<Math> math;  // By default strict or, in a graph, the graph's.

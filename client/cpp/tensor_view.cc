@@ -22,7 +22,53 @@ absl::StatusOr<TensorSpec> SpecOf(const TensorView::Source& source) {
   return Invalid("a graph's value has no elements outside its graph");
 }
 
+// None, if all the lengths are numbers.
+Formulas FormulasOf(absl::Span<const Length> lengths) {
+  Formulas formulas;
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    if (lengths[i].formula.empty()) continue;
+    formulas.resize(lengths.size());
+    formulas[i] = lengths[i].formula;
+  }
+  return formulas;
+}
+
+Dims NumbersOf(absl::Span<const Length> lengths) {
+  Dims numbers;
+  for (const Length& length : lengths) numbers.push_back(length.number);
+  return numbers;
+}
+
 }  // namespace
+
+TensorView TensorView::Reshape(std::initializer_list<Length> shape) const {
+  return Apply(ReshapeStep{NumbersOf(shape), FormulasOf(shape)});
+}
+
+TensorView TensorView::Expand(std::initializer_list<Length> shape) const {
+  return Apply(ExpandStep{NumbersOf(shape), FormulasOf(shape)});
+}
+
+TensorView TensorView::Slice(size_t axis, const Length& start, const Length& stop) const {
+  if (axis >= kMaxRank) return TensorView(std::in_place, Invalid("there is no axis ", axis));
+  std::vector<Range> ranges(axis);
+  ranges.push_back({start.number, stop.number});
+  std::vector<Length> bounds(2 * axis, Length(0));
+  bounds.insert(bounds.end(), {start, stop});
+  return Apply(SliceStep{std::move(ranges), FormulasOf(bounds)});
+}
+
+TensorView TensorView::PadBy(const std::vector<std::pair<Length, Length>>& pads,
+                             Scalar value) const {
+  PadStep step{.value = value};
+  std::vector<Length> amounts;
+  for (const auto& [before, after] : pads) {
+    step.pads.push_back({before.number, after.number});
+    amounts.insert(amounts.end(), {before, after});
+  }
+  step.formulas = FormulasOf(amounts);
+  return Apply(std::move(step));
+}
 
 TensorView TensorView::T() const {
   const absl::StatusOr<TensorSpec> spec = Spec();

@@ -1,12 +1,15 @@
 // What an op takes as an operand: a tensor, wherever it lies, seen through view steps.
 #pragma once
 
+#include <initializer_list>
 #include <memory>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tilewire/client/length.h"
 #include "tilewire/client/tensor.h"
 #include "tilewire/engine/tensor/view.h"
 
@@ -48,6 +51,14 @@ class TensorView {
   // Reverses the order of the axes. A graph's value, whose rank is not known, must be a matrix.
   TensorView T() const;
   TensorView Apply(ViewStep step) const;
+
+  // The same steps by named lengths, for the values and constants of a graph:
+  // x.Reshape({"batch", "length", 12, 64}), positions.Slice(0, 0, "length").
+  TensorView Reshape(std::initializer_list<Length> shape) const;
+  TensorView Expand(std::initializer_list<Length> shape) const;
+  TensorView Slice(size_t axis, const Length& start, const Length& stop) const;
+  TensorView PadBy(const std::vector<std::pair<Length, Length>>& pads,
+                   Scalar value = int64_t{0}) const;
 
   // The dtype and the view after all steps. Only the server knows those of a graph's value.
   absl::StatusOr<TensorSpec> Spec() const;

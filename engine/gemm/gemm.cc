@@ -151,6 +151,9 @@ void Gemm::LayOutScratch() {
 
   ScratchLayout scratch;
   scratch.Add(writer_.shared_bytes());
+  zero_points_offset_ =
+      scratch.Add(sizeof(int32_t), problem_.left_zero_points.bound_entries() +
+                                       problem_.right_zero_points.bound_entries());
   once_offset_ = scratch.Add(problem_.pack_right_once ? right_.bytes() : 0);
   workers_offset_ = scratch.Add(parts_.bytes, workers_);
   scratch_bytes_ = scratch.bytes();

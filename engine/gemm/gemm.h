@@ -95,6 +95,7 @@ class Gemm {
   bool panels_stay_cached_ = false;
 
   Parts parts_{};
+  int64_t zero_points_offset_ = 0;
   int64_t once_offset_ = 0;
   int64_t workers_offset_ = 0;
   int64_t scratch_bytes_ = 0;

@@ -1,7 +1,6 @@
 #include "tilewire/engine/gemm/pipeline.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -9,7 +8,7 @@
 #include <variant>
 
 #include "tilewire/engine/output/fixed_point_tanh.h"
-#include "tilewire/engine/output/multiplier.h"
+#include "tilewire/engine/output/stage_facts.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire {
@@ -17,11 +16,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr IntegerRange kInt32Range = {INT32_MIN, INT32_MAX};
-
-constexpr std::array<const char*, std::variant_size_v<Stage>> kStageNames = {
-    "scale",      "bias",       "add",           "activation",
-    "clamp",      "requantize", "integer_scale", "fixed_point_tanh",
-    "dequantize", "quantize",   "cast"};
 
 uint64_t IntegerBits(int64_t value) { return static_cast<uint32_t>(value); }
 int32_t FloatBits(double value) { return std::bit_cast<int32_t>(static_cast<float>(value)); }
@@ -31,16 +25,6 @@ uint64_t InwardFloatBits(int64_t bound) {
   auto value = static_cast<float>(bound);
   if (std::abs(static_cast<int64_t>(value)) > std::abs(bound)) value = std::nextafter(value, 0.0F);
   return std::bit_cast<uint32_t>(value);
-}
-
-absl::Status CheckScales(absl::Span<const double> scales, double limit) {
-  for (const double scale : scales) {
-    if (!(scale >= 0) || std::isinf(scale)) {
-      return Invalid("scale ", scale, " must be finite and not negative");
-    }
-    if (scale >= limit) return Invalid("scale ", scale, " must be below ", limit);
-  }
-  return absl::OkStatus();
 }
 
 class Lowering {
@@ -89,9 +73,9 @@ class Lowering {
                                       : IntegerBits(FloatBits(value));
   }
 
-  OutputStep& Push(StepKind kind, Along along = Along::kNothing) {
+  KernelStage& Push(StageKind kind, Along along = Along::kNothing) {
     bounds_.reset();
-    return pipeline_.steps.emplace_back(OutputStep{.kind = kind, .along = along});
+    return pipeline_.stages.emplace_back(KernelStage{.kind = kind, .along = along});
   }
 
   absl::StatusOr<ListAxis> ResolveListAxis(std::optional<int> axis) const {
@@ -105,30 +89,32 @@ class Lowering {
                    " is not its rows, columns or channels");
   }
 
-  static absl::Status CheckLength(const char* field, size_t count, const ListAxis& axis) {
-    if (count == 1 || std::cmp_equal(count, axis.length)) return absl::OkStatus();
+  static absl::Status CheckLength(const char* field, int64_t count, const ListAxis& axis) {
+    if (count == 1 || count == axis.length) return absl::OkStatus();
     return Invalid(field, " has ", count, " entries, but needs 1 or one for each of the ",
                    axis.length, " on its axis");
   }
 
-  // Adds a step with the given lists, each of one entry or one for each index of the axis.
-  OutputStep& PushLists(StepKind kind, const ListAxis& axis,
-                        std::vector<std::vector<int32_t>> lists) {
-    const bool varies =
-        std::ranges::any_of(lists, [](const auto& list) { return list.size() != 1; });
-    OutputStep& step = Push(kind, varies ? axis.along : Along::kNothing);
-    for (size_t i = 0; i < lists.size(); ++i) {
-      const int32_t last = lists[i].empty() ? 0 : lists[i].back();
-      lists[i].resize((varies ? axis.length : 1) + kListPadding, last);
-      step.lists[i] = pipeline_.lists.emplace_back(std::move(lists[i])).data();
-    }
-    return step;
+  // A list of one entry, or of one for each index of the axis.
+  template <typename T>
+  absl::StatusOr<NumberList> ListOf(const char* field, const std::vector<T>& given,
+                                    std::optional<int> operand, const ListAxis& axis) const {
+    TW_ASSIGN_OR_RETURN(NumberList list, NumberList::Make(field, given, operand, operands_));
+    TW_RETURN_IF_ERROR(CheckLength(field, list.size(), axis));
+    return list;
   }
 
-  static std::vector<int32_t> FloatList(absl::Span<const double> values) {
-    std::vector<int32_t> bits(values.size());
-    std::ranges::transform(values, bits.begin(), FloatBits);
-    return bits;
+  absl::Status PushWithLists(StageKind kind, const ListAxis& axis, StageLists lists) {
+    const bool varies = lists.first.size() != 1 || lists.second.size() > 1;
+    lists.length = varies ? axis.length : 1;
+    KernelStage& lowered = Push(kind, varies ? axis.along : Along::kNothing);
+    if (!lists.reads_operands()) {
+      return lists.Fill({}, pipeline_.lists.emplace_back(lists.count() * lists.stride()).data(),
+                        lowered);
+    }
+    pipeline_.operand_lists.emplace_back(static_cast<int>(pipeline_.stages.size()) - 1,
+                                         std::move(lists));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<TensorSpec> OperandAt(int index) const {
@@ -145,13 +131,13 @@ class Lowering {
     return spec;
   }
 
-  // The last step rounds and adds zero_point_; its results are to lie within `bounds`.
-  void BoundLastStep(IntegerRange bounds) {
-    OutputStep& step = pipeline_.steps.back();
-    const auto encode = step.kind == StepKind::kRequantizeFixed ? IntegerBits : InwardFloatBits;
-    step.numbers[0] = encode(std::max<int64_t>(bounds.min - zero_point_, INT32_MIN));
-    step.numbers[1] = encode(std::min<int64_t>(bounds.max - zero_point_, INT32_MAX));
-    step.numbers[2] = IntegerBits(zero_point_);
+  // The last stage rounds and adds zero_point_; its results are to lie within `bounds`.
+  void BoundLastStage(IntegerRange bounds) {
+    KernelStage& lowered = pipeline_.stages.back();
+    const auto encode = lowered.kind == StageKind::kRequantizeFixed ? IntegerBits : InwardFloatBits;
+    lowered.numbers[0] = encode(std::max<int64_t>(bounds.min - zero_point_, INT32_MIN));
+    lowered.numbers[1] = encode(std::min<int64_t>(bounds.max - zero_point_, INT32_MAX));
+    lowered.numbers[2] = IntegerBits(zero_point_);
     bounds_ = bounds;
   }
 
@@ -161,33 +147,34 @@ class Lowering {
     values_ = pipeline_.dtype = DType::kInt32;
   }
 
-  // A step that rounds has to clamp anyway, so it takes over the bounds that a float holds exactly.
+  // A stage that rounds has to clamp anyway, so it takes over the bounds that a float holds
+  // exactly.
   void ClampIntegers(IntegerRange range) {
     const auto exact = [&](int64_t bound) {
       return bound == INT32_MIN || bound == INT32_MAX || std::abs(bound - zero_point_) <= 1 << 24;
     };
     if (bounds_ && exact(range.min) && exact(range.max)) {
-      return BoundLastStep({std::clamp(bounds_->min, range.min, range.max),
-                            std::clamp(bounds_->max, range.min, range.max)});
+      return BoundLastStage({std::clamp(bounds_->min, range.min, range.max),
+                             std::clamp(bounds_->max, range.min, range.max)});
     }
-    OutputStep& step = Push(StepKind::kClampIntegers);
-    step.numbers[0] = IntegerBits(range.min);
-    step.numbers[1] = IntegerBits(range.max);
+    KernelStage& lowered = Push(StageKind::kClampIntegers);
+    lowered.numbers[0] = IntegerBits(range.min);
+    lowered.numbers[1] = IntegerBits(range.max);
   }
 
   // Requantizing keeps order and takes 0 to the zero point, so its bounds can do a ReLU's work.
   bool TakeBackRelu() {
-    if (pipeline_.steps.empty()) return false;
-    const OutputStep& last = pipeline_.steps.back();
-    const bool relu = last.kind == StepKind::kClampIntegers && last.numbers[0] == IntegerBits(0) &&
+    if (pipeline_.stages.empty()) return false;
+    const KernelStage& last = pipeline_.stages.back();
+    const bool relu = last.kind == StageKind::kClampIntegers && last.numbers[0] == IntegerBits(0) &&
                       last.numbers[1] == IntegerBits(INT32_MAX);
-    if (relu) pipeline_.steps.pop_back();
+    if (relu) pipeline_.stages.pop_back();
     return relu;
   }
 
   absl::Status Lower(const ScaleStage& stage) {
     TW_RETURN_IF_ERROR(NeedFloats());
-    Push(StepKind::kScale).numbers[0] = RealBits(stage.alpha);
+    Push(StageKind::kScale).numbers[0] = RealBits(stage.alpha);
     return absl::OkStatus();
   }
 
@@ -199,8 +186,8 @@ class Lowering {
     if (spec.view.size() == 1) axis = {Along::kNothing, kListPadding};
     TW_ASSIGN_OR_RETURN(spec.view, spec.view.Expand({axis.length}));
     pipeline_.biases.push_back(
-        {static_cast<int>(pipeline_.steps.size()), stage.operand, std::move(spec), values_});
-    Push(integers() ? StepKind::kAddChecked : StepKind::kAddFloats, axis.along);
+        {static_cast<int>(pipeline_.stages.size()), stage.operand, std::move(spec), values_});
+    Push(integers() ? StageKind::kAddChecked : StageKind::kAddFloats, axis.along);
     return absl::OkStatus();
   }
 
@@ -213,11 +200,11 @@ class Lowering {
                      ToString(site_.shape));
     }
     spec.view = *std::move(view);
-    OutputStep& step = Push(StepKind::kAddTensor);
-    step.addend = static_cast<uint8_t>(pipeline_.addends.size());
-    step.numbers[0] = RealBits(stage.beta);
+    KernelStage& lowered = Push(StageKind::kAddTensor);
+    lowered.addend = static_cast<uint8_t>(pipeline_.addends.size());
+    lowered.numbers[0] = RealBits(stage.beta);
     pipeline_.addends.push_back(
-        {static_cast<int>(pipeline_.steps.size()) - 1, stage.operand, std::move(spec), values_});
+        {static_cast<int>(pipeline_.stages.size()) - 1, stage.operand, std::move(spec), values_});
     return absl::OkStatus();
   }
 
@@ -229,9 +216,9 @@ class Lowering {
     }
     if (stage.function == Activation::kRelu) return Lower(ClampStage{0, kInfinity});
     if (stage.function == Activation::kRelu6) return Lower(ClampStage{0, 6});
-    OutputStep& step = Push(StepKind::kActivate);
-    step.function = stage.function;
-    step.numbers[0] = RealBits(stage.slope);
+    KernelStage& lowered = Push(StageKind::kActivate);
+    lowered.function = stage.function;
+    lowered.numbers[0] = RealBits(stage.slope);
     return absl::OkStatus();
   }
 
@@ -245,71 +232,66 @@ class Lowering {
       };
       ClampIntegers({bound(low), bound(high)});
     } else {
-      OutputStep& step = Push(StepKind::kClampFloats);
-      step.numbers[0] = RealBits(low);
-      step.numbers[1] = RealBits(high);
+      KernelStage& lowered = Push(StageKind::kClampFloats);
+      lowered.numbers[0] = RealBits(low);
+      lowered.numbers[1] = RealBits(high);
     }
     return absl::OkStatus();
   }
 
-  static absl::StatusOr<std::vector<FixedPointScale>> FixedScales(const RequantizeStage& stage) {
-    std::vector<FixedPointScale> scales;
-    for (const double scale : stage.scales) scales.push_back(ToFixedPoint(scale));
-    if (stage.multipliers.size() != stage.exponents.size()) {
-      return Invalid("there are ", stage.multipliers.size(), " multipliers but ",
-                     stage.exponents.size(), " exponents");
+  absl::StatusOr<StageLists> ListsOf(const RequantizeStage& stage, const ListAxis& axis) const {
+    const bool is_float = stage.rounding == Rounding::kFloat;
+    StageLists lists{.rounding = stage.rounding};
+    if (stage.multipliers.empty() && stage.exponents.empty() && !stage.multipliers_operand &&
+        !stage.exponents_operand) {
+      lists.form = is_float ? StageLists::Form::kFloatRequantize : StageLists::Form::kFixedScales;
+      TW_ASSIGN_OR_RETURN(lists.first, ListOf("scales", stage.scales, stage.scales_operand, axis));
+      return lists;
     }
-    for (size_t i = 0; i < stage.multipliers.size(); ++i) {
-      const auto [multiplier, exponent] =
-          scales.emplace_back(stage.multipliers[i], stage.exponents[i]);
-      if (multiplier < 0) return Invalid("multiplier ", multiplier, " is negative");
-      if (exponent < -31 || exponent > 30) {
-        return Invalid("exponent ", exponent, " is outside -31 to 30");
-      }
+    if (!stage.scales.empty() || stage.scales_operand) {
+      return Invalid("give scales or multipliers, not both");
     }
-    return scales;
+    if (is_float) {
+      return Invalid("multipliers need the double or single rounding; float rounding takes scales");
+    }
+    lists.form = StageLists::Form::kFixedParts;
+    TW_ASSIGN_OR_RETURN(lists.first,
+                        ListOf("multipliers", stage.multipliers, stage.multipliers_operand, axis));
+    TW_ASSIGN_OR_RETURN(lists.second, NumberList::Make("exponents", stage.exponents,
+                                                       stage.exponents_operand, operands_));
+    if (lists.first.size() == lists.second.size()) return lists;
+    return Invalid("there are ", lists.first.size(), " multipliers but ", lists.second.size(),
+                   " exponents");
   }
 
   absl::Status Lower(const RequantizeStage& stage) {
     TW_RETURN_IF_ERROR(NeedIntegers());
     TW_ASSIGN_OR_RETURN(const ListAxis axis, ResolveListAxis(stage.axis));
-    const bool fixed = !stage.multipliers.empty() || !stage.exponents.empty();
-    if (fixed && !stage.scales.empty()) return Invalid("give scales or multipliers, not both");
-    if (fixed && stage.rounding == Rounding::kFloat) {
-      return Invalid("multipliers need the double or single rounding; float rounding takes scales");
-    }
-    TW_RETURN_IF_ERROR(fixed ? CheckLength("multipliers", stage.multipliers.size(), axis)
-                             : CheckLength("scales", stage.scales.size(), axis));
-    TW_RETURN_IF_ERROR(CheckScales(stage.scales, kMaxScale));
+    TW_ASSIGN_OR_RETURN(StageLists lists, ListsOf(stage, axis));
     const bool relu = TakeBackRelu();
-    if (stage.rounding == Rounding::kFloat) {
-      PushLists(StepKind::kRequantizeFloat, axis, {FloatList(stage.scales)});
-    } else {
-      TW_ASSIGN_OR_RETURN(const std::vector<FixedPointScale> scales, FixedScales(stage));
-      // The two roundings differ only in whether a negative exponent gets a shift of its own.
-      std::vector<std::vector<int32_t>> lists(3);
-      for (const auto [multiplier, exponent] : scales) {
-        const int32_t second = stage.rounding == Rounding::kDouble ? std::max(-exponent, 0) : 0;
-        lists[0].push_back(multiplier);
-        lists[1].push_back(31 - exponent - second);
-        lists[2].push_back(second);
-      }
-      PushLists(StepKind::kRequantizeFixed, axis, std::move(lists));
-    }
+    const StageKind kind = stage.rounding == Rounding::kFloat ? StageKind::kRequantizeFloat
+                                                              : StageKind::kRequantizeFixed;
+    TW_RETURN_IF_ERROR(PushWithLists(kind, axis, std::move(lists)));
     Rescaled(stage.zero_point);
-    BoundLastStep({relu ? stage.zero_point : kInt32Range.min, kInt32Range.max});
+    BoundLastStage({relu ? stage.zero_point : kInt32Range.min, kInt32Range.max});
     return absl::OkStatus();
   }
 
   absl::Status Lower(const IntegerScaleStage& stage) {
     TW_RETURN_IF_ERROR(NeedIntegers());
     TW_ASSIGN_OR_RETURN(const ListAxis axis, ResolveListAxis(stage.axis));
-    const std::vector<int32_t> offsets = stage.offsets.empty() ? std::vector{0} : stage.offsets;
-    TW_RETURN_IF_ERROR(CheckLength("offsets", offsets.size(), axis));
-    TW_RETURN_IF_ERROR(CheckLength("multipliers", stage.multipliers.size(), axis));
-    if (stage.shift < 0 || stage.shift > 31)
+    StageLists lists{.form = StageLists::Form::kIntegerScale};
+    if (!stage.offsets.empty() || stage.offsets_operand) {
+      TW_ASSIGN_OR_RETURN(lists.second,
+                          ListOf("offsets", stage.offsets, stage.offsets_operand, axis));
+    }
+    TW_ASSIGN_OR_RETURN(lists.first,
+                        ListOf("multipliers", stage.multipliers, stage.multipliers_operand, axis));
+    if (stage.shift < 0 || stage.shift > 31) {
       return Invalid("shift ", stage.shift, " is outside 0 to 31");
-    PushLists(StepKind::kIntegerScale, axis, {offsets, stage.multipliers}).numbers[0] = stage.shift;
+    }
+    TW_RETURN_IF_ERROR(PushWithLists(StageKind::kIntegerScale, axis, std::move(lists)));
+    pipeline_.stages.back().numbers[0] = stage.shift;
     Rescaled(0);
     return absl::OkStatus();
   }
@@ -322,18 +304,18 @@ class Lowering {
     if (std::abs(int64_t{stage.zero}) + stage.amplitude > INT32_MAX) {
       return Invalid("zero ", stage.zero, " with amplitude ", stage.amplitude, " leaves int32");
     }
-    OutputStep& step = Push(StepKind::kFixedPointTanh);
-    step.numbers[0] = IntegerBits(stage.zero);
-    step.numbers[1] = IntegerBits(stage.amplitude);
+    KernelStage& lowered = Push(StageKind::kFixedPointTanh);
+    lowered.numbers[0] = IntegerBits(stage.zero);
+    lowered.numbers[1] = IntegerBits(stage.amplitude);
     return absl::OkStatus();
   }
 
   absl::Status Lower(const DequantizeStage& stage) {
     TW_RETURN_IF_ERROR(NeedIntegers());
     TW_ASSIGN_OR_RETURN(const ListAxis axis, ResolveListAxis(stage.axis));
-    TW_RETURN_IF_ERROR(CheckLength("scales", stage.scales.size(), axis));
-    TW_RETURN_IF_ERROR(CheckScales(stage.scales, std::numeric_limits<float>::max()));
-    PushLists(StepKind::kDequantize, axis, {FloatList(stage.scales)});
+    StageLists lists;
+    TW_ASSIGN_OR_RETURN(lists.first, ListOf("scales", stage.scales, stage.scales_operand, axis));
+    TW_RETURN_IF_ERROR(PushWithLists(StageKind::kDequantize, axis, std::move(lists)));
     values_ = pipeline_.dtype = DType::kFloat32;
     return absl::OkStatus();
   }
@@ -342,12 +324,13 @@ class Lowering {
     if (values_ != DType::kFloat32) {
       return Invalid("needs float32, but the values are ", Name(values_), " here");
     }
-    TW_RETURN_IF_ERROR(CheckScales({stage.scale}, std::numeric_limits<float>::max()));
-    if (static_cast<float>(stage.scale) == 0)
+    TW_RETURN_IF_ERROR(PushWithLists(StageKind::kQuantize, {Along::kNothing, 1},
+                                     {.first = NumberList({stage.scale})}));
+    if (static_cast<float>(stage.scale) == 0) {
       return Invalid("scale ", stage.scale, " must be positive");
-    PushLists(StepKind::kQuantize, {Along::kNothing, 1}, {FloatList({stage.scale})});
+    }
     Rescaled(stage.zero_point);
-    BoundLastStep(kInt32Range);
+    BoundLastStage(kInt32Range);
     return absl::OkStatus();
   }
 
@@ -372,7 +355,7 @@ class Lowering {
   Pipeline pipeline_;
   DType values_;  // What the tile holds after the stages so far.
   int64_t zero_point_ = 0;
-  std::optional<IntegerRange> bounds_;  // Set while the last step is one that rounds.
+  std::optional<IntegerRange> bounds_;  // Set while the last stage is one that rounds.
   bool rescaled_ = false;
   bool cast_ = false;
   bool truncate_ = false;
@@ -381,7 +364,8 @@ class Lowering {
 }  // namespace
 
 bool Pipeline::HasListsAlong(Along along) const {
-  return std::ranges::any_of(steps, [&](const OutputStep& step) { return step.along == along; });
+  return std::ranges::any_of(stages,
+                             [&](const KernelStage& lowered) { return lowered.along == along; });
 }
 
 absl::StatusOr<Pipeline> PlanPipeline(absl::Span<const Stage> stages,
@@ -393,7 +377,7 @@ absl::StatusOr<Pipeline> PlanPipeline(absl::Span<const Stage> stages,
   Lowering lowering(operands, site);
   for (size_t i = 0; i < stages.size(); ++i) {
     if (const absl::Status status = lowering.Add(stages[i]); !status.ok()) {
-      return Annotate(status, absl::StrCat(kStageNames[stages[i].index()], " (stages[", i, "])"));
+      return Annotate(status, absl::StrCat(Name(stages[i]), " (stages[", i, "])"));
     }
   }
   return std::move(lowering).Finish();

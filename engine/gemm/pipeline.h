@@ -1,12 +1,14 @@
-// Checks a list of stages and lowers it to the steps that kernels run.
+// Checks a list of stages and lowers it to the form that kernels run.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "tilewire/engine/gemm/stage_lists.h"
 #include "tilewire/engine/kernels/output.h"
 #include "tilewire/engine/output/stage.h"
 #include "tilewire/engine/tensor/tensor.h"
@@ -25,15 +27,15 @@ struct PipelineSite {
   DType dtype = DType::kFloat32;
 };
 
-// An operand that a step reads, in the shape that the step needs.
-struct StepOperand {
-  int step;
+// An operand that a stage reads, in the shape that the stage needs.
+struct StageOperand {
+  int position;  // Of its stage.
   int operand;
   TensorSpec spec;
   DType as;
 };
 
-// The steps point into `lists`, so a pipeline can be moved but not copied.
+// The lowered stages point into `lists`, so a pipeline can be moved but not copied.
 struct Pipeline {
   Pipeline() = default;
   Pipeline(Pipeline&&) = default;
@@ -41,16 +43,18 @@ struct Pipeline {
 
   DType sums = DType::kFloat32;
   DType dtype = DType::kFloat32;
-  std::vector<OutputStep> steps;
+  std::vector<KernelStage> stages;
   std::vector<std::vector<int32_t>> lists;
-  std::vector<StepOperand> biases;   // Vectors. Each run fills in their steps' lists.
-  std::vector<StepOperand> addends;  // Broadcast to the result's shape.
+  // Lists that come from operands, each with the position of its stage. Each run fills them in.
+  std::vector<std::pair<int, StageLists>> operand_lists;
+  std::vector<StageOperand> biases;   // Vectors. Each run fills in their stages' lists.
+  std::vector<StageOperand> addends;  // Broadcast to the result's shape.
 
   bool HasListsAlong(Along along) const;
 };
 
-// Each stage is at most one step, and a narrow integer result adds a clamp.
-inline constexpr int kMaxSteps = kMaxStages + 1;
+// Each stage lowers to at most one, and a narrow integer result adds a clamp.
+inline constexpr int kMaxKernelStages = kMaxStages + 1;
 
 absl::StatusOr<Pipeline> PlanPipeline(absl::Span<const Stage> stages,
                                       absl::Span<const TensorSpec> operands,

@@ -6,13 +6,18 @@
 #include <utility>
 
 #include "tilewire/engine/runtime/scratch.h"
+#include "tilewire/engine/tensor/status.h"
 
 namespace tilewire {
 namespace {
 
 // Room for a bias in either of its types.
-int64_t ListBytes(const StepOperand& bias) {
+int64_t ListBytes(const StageOperand& bias) {
   return RoundUp((bias.spec.view.size() + kListPadding) * int64_t{sizeof(double)}, kAlignment);
+}
+
+int64_t ListBytes(const StageLists& lists) {
+  return RoundUp(lists.count() * lists.stride() * int64_t{sizeof(int32_t)}, kAlignment);
 }
 
 int64_t LargestMagnitude(std::span<const int32_t> values) {
@@ -25,25 +30,25 @@ int64_t LargestMagnitude(std::span<const int32_t> values) {
   return std::max(-int64_t{low}, int64_t{high});
 }
 
-bool IsLight(std::span<const OutputStep> steps, DType sums, DType result) {
+bool IsLight(std::span<const KernelStage> stages, DType sums, DType result) {
   const bool stored_lightly =
       result == sums ||
       (sums == DType::kInt32 && (result == DType::kFloat32 || IsByteInteger(result)));
-  return stored_lightly && std::ranges::all_of(steps, [](const OutputStep& step) {
-           return step.kind < StepKind::kActivate;
+  return stored_lightly && std::ranges::all_of(stages, [](const KernelStage& stage) {
+           return stage.kind < StageKind::kActivate;
          });
 }
 
-bool IsPlain(std::span<const OutputStep> steps, DType sums, DType result) {
+bool IsPlain(std::span<const KernelStage> stages, DType sums, DType result) {
   const bool integers = sums == DType::kInt32;
-  const auto take = [&](StepKind kind) {
-    if (steps.empty() || steps.front().kind != kind) return false;
-    steps = steps.subspan(1);
+  const auto take = [&](StageKind kind) {
+    if (stages.empty() || stages.front().kind != kind) return false;
+    stages = stages.subspan(1);
     return true;
   };
-  take(integers ? StepKind::kAddIntegers : StepKind::kAddFloats);
-  const bool ends = take(integers ? StepKind::kRequantizeFloat : StepKind::kClampFloats);
-  return steps.empty() &&
+  take(integers ? StageKind::kAddIntegers : StageKind::kAddFloats);
+  const bool ends = take(integers ? StageKind::kRequantizeFloat : StageKind::kClampFloats);
+  return stages.empty() &&
          (integers ? ends && IsByteInteger(result) : sums == result && sums == DType::kFloat32);
 }
 
@@ -61,12 +66,13 @@ ResultWriter::ResultWriter(Pipeline pipeline, ResultSpec result, ToMatrix to_mat
       kernels_(&KernelsFor(isa)),
       row_period_(std::max<int64_t>(row_period, 1)) {
   ScratchLayout shared;
-  for (const StepOperand& bias : pipeline_.biases) {
+  for (const StageOperand& bias : pipeline_.biases) {
     biases_.emplace_back(bias.spec, isa);
     shared.Add(ListBytes(bias), 2);
   }
+  for (const auto& [position, lists] : pipeline_.operand_lists) shared.Add(ListBytes(lists));
   shared_bytes_ = shared.bytes();
-  for (const StepOperand& addend : pipeline_.addends) {
+  for (const StageOperand& addend : pipeline_.addends) {
     addends_.emplace_back(TensorSpec{addend.spec.dtype, to_matrix(addend.spec.view)}, isa);
   }
 }
@@ -84,10 +90,10 @@ absl::Status ResultWriter::Bind(absl::Span<const Operand> operands, Destination 
   bound.writer_ = this;
   bound.operands_ = operands;
   bound.destination_ = destination;
-  std::ranges::copy(pipeline_.steps, bound.steps_.begin());
+  std::ranges::copy(pipeline_.stages, bound.stages_.begin());
 
   for (size_t i = 0; i < biases_.size(); ++i) {
-    const StepOperand& bias = pipeline_.biases[i];
+    const StageOperand& bias = pipeline_.biases[i];
     const int64_t count = bias.spec.view.size();
     const int64_t size = SizeOf(bias.as);
     std::byte* list = shared;
@@ -99,16 +105,21 @@ absl::Status ResultWriter::Bind(absl::Span<const Operand> operands, Destination 
     }
     std::memset(list + count * size, 0, kListPadding * size);
 
-    OutputStep& step = bound.steps_[bias.step];
-    step.lists[0] = list;
-    if (bias.step == 0 && step.kind == StepKind::kAddChecked) {
+    KernelStage& stage = bound.stages_[bias.position];
+    stage.lists[0] = list;
+    if (bias.position == 0 && stage.kind == StageKind::kAddChecked) {
       const std::span values(reinterpret_cast<const int32_t*>(list), count);
-      if (sum_bound + LargestMagnitude(values) <= INT32_MAX) step.kind = StepKind::kAddIntegers;
+      if (sum_bound + LargestMagnitude(values) <= INT32_MAX) stage.kind = StageKind::kAddIntegers;
     }
   }
-  const std::span steps(bound.steps_.data(), pipeline_.steps.size());
-  bound.light_ = IsLight(steps, pipeline_.sums, pipeline_.dtype);
-  bound.plain_ = IsPlain(steps, pipeline_.sums, pipeline_.dtype);
+  for (const auto& [position, lists] : pipeline_.operand_lists) {
+    TW_RETURN_IF_ERROR(
+        lists.Fill(operands, reinterpret_cast<int32_t*>(shared), bound.stages_[position]));
+    shared += ListBytes(lists);
+  }
+  const std::span stages(bound.stages_.data(), pipeline_.stages.size());
+  bound.light_ = IsLight(stages, pipeline_.sums, pipeline_.dtype);
+  bound.plain_ = IsPlain(stages, pipeline_.sums, pipeline_.dtype);
   if (result_.tile_padding && result_.bytes > 0) std::memset(destination.storage, 0, result_.bytes);
   return absl::OkStatus();
 }
@@ -127,15 +138,15 @@ absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byt
 
   std::array<ConstRows, kMaxStages> addends;
   for (size_t i = 0; i < pipeline.addends.size(); ++i) {
-    const StepOperand& addend = pipeline.addends[i];
+    const StageOperand& addend = pipeline.addends[i];
     const Matrix& source = writer_->addends_[i];
     addends[i] = source.Fetch(operands_[addend.operand].data, block, addend.as, staging);
     staging += source.FetchBytes(block.rows, block.columns, addend.as);
   }
 
   bool overflow = false;
-  BlockOutput output{.steps = steps_.data(),
-                     .step_count = static_cast<int>(pipeline.steps.size()),
+  BlockOutput output{.stages = stages_.data(),
+                     .stage_count = static_cast<int>(pipeline.stages.size()),
                      .light = light_,
                      .plain = plain_,
                      .list_row = block.row % writer_->row_period_,

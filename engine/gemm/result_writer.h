@@ -51,7 +51,7 @@ class ResultWriter {
     const ResultWriter* writer_ = nullptr;
     absl::Span<const Operand> operands_;
     Destination destination_;
-    std::array<OutputStep, kMaxSteps> steps_;
+    std::array<KernelStage, kMaxKernelStages> stages_;
     bool light_ = false;
     bool plain_ = false;
   };

@@ -1,6 +1,7 @@
 // Runs a planned product: the loops over one piece of it.
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "tilewire/engine/gemm/gemm.h"
 #include "tilewire/engine/tensor/status.h"
@@ -13,6 +14,8 @@ struct RunState {
   absl::Span<const Operand> operands;
   const Context& context;
   const GemmKernel* kernel;
+  const ZeroPoints* left_zero_points;
+  const ZeroPoints* right_zero_points;
   PackedForm packed;
   ResultWriter::Bound writer;
 };
@@ -85,7 +88,7 @@ class Gemm::Task {
   absl::Status MultiplyRows(Interval rows) {
     const LeftRows left = gemm_.problem_.left->Fetch(
         left_, {rows.begin, rows.end - rows.begin, depth_.begin, depth()});
-    if (integers() && !gemm_.problem_.right_zero_points.zero()) {
+    if (integers() && !run_.right_zero_points->zero()) {
       gemm_.kernels_->gemm.sum_rows(left, row_sums() + rows.begin);
     }
     for (int64_t column = 0; column < columns_;) {
@@ -161,14 +164,14 @@ class Gemm::Task {
   }
 
   void AddColumnSums(const Block& block, const int32_t* sums) const {
-    if (!integers() || gemm_.problem_.left_zero_points.zero()) return;
+    if (!integers() || run_.left_zero_points->zero()) return;
     int32_t* totals = column_sums() + block.column;
     for (int64_t c = 0; c < block.columns; ++c) totals[c] += sums[c];
   }
 
   absl::Status MultiplyBlock(const Block& block, const LeftRows& left, const Right& right) {
     std::byte* sums = Part(gemm_.parts_.sums) + SumsOffset(block);
-    GemmBlock call{.left = left,
+    GemmBlock work{.left = left,
                    .right = right.panels,
                    .unpacked = right.unpacked,
                    .sums_stride = sums_stride_,
@@ -178,21 +181,21 @@ class Gemm::Task {
                    .scratch = Part(gemm_.parts_.kernel)};
     const auto multiply = right.sweep ? kernel_.sweep : kernel_.multiply;
     if (gemm_.wide_) {
-      multiply(call);
+      multiply(work);
       return AddWide(block, sums);
     }
     if (!last_depth_block()) {
-      multiply(call);
+      multiply(work);
       return absl::OkStatus();
     }
     return Write(block, [&](BlockOutput& output) {
       if (integers()) {
-        SetCorrections(gemm_.problem_.left_zero_points, gemm_.problem_.right_zero_points,
+        SetCorrections(*run_.left_zero_points, *run_.right_zero_points,
                        {row_sums() + block.row, column_sums() + block.column, gemm_.depth_},
                        block.rows, block.columns, Part<int32_t>(gemm_.parts_.corrections), output);
       }
-      call.output = &output;
-      multiply(call);
+      work.output = &output;
+      multiply(work);
     });
   }
 
@@ -219,9 +222,9 @@ class Gemm::Task {
     };
     const int64_t first_column = InResult(block).column;
     for (int64_t r = 0; r < block.rows; ++r) {
-      const WideInt za = gemm_.problem_.left_zero_points[left_.rows.first + block.row + r];
+      const WideInt za = (*run_.left_zero_points)[left_.rows.first + block.row + r];
       for (int64_t c = 0; c < block.columns; ++c) {
-        const int64_t zb = gemm_.problem_.right_zero_points[first_column + c];
+        const int64_t zb = (*run_.right_zero_points)[first_column + c];
         total(r, c) = (depth_.begin == 0 ? 0 : total(r, c)) + sum(r, c) -
                       zb * row_sums()[block.row + r] -
                       za * (column_sums()[block.column + c] - depth() * zb);
@@ -231,10 +234,10 @@ class Gemm::Task {
 
     return Write(block, [&](BlockOutput& output) {
       // A bias may bring a sum back into range, so it is added before the check.
-      const OutputStep* bias = nullptr;
-      if (output.step_count > 0 && output.steps->kind == StepKind::kAddChecked) {
-        bias = output.steps++;
-        --output.step_count;
+      const KernelStage* bias = nullptr;
+      if (output.stage_count > 0 && output.stages->kind == StageKind::kAddChecked) {
+        bias = output.stages++;
+        --output.stage_count;
       }
       for (int64_t r = 0; r < block.rows; ++r) {
         for (int64_t c = 0; c < block.columns; ++c) {
@@ -251,12 +254,12 @@ class Gemm::Task {
     });
   }
 
-  static int32_t ListEntry(const OutputStep& step, const BlockOutput& output, int64_t r,
+  static int32_t ListEntry(const KernelStage& stage, const BlockOutput& output, int64_t r,
                            int64_t c) {
-    const int64_t index = step.along == Along::kRows      ? output.list_row + r
-                          : step.along == Along::kColumns ? output.list_column + c
-                                                          : 0;
-    return static_cast<const int32_t*>(step.lists[0])[index];
+    const int64_t index = stage.along == Along::kRows      ? output.list_row + r
+                          : stage.along == Along::kColumns ? output.list_column + c
+                                                           : 0;
+    return static_cast<const int32_t*>(stage.lists[0])[index];
   }
 
   const Gemm& gemm_;
@@ -278,7 +281,17 @@ absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destinati
                        const Context& context) const {
   std::byte* scratch = context.scratch.data();
   const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, workers_};
-  RunState run{operands, context, problem_.kernel};
+  RunState run{operands, context, problem_.kernel, &problem_.left_zero_points,
+               &problem_.right_zero_points};
+  std::vector<ZeroPoints> bound;
+  auto* entries = reinterpret_cast<int32_t*>(scratch + zero_points_offset_);
+  for (const ZeroPoints** points : {&run.left_zero_points, &run.right_zero_points}) {
+    if (!(*points)->is_operand()) continue;
+    bound.reserve(2);
+    TW_ASSIGN_OR_RETURN(bound.emplace_back(), (*points)->Bind(operands, entries));
+    *points = &bound.back();
+    entries += bound.back().bound_entries();
+  }
   TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch,
                                   std::min<int64_t>(sum_bound_, UINT32_MAX), run.writer));
 

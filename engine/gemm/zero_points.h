@@ -6,11 +6,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "tilewire/engine/gemm/number_list.h"
 #include "tilewire/engine/kernels/gemm.h"
 
 namespace tilewire {
@@ -25,14 +27,26 @@ class ZeroPoints {
   // Refuses a list of the wrong length, and zero points for floats. `field` names it in errors.
   static absl::StatusOr<ZeroPoints> Make(const char* field, absl::Span<const int32_t> given,
                                          DType dtype, int64_t lines);
+  // The same for a list that may be an operand, whose entries must then be from -128 to 255.
+  static absl::StatusOr<ZeroPoints> Make(const char* field, const std::vector<int32_t>& given,
+                                         std::optional<int> operand,
+                                         absl::Span<const TensorSpec> operands, DType dtype,
+                                         int64_t lines);
+
+  // If so, only what Bind returns may be indexed.
+  bool is_operand() const { return list_ != nullptr; }
+  // The int32 of scratch that Bind needs.
+  int64_t bound_entries() const { return is_operand() ? count_ : 0; }
+  absl::StatusOr<ZeroPoints> Bind(absl::Span<const Operand> operands, int32_t* scratch) const;
 
   // The same zero points once packing has XORed the operand with `flip`.
   void Flip(uint8_t flip);
 
-  bool uniform() const { return values_.size() <= 1; }
-  bool zero() const { return uniform() && (*this)[0] == 0; }
+  bool uniform() const { return count_ <= 1; }
+  bool zero() const { return !is_operand() && uniform() && (*this)[0] == 0; }
   int64_t operator[](int64_t line) const {
-    return shift_ + (values_.empty() ? 0 : values_[uniform() ? 0 : line]);
+    const int32_t* const values = is_operand() ? bound_ : values_.data();
+    return shift_ + (count_ == 0 ? 0 : values[uniform() ? 0 : line]);
   }
   // The furthest that a value can lie from its zero point.
   int64_t reach() const { return reach_; }
@@ -41,6 +55,10 @@ class ZeroPoints {
 
  private:
   std::vector<int32_t> values_;
+  std::shared_ptr<const NumberList> list_;
+  const int32_t* bound_ = nullptr;
+  const char* field_ = "";
+  int64_t count_ = 0;
   DType dtype_ = DType::kUInt8;
   int64_t shift_ = 0;
   int64_t reach_ = 0;

@@ -24,9 +24,9 @@ struct ByteRange {
   int64_t size;
 };
 
-// Stages, lowered. Below, a, b and c are a step's numbers and A, B and C the entries of its lists.
-enum class StepKind : uint8_t {
-  // Light steps, which kernels run on their accumulators.
+// Stages, lowered. Below, a, b and c are a stage's numbers and A, B and C the entries of its lists.
+enum class StageKind : uint8_t {
+  // Light stages, which kernels run on their accumulators.
   kScale,            // x * a
   kAddFloats,        // x + A
   kAddTensor,        // x + a * addend
@@ -35,7 +35,7 @@ enum class StepKind : uint8_t {
   kClampIntegers,    // within [a, b]
   kRequantizeFloat,  // round(float(x) * A within [a, b]) + c
   kDequantize,       // float(x) * A
-  // Heavy steps, which need registers of their own.
+  // Heavy stages, which need registers of their own.
   kActivate,         // function(x), with slope a
   kAddChecked,       // x + A, reporting overflow
   kRequantizeFixed,  // x * A / 2^B with ties up, then / 2^C with ties away, within [a, b], + c
@@ -44,20 +44,20 @@ enum class StepKind : uint8_t {
   kQuantize,         // round(x / A within [a, b]) + c
 };
 
-// What indexes a step's lists.
+// What indexes a stage's lists.
 enum class Along : uint8_t { kNothing, kRows, kColumns };
 
 // Kernels load whole tiles from lists, so each has this many entries after its last. A list along
 // nothing repeats its value through them.
 inline constexpr int64_t kListPadding = 64;
 
-struct OutputStep {
-  StepKind kind;
+struct KernelStage {
+  StageKind kind;
   Along along;
   Activation function;
   uint8_t addend;  // Which of BlockOutput::addends.
   const void* lists[3];
-  // The bits of each number, in the type in which the step uses it.
+  // The bits of each number, in the type in which the stage uses it.
   uint64_t numbers[3];
 };
 
@@ -71,18 +71,18 @@ struct Correction {
 // How to finish one block of sums. Rows and columns count from the block's first.
 struct BlockOutput {
   Correction corrections[2];
-  const OutputStep* steps;
-  int step_count;
-  // All steps are light, and the result has the sums' width or 8 bits.
+  const KernelStage* stages;
+  int stage_count;
+  // All stages are light, and the result has the sums' width or 8 bits.
   bool light;
   // The pipeline of nearly every layer, for which some kernels have a way of their own: perhaps a
   // bias, and then perhaps a clamp to a float32 result, or else a kRequantizeFloat to 8 bits.
   bool plain;
-  // Where the block begins in the steps' lists.
+  // Where the block begins in the stages' lists.
   int64_t list_row;
   int64_t list_column;
   const ConstRows* addends;
-  // Integers that are narrower than 32 bits are truncated, so a step must clamp them first.
+  // Integers that are narrower than 32 bits are truncated, so a stage must clamp them first.
   DType dtype;
   MutableRows result;
   bool* overflow;

@@ -1,35 +1,6 @@
+# Each op, or family of ops, has a folder. common/ holds what several of them use.
+file(GLOB sources CONFIGURE_DEPENDS */*.cc)
 tilewire_library(
   ops
-  SOURCES binary.cc
-          cell_io.cc
-          cell_operator.cc
-          channel_filters.cc
-          concat.cc
-          conv.cc
-          conv_channelwise.cc
-          conv_planar.cc
-          conv_planar_3x3.cc
-          depthwise_operator.cc
-          conv_transpose.cc
-          conv_winograd.cc
-          copy.cc
-          dequantize.cc
-          gemm_operator.cc
-          grid.cc
-          layer_norm.cc
-          map.cc
-          materialize.cc
-          matmul.cc
-          matvec.cc
-          matmul_top_k.cc
-          pool.cc
-          product_types.cc
-          quantize.cc
-          row_reader.cc
-          scales.cc
-          softmax.cc
-          strassen.cc
-          tile_pack.cc
-          top_k.cc
-          top_k_selector.cc
+  SOURCES ${sources}
   PUBLIC tilewire::gemm tilewire::output tilewire::pack)

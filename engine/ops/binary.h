@@ -17,6 +17,8 @@ struct BinaryOptions {
   std::optional<Quantization> a_quantization;
   std::optional<Quantization> b_quantization;
   std::optional<Quantization> result_quantization;
+
+  static const OpDefinition<BinaryOptions> kDefinition;
 };
 
 // The operands are a and b: floats, which are promoted, or integers of one type. Integers wrap, and

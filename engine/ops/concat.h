@@ -8,6 +8,8 @@ namespace tilewire {
 
 struct ConcatOptions {
   int axis = 0;
+
+  static const OpDefinition<ConcatOptions> kDefinition;
 };
 
 // The operands are the parts: at least one, of one dtype, and alike on the other axes.

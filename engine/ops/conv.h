@@ -21,6 +21,8 @@ struct ConvOptions {
   std::vector<int32_t> w_zero_points;  // None, one, or one for each output channel.
   std::vector<Stage> stages;
   Math math = Math::kStrict;
+
+  static const OpDefinition<ConvOptions> kDefinition;
 };
 
 // The operands are x, w as [output channels, channels / groups, ...kernel], and then the tensors

@@ -21,6 +21,8 @@ struct ConvTransposeOptions {
   bool channels_last = false;
   std::vector<Stage> stages;
   Math math = Math::kStrict;
+
+  static const OpDefinition<ConvTransposeOptions> kDefinition;
 };
 
 // Output positions that are whole strides apart read the same taps. Each such phase is planned as a

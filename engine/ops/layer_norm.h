@@ -11,6 +11,8 @@ struct LayerNormOptions {
   bool has_bias = false;
   int axis = -1;  // The first normalized axis.
   double epsilon = 1e-5;
+
+  static const OpDefinition<LayerNormOptions> kDefinition;
 };
 
 // The operands are x, then the scale if there is one, then the bias if there is one. All hold

@@ -11,6 +11,13 @@ namespace tilewire {
 
 struct MapOptions {
   std::vector<Stage> stages;
+
+  static const OpDefinition<MapOptions> kDefinition;
+};
+
+// A map whose operand must hold int32 sums.
+struct RequantizeOptions : MapOptions {
+  static const OpDefinition<RequantizeOptions> kDefinition;
 };
 
 // The operands are x, and then the tensors that the stages name. x holds floats, or int32, int16,

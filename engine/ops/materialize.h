@@ -6,6 +6,10 @@
 
 namespace tilewire {
 
+struct MaterializeOptions {
+  static const OpDefinition<MaterializeOptions> kDefinition;
+};
+
 // The one operand is x. A block format is copied whole: it must not be transposed, and its result
 // is row-major.
 OperatorOr PlanMaterialize(absl::Span<const TensorSpec> operands, const ResultLayout& layout,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tilewire/engine/ops/operator.h"
@@ -16,9 +17,14 @@ struct MatMulOptions {
   std::vector<int32_t> b_zero_points;  // None, one, or one for each column.
   std::vector<Stage> stages;
   Math math = Math::kStrict;
+  // In place of a list, the position of an operand that holds it, with entries from -128 to 255.
+  std::optional<int> a_zero_points_operand;
+  std::optional<int> b_zero_points_operand;
+
+  static const OpDefinition<MatMulOptions> kDefinition;
 };
 
-// The operands are a, b, and then the tensors that the stages name.
+// The operands are a, b, and then the tensors that the options name.
 OperatorOr PlanMatMul(absl::Span<const TensorSpec> operands, const MatMulOptions& options,
                       const ResultLayout& layout, const Cpu& cpu);
 
@@ -28,8 +34,8 @@ struct ProductBlock {
   int64_t rows;
   int64_t column;
   int64_t columns;
-  const std::byte*
-      values;      // In the result's type, and valid only during the call that they are given to.
+  // In the result's type, and valid only until the consumer returns.
+  const std::byte* values;
   int64_t stride;  // In bytes, between rows.
 };
 

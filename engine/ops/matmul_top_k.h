@@ -14,4 +14,8 @@ namespace tilewire {
 OperatorOr PlanMatMulTopK(absl::Span<const TensorSpec> operands, const MatMulOptions& product,
                           const TopKOptions& top_k, const Cpu& cpu);
 
+// The same for a planned product whose last axis is its columns.
+OperatorOr PlanTopKOfProduct(std::unique_ptr<const BlockwiseProduct> product,
+                             const TopKOptions& top_k, const Cpu& cpu);
+
 }  // namespace tilewire

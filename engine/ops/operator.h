@@ -26,10 +26,13 @@ struct OperatorInfo {
   // Each element of an add stage's tensor is read once, before that element of the result is
   // stored. So, as the one exception to Run's rule, the result may lie exactly over that tensor.
   bool adds_in_place = false;
+  // The algorithm adds up distant rows, so one row's infinity would spoil another's result.
+  bool mixes_rows = false;
 };
 
 // Planning does all the checking, and takes time and memory in proportion to the description, not
-// to the tensors. A run fails only by cancellation or integer overflow.
+// to the tensors. A run fails only by cancellation or on its data: with OUT_OF_RANGE if an integer
+// overflows, and with INVALID_ARGUMENT if an operand holds what the op cannot take.
 class Operator {
  public:
   virtual ~Operator() = default;
@@ -43,5 +46,9 @@ class Operator {
 };
 
 using OperatorOr = absl::StatusOr<std::unique_ptr<const Operator>>;
+
+// See common/definition.h.
+template <typename Options>
+struct OpDefinition;
 
 }  // namespace tilewire

@@ -24,6 +24,8 @@ struct PoolOptions {
   // For an average of 8-bit x, each with one scale. The result's is that of x if unset.
   std::optional<Quantization> x_quantization;
   std::optional<Quantization> result_quantization;
+
+  static const OpDefinition<PoolOptions> kDefinition;
 };
 
 // The one operand holds floats, int8 or uint8. The result has its type.

@@ -13,19 +13,24 @@ struct QuantizeOptions {
   // tensor, or for each index of the axis if one is set.
   Quantization quantization;
   bool symmetric = false;  // Takes a range that is symmetric about 0.
+
+  static const OpDefinition<QuantizeOptions> kDefinition;
 };
 
 struct DequantizeOptions {
   Quantization quantization;  // Empty for a block format.
   DType dtype = DType::kFloat32;
+
+  static const OpDefinition<DequantizeOptions> kDefinition;
 };
 
-// The one operand holds floats. There are three results: the integers in `layout`, the float32
-// scales and the int32 zero points. Those two are scalars, or vectors along the axis.
+// The operands are x, which holds floats, and then the lists that the quantization names. There are
+// three results: the integers in `layout`, the float32 scales and the int32 zero points. Those two
+// are scalars, or vectors along the axis.
 OperatorOr PlanQuantize(absl::Span<const TensorSpec> operands, const QuantizeOptions& options,
                         const ResultLayout& layout, const Cpu& cpu);
 
-// The one operand holds int8, uint8, int16, int32 or a block format.
+// The operands are x and those lists. x holds int8, uint8, int16, int32 or a block format.
 OperatorOr PlanDequantize(absl::Span<const TensorSpec> operands, const DequantizeOptions& options,
                           const ResultLayout& layout, const Cpu& cpu);
 

@@ -8,6 +8,8 @@ namespace tilewire {
 
 struct SoftmaxOptions {
   int axis = -1;
+
+  static const OpDefinition<SoftmaxOptions> kDefinition;
 };
 
 // The one operand holds floats. The result has its type.

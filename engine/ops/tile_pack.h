@@ -9,12 +9,16 @@ namespace tilewire {
 struct PackOptions {
   Tiling tiling;
   Scalar pad_value;  // What the positions beyond the matrix hold.
+
+  static const OpDefinition<PackOptions> kDefinition;
 };
 
 struct UnpackOptions {
   Dims shape;  // Of the result: [..., R, C].
   bool transpose_inner = false;
   bool transpose_outer = false;
+
+  static const OpDefinition<UnpackOptions> kDefinition;
 };
 
 // The one operand is x as [..., R, C]. In the result, four axes take the place of those two.

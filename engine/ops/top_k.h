@@ -12,6 +12,8 @@ struct TopKOptions {
   int64_t k = 1;
   int axis = -1;
   bool smallest = false;
+
+  static const OpDefinition<TopKOptions> kDefinition;
 };
 
 // The one operand holds floats or integers. There are two results, both in `layout`: the values and

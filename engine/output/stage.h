@@ -3,6 +3,9 @@
 // A list in a stage holds one entry for the whole result, or one for each index of `axis`. That is
 // an axis of the result: by default a product's columns or a convolution's channels, and otherwise
 // a product's rows. A stage names a tensor by its position in the op's list of operands.
+//
+// A member named ..._operand names a scalar or vector that holds the list of that name, in its
+// place. Its entries are checked in each run.
 #pragma once
 
 #include <cstdint>
@@ -64,6 +67,9 @@ struct RequantizeStage {
   int32_t zero_point = 0;
   Rounding rounding = Rounding::kFloat;
   std::optional<int> axis;
+  std::optional<int> scales_operand;
+  std::optional<int> multipliers_operand;
+  std::optional<int> exponents_operand;
 };
 
 // Integers: (x + offset) * multiplier / 2^shift, ties away from zero.
@@ -72,6 +78,8 @@ struct IntegerScaleStage {
   std::vector<int32_t> multipliers;
   int32_t shift = 0;
   std::optional<int> axis;
+  std::optional<int> offsets_operand;
+  std::optional<int> multipliers_operand;
 };
 
 // Integers: zero + amplitude * tanh((x - zero) / amplitude) in gemmlowp's fixed point.
@@ -84,6 +92,7 @@ struct FixedPointTanhStage {
 struct DequantizeStage {
   std::vector<double> scales;
   std::optional<int> axis;
+  std::optional<int> scales_operand;
 };
 
 // float32 to integers: x / scale to nearest even, plus the zero point. NaN gives the zero point.

@@ -1,4 +1,4 @@
 tilewire_library(program
-  SOURCES explain.cc fusion.cc layouts.cc op_traits.cc order.cc plan.cc planner.cc rows.cc
+  SOURCES explain.cc fusion.cc lengths.cc order.cc plan.cc planner.cc rows.cc
           workspace.cc
   PUBLIC tilewire::ops)

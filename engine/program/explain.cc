@@ -1,12 +1,13 @@
 // Describes a plan, for programs and for people.
-#include <array>
 #include <iterator>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/ops/common/ask_op.h"
+#include "tilewire/engine/output/stage_facts.h"
+#include "tilewire/engine/program/labels.h"
 #include "tilewire/engine/program/plan.h"
 #include "tilewire/engine/program/schedule.h"
 #include "tilewire/engine/tensor/index_expression.h"
@@ -14,16 +15,9 @@
 namespace tilewire {
 namespace {
 
-// In the order of Stage's alternatives.
-constexpr std::array<const char*, std::variant_size_v<Stage>> kStageNames = {
-    "scale",      "bias",       "add",           "activate",
-    "clamp",      "requantize", "integer_scale", "fixed_point_tanh",
-    "dequantize", "quantize",   "cast"};
-
 void AppendStage(std::string* text, const Stage& stage) {
   const auto* activate = std::get_if<ActivateStage>(&stage);
-  absl::StrAppend(text,
-                  activate != nullptr ? Name(activate->function) : kStageNames[stage.index()]);
+  absl::StrAppend(text, activate != nullptr ? Name(activate->function) : Name(stage));
 }
 
 std::string Count(int64_t count, const char* noun) {
@@ -41,18 +35,19 @@ std::string Describe(const TensorSpec& spec) {
 
 std::string Whereabouts(const Slot& slot, const Graph& graph) {
   if (slot.home == Slot::Home::kWorkspace) return absl::StrCat("workspace + ", slot.place);
-  if (slot.home == Slot::Home::kResult) {
-    return absl::StrCat("output \"", graph.outputs[slot.place].name, "\"");
-  }
-  if (slot.place >= std::ssize(graph.input_names)) return absl::StrCat("input ", slot.place);
-  return absl::StrCat("input \"", graph.input_names[slot.place], "\"");
+  if (slot.home == Slot::Home::kResult) return Label(graph.outputs[slot.place]);
+  return InputLabel(graph, slot.place);
+}
+
+const char* NameOf(const BoundOp& bound) {
+  if (bound.consumer == nullptr) return Name(*bound.op);
+  return Ask(*bound.consumer, [](const auto& op, auto&) { return op.name_after_product; });
 }
 
 StepDescription Describe(const Step& step, const Graph& graph) {
-  StepDescription description{
-      .op = step.call.top_k != nullptr ? "matmul_top_k" : Name(*step.call.op),
-      .algorithm = step.planned->info().algorithm,
-      .operations = step.planned->info().operations};
+  StepDescription description{.op = NameOf(step.bound),
+                              .algorithm = step.planned->info().algorithm,
+                              .operations = step.planned->info().operations};
   for (const int node : step.nodes) {
     if (!graph.nodes[node].name.empty()) description.nodes.push_back(graph.nodes[node].name);
   }
@@ -69,13 +64,13 @@ std::string Prefix(const Step& step, const Schedule& schedule) {
 }
 
 void ExplainOperands(const Step& step, const Schedule& schedule, Explanation& explanation) {
-  for (int operand = 0; operand < std::ssize(step.call.specs); ++operand) {
-    const TensorSpec& spec = step.call.specs[operand];
-    const std::string name = OperandName(*step.call.op, operand);
+  for (int operand = 0; operand < std::ssize(step.bound.specs); ++operand) {
+    const TensorSpec& spec = step.bound.specs[operand];
+    const std::string name = OperandName(*step.bound.op, operand);
     const ViewDescription& view = explanation.views.emplace_back(ViewDescription{
         Prefix(step, schedule) + name, spec.view.kind(), IndexExpression(spec.view)});
     absl::StrAppend(&explanation.text, "   ", name, ": ", Describe(spec), ", from ",
-                    Whereabouts(schedule.slots[step.call.operands[operand]], *schedule.graph),
+                    Whereabouts(schedule.slots[step.bound.operands[operand]], *schedule.graph),
                     "\n");
     if (spec.view.is_strided()) continue;
     for (const auto line : absl::StrSplit(view.index_expression, '\n', absl::SkipEmpty())) {
@@ -96,7 +91,7 @@ void ExplainStep(const Step& step, const Schedule& schedule, Explanation& explan
                   Count(info.threads, "thread"), ", ", Count(info.scratch_bytes, "byte"),
                   " of scratch\n");
   ExplainOperands(step, schedule, explanation);
-  if (const auto* stages = StagesOf(*step.call.op); stages != nullptr && !stages->empty()) {
+  if (const auto* stages = StagesOf(*step.bound.op); stages != nullptr && !stages->empty()) {
     absl::StrAppend(&text, "   stages: ", absl::StrJoin(*stages, ", ", AppendStage), "\n");
   }
   for (int result = 0; result < step.result_count(); ++result) {
@@ -122,6 +117,9 @@ Explanation Plan::Explain() const {
   explanation.text =
       absl::StrCat(Count(info().steps, "step"), ", ", Count(info().operations, "operation"), ", ",
                    Count(info().workspace_bytes, "byte"), " of workspace\n");
+  for (const NamedLength& named : schedule_->lengths) {
+    absl::StrAppend(&explanation.text, std::string(named.name), " = ", named.value.length, "\n");
+  }
   for (int step = 0; step < info().steps; ++step) {
     absl::StrAppend(&explanation.text, step + 1, ". ");
     ExplainStep(schedule_->steps[step], *schedule_, explanation);

@@ -1,4 +1,4 @@
-// Rewrites a step and its reader as one call that gives the same bits.
+// Rewrites a step and its reader as one op that gives the same bits.
 #pragma once
 
 #include <vector>
@@ -7,9 +7,9 @@
 
 namespace tilewire {
 
-// Calls that could take the place of both, the best first. The reader's `operand` is the producer's
+// What could take the place of both, the best first. The reader's `operand` is the producer's
 // result, and only the first `needed_results` of the reader's own results are read.
-std::vector<Call> Fusions(const Call& producer, const Step& reader, int operand,
-                          int needed_results);
+std::vector<BoundOp> Fusions(const BoundOp& producer, const BoundOp& reader, int operand,
+                             int needed_results);
 
 }  // namespace tilewire

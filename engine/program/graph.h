@@ -1,40 +1,14 @@
-// A graph of ops, as a caller describes it. It says nothing of shapes, so many plans can share one.
+// A graph of ops, as a caller describes it. Plans for many sizes can share one.
 #pragma once
 
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "tilewire/engine/ops/binary.h"
-#include "tilewire/engine/ops/concat.h"
-#include "tilewire/engine/ops/conv.h"
-#include "tilewire/engine/ops/conv_transpose.h"
-#include "tilewire/engine/ops/layer_norm.h"
-#include "tilewire/engine/ops/map.h"
-#include "tilewire/engine/ops/matmul.h"
-#include "tilewire/engine/ops/pool.h"
-#include "tilewire/engine/ops/quantize.h"
-#include "tilewire/engine/ops/softmax.h"
-#include "tilewire/engine/ops/tile_pack.h"
-#include "tilewire/engine/ops/top_k.h"
+#include "tilewire/engine/ops/op.h"
 #include "tilewire/engine/tensor/view.h"
 
 namespace tilewire {
-
-struct MaterializeOptions {};
-
-// A map whose operand must hold int32 sums.
-struct RequantizeOptions : MapOptions {};
-
-// The op's own header says which operands it takes and which results it gives.
-using Op = std::variant<MatMulOptions, ConvOptions, PackOptions, UnpackOptions, MaterializeOptions,
-                        QuantizeOptions, DequantizeOptions, RequantizeOptions, ConvTransposeOptions,
-                        BinaryOptions, MapOptions, PoolOptions, ConcatOptions, SoftmaxOptions,
-                        LayerNormOptions, TopKOptions>;
-
-// "matmul", "conv_transpose" and so on.
-const char* Name(const Op& op);
 
 // An input of the graph, or a result of a node.
 struct Value {
@@ -68,16 +42,30 @@ struct Output {
   Use use;
 };
 
+// What a caller's tensor must be.
+struct InputDeclaration {
+  DType dtype = DType::kFloat32;
+  Dims shape;  // -1 is any length.
+  // None, or one for each axis, which is empty if the axis has no name. Axes of one name must be
+  // equally long, and the graph's formulas can use it.
+  std::vector<std::string> axis_names;
+};
+
 // Every tensor from outside is an input, be it the caller's, a resident tensor or a constant.
 struct Graph {
   // What Explain calls the inputs. Those beyond the list go by their position.
   std::vector<std::string> input_names;
   std::vector<Node> nodes;  // In any order, without cycles.
   std::vector<Output> outputs;
+  std::vector<InputDeclaration> declarations;  // For as many inputs, from the first on.
 };
 
-// The checks that need no shapes, which planning also makes: each value exists, each node has the
-// operands that its op needs, and there is no cycle.
+// The checks that need no shapes: each value exists, each node has the operands that its op needs,
+// there is no cycle, and each formula is sound.
 absl::Status CheckGraph(const Graph& graph, int input_count);
+
+// Refuses inputs whose types or fixed lengths are not as declared. Planning checks only that the
+// named axes agree, so that a graph with a fixed number of rows can still be planned for another.
+absl::Status CheckInputs(const Graph& graph, absl::Span<const TensorSpec> inputs);
 
 }  // namespace tilewire

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <iterator>
 
-#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/ops/common/ask_op.h"
+#include "tilewire/engine/program/labels.h"
+#include "tilewire/engine/program/lengths.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire {
@@ -88,9 +90,8 @@ absl::StatusOr<std::vector<int>> OrderNodes(const Graph& graph, int input_count)
 }
 
 absl::Status CheckGraph(const Graph& graph, int input_count) {
-  return OrderNodes(graph, input_count).status();
+  TW_RETURN_IF_ERROR(OrderNodes(graph, input_count).status());
+  return CheckFormulas(graph);
 }
-
-std::string Label(const Output& output) { return absl::StrCat("output \"", output.name, "\""); }
 
 }  // namespace tilewire

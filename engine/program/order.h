@@ -8,11 +8,8 @@
 
 namespace tilewire {
 
-// Makes the checks of CheckGraph, and lists every node after those whose results it reads. Nodes
+// Checks the graph's structure, and lists every node after those whose results it reads. Nodes
 // that are already in such an order keep it.
 absl::StatusOr<std::vector<int>> OrderNodes(const Graph& graph, int input_count);
-
-// What an error about the output starts with.
-std::string Label(const Output& output);
 
 }  // namespace tilewire

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <utility>
 
-#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/program/labels.h"
 #include "tilewire/engine/program/planner.h"
 #include "tilewire/engine/program/schedule.h"
 #include "tilewire/engine/tensor/status.h"
@@ -31,7 +31,7 @@ absl::Status RunStep(const Schedule& schedule, const Step& step, const Memory& m
                      const Context& context) {
   TW_RETURN_IF_ERROR(context.CheckCancelled());
   absl::InlinedVector<Operand, 8> operands;
-  for (const int slot : step.call.operands) {
+  for (const int slot : step.bound.operands) {
     operands.push_back(memory.Readable(schedule.slots[slot]));
   }
   absl::InlinedVector<std::byte*, 3> results;
@@ -39,7 +39,9 @@ absl::Status RunStep(const Schedule& schedule, const Step& step, const Memory& m
     results.push_back(memory.Writable(schedule.slots[step.first_result + result]));
   }
   absl::Status status = step.planned->Run(operands, results, context);
-  if (!absl::IsOutOfRange(status) || step.nodes.empty()) return status;
+  if ((!absl::IsOutOfRange(status) && !absl::IsInvalidArgument(status)) || step.nodes.empty()) {
+    return status;
+  }
   return Annotate(status, Label(schedule.graph->nodes[step.nodes.front()]));
 }
 
@@ -50,6 +52,10 @@ absl::StatusOr<Plan> Plan::Make(std::shared_ptr<const Graph> graph,
                                 absl::Span<const ResultLayout> layouts, const Cpu& cpu) {
   TW_ASSIGN_OR_RETURN(auto schedule, MakeSchedule(std::move(graph), inputs, layouts, cpu));
   return Plan(std::move(schedule));
+}
+
+int64_t Plan::MostBytes(const Graph& graph, int input_count) {
+  return MostScheduleBytes(graph, input_count);
 }
 
 Plan::Plan(std::unique_ptr<const Schedule> schedule) : schedule_(std::move(schedule)) {}

@@ -59,7 +59,8 @@ struct Explanation {
 // gives it the same bits among any other rows. So the graph may be planned again for a slice of the
 // rows, or for the joined rows of several calls whose other inputs are equal. Two cautions hold for
 // joined rows: their plan must report the same `by_row`, since some fast algorithms for large sizes
-// mix rows; and OUT_OF_RANGE does not say whose row overflowed, so each call must then run alone.
+// mix rows; and a failure on the data does not say whose row it was, so each call must then run
+// alone.
 struct Rows {
   int64_t count = 0;
   std::vector<bool> by_row;  // One for each input.
@@ -77,6 +78,9 @@ class Plan {
                                    absl::Span<const TensorSpec> inputs,
                                    absl::Span<const ResultLayout> layouts, const Cpu& cpu);
 
+  // At least the `own_bytes` of any plan of the graph, found without planning.
+  static int64_t MostBytes(const Graph& graph, int input_count);
+
   Plan(Plan&&) noexcept;
   Plan& operator=(Plan&&) noexcept;
   ~Plan();
@@ -85,11 +89,11 @@ class Plan {
 
   // `results` holds the start of each output's storage, which overlaps no input, and
   // `context.scratch` is the workspace. `step_seconds` is empty, or takes the time of each step.
-  // Fails only by cancellation or integer overflow.
+  // Fails only by cancellation or on its data, as Operator says, and then names the node.
   absl::Status Run(absl::Span<const Operand> inputs, absl::Span<std::byte* const> results,
                    const Context& context, absl::Span<double> step_seconds = {}) const;
 
-  // These three are worked out on each call.
+  // These three are worked out each time.
   std::vector<StepDescription> DescribeSteps() const;
   Explanation Explain() const;
   std::optional<Rows> FindRows() const;

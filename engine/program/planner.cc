@@ -7,10 +7,10 @@
 #include <limits>
 #include <utility>
 
-#include "tilewire/engine/ops/matmul_top_k.h"
+#include "tilewire/engine/ops/common/ask_op.h"
 #include "tilewire/engine/program/fusion.h"
-#include "tilewire/engine/program/layouts.h"
-#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/program/labels.h"
+#include "tilewire/engine/program/lengths.h"
 #include "tilewire/engine/program/order.h"
 #include "tilewire/engine/program/workspace.h"
 #include "tilewire/engine/tensor/status.h"
@@ -26,6 +26,39 @@ const Op& CopyOp() {
   return *op;
 }
 
+int64_t ScheduleBytes(int64_t operators, int64_t operands, int64_t steps, int64_t slots) {
+  // An operator holds its operands' views too.
+  return operators * kOperatorBytes + 2 * operands * int64_t{sizeof(TensorSpec)} +
+         steps * int64_t{sizeof(Step)} + slots * int64_t{sizeof(Slot)};
+}
+
+// No more than one past the limit, so that sums cannot overflow.
+int64_t PhasesOf(const Op& op, int rank) {
+  const auto phases = [&](const auto& definition, const auto& options) -> int64_t {
+    return definition.phases == nullptr ? 0 : definition.phases(options, rank);
+  };
+  return std::min(Ask(op, phases), kMaxPhases + 1);
+}
+
+ResultLayout PreferredLayout(const BoundOp& bound) {
+  return Ask(*bound.op, [&](const auto& definition, const auto& options) {
+    if (definition.preferred_layout == nullptr) return ResultLayout();
+    return definition.preferred_layout(options, bound.specs);
+  });
+}
+
+// Whether `op` can write the output `use` in `layout` itself, which saves a copy.
+bool CanWriteOutput(const Op& op, const Use& use, const ResultLayout& layout) {
+  if (std::holds_alternative<RowMajorLayout>(layout)) {
+    return std::ranges::all_of(
+        use.steps, [](const ViewStep& step) { return std::holds_alternative<ReshapeStep>(step); });
+  }
+  const auto accepts = [&](const auto& definition, const auto& /*options*/) {
+    return definition.accepts_layout == nullptr || definition.accepts_layout(layout);
+  };
+  return use.steps.empty() && use.value.index == 0 && Ask(op, accepts);
+}
+
 class Planner {
  public:
   Planner(Schedule& schedule, absl::Span<const ResultLayout> layouts, const Cpu& cpu)
@@ -35,7 +68,7 @@ class Planner {
     MakeSlots(inputs);
     FindReaders();
     BindOutputs();
-    schedule_.steps.reserve(graph_.nodes.size());
+    schedule_.steps.reserve(graph_.nodes.size() + graph_.outputs.size());
     for (const int node : schedule_.order) {
       const absl::Status status = AddNode(node);
       if (!status.ok()) return Annotate(status, Label(graph_.nodes[node]));
@@ -64,7 +97,7 @@ class Planner {
       schedule_.first_result.push_back(count);
       count += ResultCount(node.op);
     }
-    schedule_.slots.reserve(count);
+    schedule_.slots.reserve(count + graph_.outputs.size());
     for (const TensorSpec& spec : inputs) {
       const int64_t index = std::ssize(schedule_.slots);
       schedule_.slots.push_back({.spec = spec, .home = Slot::Home::kInput, .place = index});
@@ -106,26 +139,41 @@ class Planner {
     }
   }
 
-  absl::Status AddOperand(const Use& use, Call& call) const {
+  absl::Status AddOperand(const Use& use, BoundOp& bound) const {
     const int slot = schedule_.SlotOf(use.value);
-    call.operands.push_back(slot);
-    TensorSpec& spec = call.specs.emplace_back(schedule_.slots[slot].spec);
+    bound.operands.push_back(slot);
+    TensorSpec& spec = bound.specs.emplace_back(schedule_.slots[slot].spec);
     for (const ViewStep& step : use.steps) {
-      TW_ASSIGN_OR_RETURN(spec.view, spec.view.Apply(step));
+      TW_ASSIGN_OR_RETURN(spec.view, spec.view.Apply(step, schedule_.lengths));
     }
     return CheckSpec(spec);
+  }
+
+  absl::Status SetOp(const Op& op, BoundOp& bound) const {
+    bound.op = &op;
+    if (FormulaFields(op).empty()) return absl::OkStatus();
+    bound.changed_op = std::make_shared<Op>(op);
+    bound.op = bound.changed_op.get();
+    for (const Field& field : FormulaFields(*bound.op)) {
+      LengthOption& option = *std::get<LengthOption*>(field.target);
+      TW_ASSIGN_OR_RETURN(
+          const FormulaValue value,
+          Annotate(EvaluateFormula(option.formula, {schedule_.lengths}), field.name));
+      option = {value.length};
+    }
+    return absl::OkStatus();
   }
 
   absl::Status AddNode(int index) {
     const Node& node = graph_.nodes[index];
     Step step{.nodes = {index}, .first_result = schedule_.first_result[index]};
-    step.call.op = &node.op;
+    TW_RETURN_IF_ERROR(SetOp(node.op, step.bound));
     for (int operand = 0; operand < std::ssize(node.operands); ++operand) {
-      const absl::Status status = AddOperand(node.operands[operand], step.call);
+      const absl::Status status = AddOperand(node.operands[operand], step.bound);
       if (!status.ok()) return Annotate(status, OperandName(node.op, operand));
     }
     TW_ASSIGN_OR_RETURN(const ResultLayout layout, PlanInBestLayout(step));
-    TW_RETURN_IF_ERROR(CountPhases(step.call));
+    TW_RETURN_IF_ERROR(CountPhases(step.bound));
     const bool needed = NeededResults(index) > 0;
     RecordResults(step);
     if (needed) {
@@ -138,28 +186,43 @@ class Planner {
   absl::StatusOr<ResultLayout> PlanInBestLayout(Step& step) const {
     const Slot& slot = schedule_.slots[step.first_result];
     const bool is_output = slot.home == Slot::Home::kResult;
-    ResultLayout layout = is_output ? OutputLayout(slot.place) : PreferredLayout(step.call);
-    TW_ASSIGN_OR_RETURN(step.planned, PlanCall(step.call, layout));
+    ResultLayout layout = is_output ? OutputLayout(slot.place) : PreferredLayout(step.bound);
+    TW_ASSIGN_OR_RETURN(step.planned, PlanBound(step.bound, layout));
     if (is_output || std::holds_alternative<RowMajorLayout>(layout)) return layout;
     const View& view = step.planned->info().results[0].tensor.view;
     if (SuitsReaders(view, flows_[step.first_result].readers)) return layout;
-    TW_ASSIGN_OR_RETURN(step.planned, PlanCall(step.call, RowMajorLayout{}));
+    TW_ASSIGN_OR_RETURN(step.planned, PlanBound(step.bound, RowMajorLayout{}));
     return ResultLayout();
   }
 
-  OperatorOr PlanCall(const Call& call, const ResultLayout& layout) const {
-    if (call.top_k == nullptr) return PlanOp(*call.op, call.specs, layout, cpu_);
-    return PlanMatMulTopK(call.specs, std::get<MatMulOptions>(*call.op), *call.top_k, cpu_);
+  // False if a reader's reshape cannot be folded into the view's strides.
+  bool SuitsReaders(const View& view, absl::Span<const Use* const> readers) const {
+    return std::ranges::all_of(readers, [&](const Use* use) {
+      absl::StatusOr<View> seen = view;
+      for (const ViewStep& step : use->steps) {
+        seen = seen->Apply(step, schedule_.lengths);
+        if (!seen.ok()) return true;  // The reader reports it.
+      }
+      return seen->kind() != ViewKind::kReshaped;
+    });
+  }
+
+  OperatorOr PlanBound(const BoundOp& bound, const ResultLayout& layout) const {
+    if (bound.consumer == nullptr) return PlanOp(*bound.op, bound.specs, layout, cpu_);
+    const auto plan_blockwise = [&](const auto& definition, const auto& options) {
+      return definition.plan_blockwise(bound.specs, options, cpu_);
+    };
+    TW_ASSIGN_OR_RETURN(auto product, Ask(*bound.op, plan_blockwise));
+    return Ask(*bound.consumer, [&](const auto& definition, const auto& options) {
+      return definition.plan_after_product(std::move(product), options, cpu_);
+    });
   }
 
   // Each phase is an operator of its own, so without a bound a small graph could make a huge plan.
-  absl::Status CountPhases(const Call& call) {
-    const auto* options = std::get_if<ConvTransposeOptions>(call.op);
-    if (options == nullptr) return absl::OkStatus();
-    phases_ += PhaseCount(*options, call.specs[0].rank() - 2);
+  absl::Status CountPhases(const BoundOp& bound) {
+    phases_ += PhasesOf(*bound.op, bound.specs.empty() ? 0 : bound.specs[0].rank());
     if (phases_ <= kMaxPhases) return absl::OkStatus();
-    return Invalid("strides bring the program's transposed convolutions to ", phases_,
-                   " phases; the limit is ", kMaxPhases);
+    return Invalid("it brings the program to ", phases_, " phases; the limit is ", kMaxPhases);
   }
 
   void RecordResults(const Step& step) {
@@ -177,7 +240,7 @@ class Planner {
 
   // The step whose first result the operand reads as it is, if nothing else reads that result.
   Step* SoleProducer(const Step& step, int operand) {
-    const Flow& flow = flows_[step.call.operands[operand]];
+    const Flow& flow = flows_[step.bound.operands[operand]];
     const bool sole = flow.step >= 0 && flow.readers.size() == 1 && flow.readers[0]->steps.empty();
     return sole ? &schedule_.steps[flow.step] : nullptr;
   }
@@ -185,14 +248,14 @@ class Planner {
   // A fused step takes the reader's place in the order, where all of its operands are ready. The
   // ops are the judges of which pipelines they can run: one that they refuse stays unfused.
   void FuseWithProducer(Step& step, const ResultLayout& layout) {
-    const int candidates = std::holds_alternative<BinaryOptions>(*step.call.op) ? 2 : 1;
-    for (int operand = 0; operand < candidates; ++operand) {
+    for (int operand = 0; operand < std::ssize(step.bound.operands); ++operand) {
       Step* producer = SoleProducer(step, operand);
       if (producer == nullptr) continue;
-      for (Call& fused : Fusions(producer->call, step, operand, NeededResults(step.nodes[0]))) {
-        OperatorOr planned = PlanCall(fused, layout);
+      for (BoundOp& fused :
+           Fusions(producer->bound, step.bound, operand, NeededResults(step.nodes[0]))) {
+        OperatorOr planned = PlanBound(fused, layout);
         if (!planned.ok() || !SameResult(**planned, *step.planned)) continue;
-        step.call = std::move(fused);
+        step.bound = std::move(fused);
         step.planned = *std::move(planned);
         step.nodes.insert(step.nodes.begin(), producer->nodes.begin(), producer->nodes.end());
         *producer = Step();
@@ -218,9 +281,9 @@ class Planner {
       return absl::OkStatus();
     }
     Step copy{.first_result = static_cast<int>(schedule_.slots.size())};
-    copy.call.op = &CopyOp();
-    TW_RETURN_IF_ERROR(AddOperand(use, copy.call));
-    TW_ASSIGN_OR_RETURN(copy.planned, PlanCall(copy.call, OutputLayout(output)));
+    copy.bound.op = &CopyOp();
+    TW_RETURN_IF_ERROR(AddOperand(use, copy.bound));
+    TW_ASSIGN_OR_RETURN(copy.planned, PlanBound(copy.bound, OutputLayout(output)));
     const ResultSpec& result = schedule_.info.results.emplace_back(copy.planned->info().results[0]);
     if (is_written) return absl::OkStatus();  // Only reshaped, so the bytes are already right.
     schedule_.slots.push_back({result.tensor, result.bytes, Slot::Home::kResult, output});
@@ -231,6 +294,7 @@ class Planner {
   void Summarize() {
     PlanInfo& info = schedule_.info;
     int64_t most = -1;
+    int64_t operands = 0;
     for (const Step& step : schedule_.steps) {
       const OperatorInfo& own = step.planned->info();
       info.operations +=
@@ -240,13 +304,12 @@ class Planner {
         most = own.operations;
         info.algorithm = own.algorithm;
       }
-      // The operator holds the operands' views too.
-      info.own_bytes += 2 * std::ssize(step.call.specs) * int64_t{sizeof(TensorSpec)};
+      operands += std::ssize(step.bound.specs);
     }
     info.steps = static_cast<int>(schedule_.steps.size());
-    info.own_bytes += (info.steps + phases_) * kOperatorBytes +
-                      static_cast<int64_t>(schedule_.steps.capacity() * sizeof(Step) +
-                                           schedule_.slots.capacity() * sizeof(Slot));
+    info.own_bytes = ScheduleBytes(info.steps + phases_, operands,
+                                   static_cast<int64_t>(schedule_.steps.capacity()),
+                                   static_cast<int64_t>(schedule_.slots.capacity()));
   }
 
   Schedule& schedule_;
@@ -270,9 +333,27 @@ absl::StatusOr<std::unique_ptr<Schedule>> MakeSchedule(std::shared_ptr<const Gra
   auto schedule = std::make_unique<Schedule>();
   schedule->input_count = static_cast<int>(inputs.size());
   TW_ASSIGN_OR_RETURN(schedule->order, OrderNodes(*graph, schedule->input_count));
+  TW_ASSIGN_OR_RETURN(schedule->lengths, BindLengths(*graph, inputs));
   schedule->graph = std::move(graph);
   TW_RETURN_IF_ERROR(Planner(*schedule, layouts, cpu).Run(inputs));
   return schedule;
+}
+
+int64_t MostScheduleBytes(const Graph& graph, int input_count) {
+  constexpr int kLargestImageRank = 5;
+  const int64_t outputs = std::ssize(graph.outputs);
+  int64_t phases = 0;
+  int64_t operands = outputs;
+  int64_t slots = input_count + outputs;
+  for (const Node& node : graph.nodes) {
+    phases += PhasesOf(node.op, kLargestImageRank);
+    // Fusion gives each stage its tensors anew, even where stages share one.
+    const std::vector<Stage>* stages = StagesOf(node.op);
+    operands += std::ssize(node.operands) + (stages == nullptr ? 0 : 2 * std::ssize(*stages));
+    slots += ResultCount(node.op);
+  }
+  const int64_t steps = std::ssize(graph.nodes) + outputs;
+  return ScheduleBytes(steps + std::min(phases, kMaxPhases), operands, steps, slots);
 }
 
 }  // namespace tilewire

@@ -14,4 +14,6 @@ absl::StatusOr<std::unique_ptr<Schedule>> MakeSchedule(std::shared_ptr<const Gra
                                                        absl::Span<const ResultLayout> layouts,
                                                        const Cpu& cpu);
 
+int64_t MostScheduleBytes(const Graph& graph, int input_count);
+
 }  // namespace tilewire

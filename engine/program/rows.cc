@@ -3,160 +3,84 @@
 #include <algorithm>
 #include <iterator>
 #include <optional>
-#include <string_view>
 
-#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/ops/common/ask_op.h"
 #include "tilewire/engine/program/plan.h"
 #include "tilewire/engine/program/schedule.h"
+#include "tilewire/engine/tensor/overloaded.h"
 
 namespace tilewire {
 namespace {
 
 // In place of an axis:
-constexpr int kWhole = -1;   // Every row needs all of the tensor.
-constexpr int kUnread = -2;  // No output needs it.
+constexpr int kWhole = RowTracer::kWhole;
+constexpr int kUnread = -2;  // No output needs the tensor.
 constexpr int kMixed = -3;   // The rows cannot be told apart.
 
 // A use of a value, with the shape that it has before each view step and after the last.
 struct Trace {
-  const Dims& shape() const { return shapes.back(); }
-  int rank() const { return static_cast<int>(shape().size()); }
-
   const Use* use;
   std::vector<Dims> shapes;
   bool is_constant;
 };
 
-// The axis before `step` that becomes `axis`, whatever the number of rows.
-int AxisBefore(const ViewStep& step, DimSpan before, int axis, int64_t rows) {
+bool HasFormula(const Formulas& formulas, int position) {
+  return position < std::ssize(formulas) && !formulas[position].empty();
+}
+
+bool HasFormulaOnAxis(const Formulas& pairs, int axis) {
+  return HasFormula(pairs, 2 * axis) || HasFormula(pairs, 2 * axis + 1);
+}
+
+// The axis before a step of the trace that becomes `axis`, whatever the number of rows.
+int AxisBefore(const Trace& trace, int64_t step, int axis, int64_t rows) {
+  const Dims& before = trace.shapes[step];
+  const Dims& after = trace.shapes[step + 1];
   const int rank = static_cast<int>(before.size());
   const auto keep_if = [&](bool is_untouched) { return is_untouched ? axis : kMixed; };
   return std::visit(
       Overloaded{
           [&](const ReshapeStep& s) {
-            return keep_if(axis == 0 && s.shape[0] == -1 && rank > 0 && before[0] % rows == 0);
+            const bool is_open = HasFormula(s.formulas, 0) || s.shape[0] == -1;
+            return keep_if(axis == 0 && is_open && rank > 0 && before[0] % rows == 0);
           },
           [&](const PermuteStep& s) { return FromFront(s.axes[axis], rank); },
           [&](const ExpandStep& s) {
-            return s.shape[axis] == -1 ? axis + rank - static_cast<int>(s.shape.size()) : kMixed;
+            const int source = axis + rank - static_cast<int>(after.size());
+            if (!HasFormula(s.formulas, axis)) return s.shape[axis] == -1 ? source : kMixed;
+            const bool is_repeated =
+                source < 0 || (before[source] == 1 && (after[axis] > 1 || trace.is_constant));
+            return is_repeated ? kWhole : source;
           },
-          [&](const PadStep& s) { return keep_if(s.pads[axis] == Padding{}); },
+          [&](const PadStep& s) {
+            return keep_if(s.pads[axis] == Padding{} && !HasFormulaOnAxis(s.formulas, axis));
+          },
           [&](const SliceStep& s) {
             if (axis >= std::ssize(s.ranges)) return axis;
             const Range& range = s.ranges[axis];
-            return keep_if(range.start.value_or(0) == 0 && !range.stop && range.step == 1);
+            return keep_if(range.start.value_or(0) == 0 && !range.stop && range.step == 1 &&
+                           !HasFormulaOnAxis(s.formulas, axis));
           },
           [&](const FlipStep& s) {
             return keep_if(std::ranges::none_of(
                 s.axes, [&](int64_t flipped) { return FromFront(flipped, rank) == axis; }));
           },
       },
-      step);
+      trace.use->steps[step]);
 }
 
-// Finds the axis of each operand that holds the rows, given that `axis` of the result does. Each
-// call operator returns false if the op mixes the rows.
-class OperandAxes {
- public:
-  OperandAxes(absl::Span<const Trace> operands, DimSpan result, int axis)
-      : operands_(operands),
-        result_(result),
-        rank_(static_cast<int>(result.size())),
-        axis_(axis),
-        axes_(operands.size(), kWhole) {}
-
-  int operator[](int operand) const { return axes_[operand]; }
-
-  bool operator()(const MatMulOptions& op) {
-    const bool has_rows = operands_[0].rank() > 1;
-    const bool has_columns = operands_[1].rank() > 1;
-    const int batch_rank = rank_ - (has_rows ? 1 : 0) - (has_columns ? 1 : 0);
-    if (axis_ < batch_rank) {
-      Broadcast(0, axis_ - batch_rank + operands_[0].rank() - 2);
-      Broadcast(1, axis_ - batch_rank + operands_[1].rank() - 2);
-    } else if (has_rows && axis_ == batch_rank) {
-      if (op.a_zero_points.size() > 1) return false;
-      axes_[0] = operands_[0].rank() - 2;
-    } else {
-      if (op.b_zero_points.size() > 1) return false;
-      axes_[1] = operands_[1].rank() - 1;
-    }
-    return Stages(op.stages, rank_ - 1);
+// Whether the step's only formula that grows with the rows is the length of `axis`, which holds
+// them after it.
+bool GrowsOnlyAlong(const ViewStep& step, int axis, const FormulaScope& scope) {
+  const bool states_shape =
+      std::holds_alternative<ReshapeStep>(step) || std::holds_alternative<ExpandStep>(step);
+  const absl::Span<const std::string> formulas = FormulasOf(step);
+  for (int i = 0; i < std::ssize(formulas); ++i) {
+    const Growth wanted = states_shape && i == axis ? Growth::kProportional : Growth::kNone;
+    if (!formulas[i].empty() && EvaluateFormula(formulas[i], scope)->growth != wanted) return false;
   }
-  bool operator()(const ConvOptions& op) { return Images(op.stages, op.channels_last); }
-  bool operator()(const ConvTransposeOptions& op) { return Images(op.stages, op.channels_last); }
-  bool operator()(const PoolOptions& /*op*/) { return SameAxisIf(axis_ == 0); }
-  bool operator()(const PackOptions& /*op*/) { return SameAxisIf(axis_ < rank_ - 4); }
-  bool operator()(const UnpackOptions& /*op*/) { return false; }  // It states its whole shape.
-  bool operator()(const MaterializeOptions& /*op*/) { return SameAxisIf(true); }
-  bool operator()(const QuantizeOptions& op) {
-    const Quantization& q = op.quantization;
-    // A range that is taken from the data must be each row's own.
-    return SameAxisIf(q.scales.empty() ? q.axis && Is(*q.axis) : !Varies(q));
-  }
-  bool operator()(const DequantizeOptions& op) { return SameAxisIf(!Varies(op.quantization)); }
-  bool operator()(const MapOptions& op) { return SameAxisIf(Stages(op.stages, rank_ - 1)); }
-  bool operator()(const BinaryOptions& /*op*/) {
-    BroadcastToResult(0);
-    BroadcastToResult(1);
-    return true;
-  }
-  bool operator()(const ConcatOptions& op) {
-    std::ranges::fill(axes_, axis_);
-    return !Is(op.axis);
-  }
-  bool operator()(const SoftmaxOptions& op) { return SameAxisIf(!Is(op.axis)); }
-  bool operator()(const LayerNormOptions& op) {
-    return SameAxisIf(axis_ < FromFront(op.axis, rank_));
-  }
-  bool operator()(const TopKOptions& op) { return SameAxisIf(!Is(op.axis)); }
-
- private:
-  bool Is(int axis) const { return FromFront(axis, rank_) == axis_; }
-
-  bool Varies(const Quantization& q) const {
-    return (q.scales.size() > 1 || q.zero_points.size() > 1) && Is(q.axis.value_or(-1));
-  }
-
-  bool SameAxisIf(bool is_independent) {
-    axes_[0] = axis_;
-    return is_independent;
-  }
-
-  bool Images(const std::vector<Stage>& stages, bool channels_last) {
-    return SameAxisIf(axis_ == 0 && Stages(stages, channels_last ? rank_ - 1 : 1));
-  }
-
-  bool Stages(const std::vector<Stage>& stages, int default_axis) {
-    return std::ranges::all_of(stages, [&](const Stage& stage) {
-      if (const auto* add = std::get_if<AddStage>(&stage)) BroadcastToResult(add->operand);
-      const std::optional<int>* axis = AxisOf(stage);
-      if (axis == nullptr || !Is(axis->value_or(default_axis))) return true;
-      // A bias is a tensor, which can be split by rows. A list in the options cannot.
-      const auto* bias = std::get_if<BiasStage>(&stage);
-      if (bias != nullptr) Broadcast(bias->operand, operands_[bias->operand].rank() - 1);
-      return bias != nullptr;
-    });
-  }
-
-  // With a single row, a length of 1 could be that row or a broadcast. A constant is the latter.
-  void Broadcast(int operand, int axis) {
-    if (axis < 0) return;
-    const Trace& trace = operands_[operand];
-    const bool is_repeated = trace.shape()[axis] == 1 && (result_[axis_] > 1 || trace.is_constant);
-    if (!is_repeated) axes_[operand] = axis;
-  }
-
-  void BroadcastToResult(int operand) {
-    Broadcast(operand, axis_ - rank_ + operands_[operand].rank());
-  }
-
-  absl::Span<const Trace> operands_;
-  DimSpan result_;
-  int rank_;
-  int axis_;
-  absl::InlinedVector<int, 4> axes_;
-};
+  return true;
+}
 
 class RowFinder {
  public:
@@ -164,17 +88,20 @@ class RowFinder {
       : schedule_(schedule),
         graph_(*schedule.graph),
         rows_(rows),
+        lengths_(schedule.lengths),
         axes_(schedule.slots.size(), kUnread),
         is_constant_(schedule.slots.size()) {}
 
   std::optional<Rows> Find() {
     MarkConstants();
+    MarkRowNames();
     for (const Output& output : graph_.outputs) {
       if (!Require(Follow(output.use), 0)) return std::nullopt;
     }
     for (auto node = schedule_.order.rbegin(); node != schedule_.order.rend(); ++node) {
       if (!RequireOperands(*node)) return std::nullopt;
     }
+    if (!RequireRowNames()) return std::nullopt;
     Rows rows{rows_, std::vector<bool>(schedule_.input_count)};
     for (int input = 0; input < schedule_.input_count; ++input) {
       if (axes_[input] < 0) continue;
@@ -202,12 +129,37 @@ class RowFinder {
     }
   }
 
+  FormulaValue& LengthNamed(std::string_view name) {
+    return std::ranges::lower_bound(lengths_, name, {}, &NamedLength::name)->value;
+  }
+
+  // A leading axis that is as long as the rows is taken to hold them.
+  void MarkRowNames() {
+    for (const InputDeclaration& input : graph_.declarations) {
+      if (input.axis_names.empty() || input.axis_names[0].empty()) continue;
+      FormulaValue& value = LengthNamed(input.axis_names[0]);
+      if (value.length == rows_) value.growth = Growth::kProportional;
+    }
+  }
+
+  // Every axis of such a name must then be found to hold them.
+  bool RequireRowNames() {
+    for (int input = 0; input < std::ssize(graph_.declarations); ++input) {
+      const std::vector<std::string>& names = graph_.declarations[input].axis_names;
+      for (int axis = 0; axis < std::ssize(names); ++axis) {
+        if (names[axis].empty() || LengthNamed(names[axis]).growth == Growth::kNone) continue;
+        if (!Agree(axes_[input], axis)) return false;
+      }
+    }
+    return true;
+  }
+
   Trace Follow(const Use& use) const {
     const int slot = schedule_.SlotOf(use.value);
     View view = schedule_.slots[slot].spec.view;
     Trace trace{&use, {view.shape()}, is_constant_[slot]};
     for (const ViewStep& step : use.steps) {
-      view = *view.Apply(step);  // Planning has applied the same step to the same view.
+      view = *view.Apply(step, lengths_);  // Planning has applied the same step to the same view.
       trace.shapes.push_back(view.shape());
     }
     return trace;
@@ -215,38 +167,63 @@ class RowFinder {
 
   // Records that the rows run along `axis` of the use. All readers of a value must agree.
   bool Require(const Trace& trace, int axis) {
-    for (auto step = std::ssize(trace.use->steps) - 1; step >= 0 && axis >= 0; --step) {
-      axis = AxisBefore(trace.use->steps[step], trace.shapes[step], axis, rows_);
+    for (auto step = std::ssize(trace.use->steps) - 1; step >= 0; --step) {
+      const int before = axis == kWhole ? kWhole : AxisBefore(trace, step, axis, rows_);
+      if (before == kMixed ||
+          !GrowsOnlyAlong(trace.use->steps[step], axis, {lengths_, trace.shapes[step], before})) {
+        return false;
+      }
+      axis = before;
     }
     return Agree(axes_[schedule_.SlotOf(trace.use->value)], axis);
   }
 
   static bool Agree(int& known, int axis) {
     if (known == kUnread) known = axis;
-    return known != kMixed && (axis == known || axis == kUnread);
+    return axis == known || axis == kUnread;
+  }
+
+  // The axis of the node's results that holds the rows.
+  int ResultAxis(int node) const {
+    const int first = schedule_.first_result[node];
+    int axis = kUnread;
+    for (int slot = first; slot < first + ResultCount(graph_.nodes[node].op); ++slot) {
+      // An op traces its first result, and others have the same axes only if they have as many.
+      const bool is_alike = schedule_.slots[slot].spec.rank() == schedule_.slots[first].spec.rank();
+      if (!Agree(axis, axes_[slot]) || (!is_alike && axes_[slot] >= 0)) return kMixed;
+    }
+    return axis;
+  }
+
+  bool OptionsGrow(const Op& op) const {
+    return std::ranges::any_of(FormulaFields(op), [&](const Field& field) {
+      const std::string& formula = std::get<LengthOption*>(field.target)->formula;
+      return EvaluateFormula(formula, {lengths_})->growth != Growth::kNone;
+    });
   }
 
   bool RequireOperands(int index) {
     const Node& node = graph_.nodes[index];
-    const int first = schedule_.first_result[index];
-    int axis = kUnread;
-    for (int result = 0; result < ResultCount(node.op); ++result) {
-      if (!Agree(axis, axes_[first + result])) return false;
-      // Scales and zero points do not have the axes of the integers.
-      const bool is_parameter = result > 0 && std::holds_alternative<QuantizeOptions>(node.op);
-      if (is_parameter && axes_[first + result] >= 0) return false;
-    }
+    const int axis = ResultAxis(index);
     // An unneeded node is still checked, and its shapes might agree for this many rows alone.
-    if (axis == kUnread) return false;
+    if (axis == kUnread || axis == kMixed || OptionsGrow(node.op)) return false;
 
-    std::vector<Trace> operands;
-    for (const Use& use : node.operands) operands.push_back(Follow(use));
-    OperandAxes axes(operands, schedule_.slots[first].spec.shape(), axis);
-    if (axis != kWhole && !std::visit(axes, node.op)) return false;
+    std::vector<Trace> traces;
+    std::vector<RowTracer::Source> operands;
+    for (const Use& use : node.operands) {
+      const Trace& trace = traces.emplace_back(Follow(use));
+      operands.push_back({trace.shapes.back(), trace.is_constant});
+    }
+    RowTracer tracer(absl::MakeSpan(operands),
+                     schedule_.slots[schedule_.first_result[index]].spec.shape(), axis);
+    const auto keeps_rows = [&](const auto& definition, const auto& options) {
+      return definition.trace_rows != nullptr && definition.trace_rows(options, tracer);
+    };
+    if (axis != kWhole && !Ask(node.op, keeps_rows)) return false;
     bool is_reached = axis == kWhole;
-    for (int operand = 0; operand < std::ssize(operands); ++operand) {
-      if (!Require(operands[operand], axes[operand])) return false;
-      is_reached = is_reached || axes[operand] >= 0;
+    for (size_t operand = 0; operand < operands.size(); ++operand) {
+      if (!Require(traces[operand], operands[operand].axis)) return false;
+      is_reached = is_reached || operands[operand].axis >= 0;
     }
     return is_reached;
   }
@@ -254,15 +231,10 @@ class RowFinder {
   const Schedule& schedule_;
   const Graph& graph_;
   int64_t rows_;
-  std::vector<int> axes_;          // For each slot.
-  std::vector<bool> is_constant_;  // For each slot: it follows from resident tensors alone.
+  std::vector<NamedLength> lengths_;  // With their growth.
+  std::vector<int> axes_;             // For each slot.
+  std::vector<bool> is_constant_;     // For each slot: it follows from resident tensors alone.
 };
-
-// Strassen adds distant rows of an operand, so one row's infinity would spoil another's result.
-bool MixesRows(const Step& step) {
-  return std::string_view(step.planned->info().algorithm).find("strassen") !=
-         std::string_view::npos;
-}
 
 }  // namespace
 
@@ -272,8 +244,9 @@ std::optional<Rows> Plan::FindRows() const {
   };
   const int64_t rows = leading(info().results[0]);
   const auto has_rows = [&](const ResultSpec& result) { return leading(result) == rows; };
+  const auto mixes_rows = [](const Step& step) { return step.planned->info().mixes_rows; };
   if (rows == 0 || !std::ranges::all_of(info().results, has_rows) ||
-      std::ranges::any_of(schedule_->steps, MixesRows)) {
+      std::ranges::any_of(schedule_->steps, mixes_rows)) {
     return std::nullopt;
   }
   return RowFinder(*schedule_, rows).Find();

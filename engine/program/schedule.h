@@ -24,19 +24,19 @@ struct Slot {
 };
 
 // An op and what it reads.
-struct Call {
-  // In the graph, unless fusion has made a longer one.
+struct BoundOp {
+  // In the graph, unless fusion or its formulas have changed it.
   const Op* op = nullptr;
-  std::shared_ptr<const Op> fused_op;
-  // Set where a product's scores go straight to a top-k.
-  const TopKOptions* top_k = nullptr;
+  std::shared_ptr<const Op> changed_op;
+  // Set where a product goes block by block to this op, without being stored.
+  const Op* consumer = nullptr;
   // For each operand, its slot and the view through which it is read.
   absl::InlinedVector<int, 4> operands;
   absl::InlinedVector<TensorSpec, 2> specs;
 };
 
 struct Step {
-  Call call;
+  BoundOp bound;
   std::unique_ptr<const Operator> planned;
   // The nodes that it computes, in order. None for the copy that makes an output of a view.
   absl::InlinedVector<int, 4> nodes;
@@ -53,6 +53,7 @@ struct Schedule {
 
   std::shared_ptr<const Graph> graph;
   int input_count = 0;
+  std::vector<NamedLength> lengths;
   std::vector<int> order;                    // Of all nodes, the unneeded too.
   absl::InlinedVector<int, 4> first_result;  // For each node, a slot.
   std::vector<Slot> slots;                   // The inputs come first.

@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/ops/common/ask_op.h"
 #include "tilewire/engine/runtime/buffer.h"
 #include "tilewire/engine/tensor/status.h"
 
@@ -87,15 +87,15 @@ class OffsetAllocator {
 // store then finds its line in the cache.
 std::optional<int> SpentAddend(const Schedule& schedule, const Step& step,
                                absl::Span<const int> reads_left) {
-  const std::vector<Stage>* stages = StagesOf(*step.call.op);
+  const std::vector<Stage>* stages = StagesOf(*step.bound.op);
   if (stages == nullptr || !step.planned->info().adds_in_place) return std::nullopt;
   const Slot& result = schedule.slots[step.first_result];
   for (const Stage& stage : *stages) {
     const auto* add = std::get_if<AddStage>(&stage);
     if (add == nullptr) continue;
-    const int index = step.call.operands[add->operand];
+    const int index = step.bound.operands[add->operand];
     const Slot& slot = schedule.slots[index];
-    const TensorSpec& addend = step.call.specs[add->operand];
+    const TensorSpec& addend = step.bound.specs[add->operand];
     if (slot.home == Slot::Home::kWorkspace && reads_left[index] == 1 &&
         slot.bytes == result.bytes && addend.dtype == result.spec.dtype &&
         addend.view.Fingerprint() == result.spec.view.Fingerprint()) {
@@ -110,7 +110,7 @@ std::optional<int> SpentAddend(const Schedule& schedule, const Step& step,
 absl::Status LayOutWorkspace(Schedule& schedule) {
   absl::InlinedVector<int, 8> reads_left(schedule.slots.size());
   for (const Step& step : schedule.steps) {
-    for (const int operand : step.call.operands) ++reads_left[operand];
+    for (const int operand : step.bound.operands) ++reads_left[operand];
     schedule.scratch_bytes =
         std::max(schedule.scratch_bytes, RoundUp(step.planned->info().scratch_bytes, kAlignment));
   }
@@ -137,7 +137,7 @@ absl::Status LayOutWorkspace(Schedule& schedule) {
       return Invalid("the program's intermediate tensors need more than 2^60 bytes");
     }
     for (int result = step.first_result; result < results_end; ++result) release_if_spent(result);
-    for (const int operand : step.call.operands) {
+    for (const int operand : step.bound.operands) {
       --reads_left[operand];
       release_if_spent(operand);
     }

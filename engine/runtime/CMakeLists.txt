@@ -1,8 +1,7 @@
 find_package(TBB REQUIRED)
-find_library(CPUINFO_LIBRARY cpuinfo REQUIRED)
 
 tilewire_library(
   runtime
   SOURCES buffer.cc context.cc cpu.cc pack_cache.cc resources.cc thread_pool.cc
   PUBLIC tilewire::output absl::function_ref
-  PRIVATE TBB::tbb "${CPUINFO_LIBRARY}")
+  PRIVATE TBB::tbb)

@@ -1,12 +1,12 @@
 #include "tilewire/engine/runtime/cpu.h"
 
-#include <cpuinfo.h>
-
 #include <algorithm>
 #include <array>
 #include <cstddef>
 
-#ifdef __aarch64__
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
 
@@ -18,14 +18,52 @@ namespace {
 constexpr std::array kNames = {"portable",    "avx2", "avx_vnni",     "avx512",
                                "avx512_vnni", "neon", "neon_dotprod", "neon_i8mm"};
 
-// Bytes of a cache for each of the cores that share it, within what block sizes can sensibly
-// follow.
-int64_t CoreShare(const cpuinfo_cache* cache, int64_t least, int64_t most, int64_t unknown) {
-  if (cache == nullptr || cache->size == 0) return unknown;
-  const int64_t threads_per_core = std::max(cpuinfo_get_core(0)->processor_count, 1U);
-  const int64_t cores = std::max<int64_t>(cache->processor_count / threads_per_core, 1);
-  return std::clamp(cache->size / cores, least, most);
+// The share of a cache that block sizes follow.
+int64_t CacheBytes(int level, int64_t least, int64_t most, int64_t unknown) {
+  const int64_t bytes = CacheBytesPerCore(level);
+  return bytes == 0 ? unknown : std::clamp(bytes, least, most);
 }
+
+#if defined(__x86_64__)
+// All zero for a leaf that the processor lacks.
+struct CpuidLeaf {
+  CpuidLeaf(unsigned leaf, unsigned subleaf) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+  }
+
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+bool HasAll(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// The compiler's own test of features answers only for the vendors that it knows.
+void AddExtensions(std::vector<Isa>& isas) {
+  constexpr unsigned kYmmState = 0x06;
+  constexpr unsigned kZmmState = 0xe6;
+  const CpuidLeaf features(7, 0);
+  if (!HasAll(CpuidLeaf(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return;
+  unsigned saved = 0;  // The registers that the operating system keeps for each thread.
+  asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  if (!HasAll(saved, kYmmState) || !HasAll(features.ebx, bit_AVX2)) return;
+  isas.push_back(Isa::kAvx2);
+  if (features.eax >= 1 && HasAll(CpuidLeaf(7, 1).eax, bit_AVXVNNI)) isas.push_back(Isa::kAvxVnni);
+  if (!HasAll(saved, kZmmState) ||
+      !HasAll(features.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
+    return;
+  }
+  isas.push_back(Isa::kAvx512);
+  if (HasAll(features.ecx, bit_AVX512VNNI)) isas.push_back(Isa::kAvx512Vnni);
+}
+#elif defined(__aarch64__)
+void AddExtensions(std::vector<Isa>& isas) {
+  isas.push_back(Isa::kNeon);
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return;
+  isas.push_back(Isa::kNeonDotprod);
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) isas.push_back(Isa::kNeonI8mm);
+}
+#else
+void AddExtensions(std::vector<Isa>& /*isas*/) {}
+#endif
 
 }  // namespace
 
@@ -37,38 +75,20 @@ std::optional<Isa> ParseIsa(std::string_view name) {
   return static_cast<Isa>(found - kNames.begin());
 }
 
-// Debian's cpuinfo knows neither AVX-VNNI nor i8mm, so the features come from the system.
 std::vector<Isa> SupportedIsas() {
-  std::vector<Isa> isas = {Isa::kPortable};
-#if defined(__x86_64__)
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("f16c")) {
+  // CPUID is slow in a virtual machine.
+  static const std::vector<Isa> kIsas = [] {
+    std::vector<Isa> isas = {Isa::kPortable};
+    AddExtensions(isas);
     return isas;
-  }
-  isas.push_back(Isa::kAvx2);
-  if (__builtin_cpu_supports("avxvnni")) isas.push_back(Isa::kAvxVnni);
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    isas.push_back(Isa::kAvx512);
-    if (__builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::kAvx512Vnni);
-  }
-#elif defined(__aarch64__)
-  isas.push_back(Isa::kNeon);
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
-    isas.push_back(Isa::kNeonDotprod);
-    if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) isas.push_back(Isa::kNeonI8mm);
-  }
-#endif
-  return isas;
+  }();
+  return kIsas;
 }
 
 Cpu DetectCpu() {
-  Cpu cpu{.isa = SupportedIsas().back(), .threads = AvailableThreads()};
-  if (cpuinfo_initialize()) {
-    cpu.l1_bytes = CoreShare(cpuinfo_get_l1d_cache(0), 16 << 10, 128 << 10, cpu.l1_bytes);
-    cpu.l2_bytes = CoreShare(cpuinfo_get_l2_cache(0), 256 << 10, 2 << 20, cpu.l2_bytes);
-  }
-  return cpu;
+  static const int64_t kL1Bytes = CacheBytes(1, 16 << 10, 128 << 10, Cpu().l1_bytes);
+  static const int64_t kL2Bytes = CacheBytes(2, 256 << 10, 2 << 20, Cpu().l2_bytes);
+  return {SupportedIsas().back(), AvailableThreads(), kL1Bytes, kL2Bytes};
 }
 
 }  // namespace tilewire

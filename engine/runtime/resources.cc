@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <fstream>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
 namespace tilewire {
@@ -46,6 +49,22 @@ int64_t ReadNumber(const Path& path, int position = 0) {
   return number;
 }
 
+std::string ReadWord(const Path& path) {
+  std::string word;
+  std::ifstream(path) >> word;
+  return word;
+}
+
+// The processors in a mask such as "00ff,0000000f".
+int64_t CountProcessors(const Path& path) {
+  int64_t count = 0;
+  for (const absl::string_view group : absl::StrSplit(ReadWord(path), ',')) {
+    uint32_t bits = 0;
+    if (absl::SimpleHexAtoi(group, &bits)) count += std::popcount(bits);
+  }
+  return std::max<int64_t>(count, 1);
+}
+
 int64_t AffinityCount() {
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
@@ -75,6 +94,20 @@ int64_t AvailableMemory(const std::string& root) {
     }
   }
   return bytes;
+}
+
+int64_t CacheBytesPerCore(int level, const std::string& root) {
+  const Path cpu = root + "/sys/devices/system/cpu/cpu0";
+  for (int index = 0;; ++index) {
+    const Path cache = cpu / "cache" / absl::StrCat("index", index);
+    const int64_t found = ReadNumber(cache / "level");
+    if (found == 0) return 0;
+    if (found != level || ReadWord(cache / "type") == "Instruction") continue;
+    const int64_t cores = CountProcessors(cache / "shared_cpu_map") /
+                          CountProcessors(cpu / "topology/thread_siblings");
+    // The kernel always gives the size in KiB, as in "64K".
+    return ReadNumber(cache / "size") * 1024 / std::max<int64_t>(cores, 1);
+  }
 }
 
 }  // namespace tilewire

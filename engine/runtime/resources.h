@@ -1,4 +1,4 @@
-// The processors and memory that this process may use, within its cgroup (v1 or v2).
+// The processors, caches and memory that this process may use, within its cgroup (v1 or v2).
 #pragma once
 
 #include <cstdint>
@@ -13,5 +13,8 @@ int AvailableThreads(const std::string& root = "");
 
 // The machine's memory, or the cgroup's limit if that is smaller.
 int64_t AvailableMemory(const std::string& root = "");
+
+// One core's share of the data cache of this level, as the kernel reports it, or 0 if it does not.
+int64_t CacheBytesPerCore(int level, const std::string& root = "");
 
 }  // namespace tilewire

@@ -42,6 +42,11 @@ absl::StatusOr<Dims> BroadcastShapes(DimSpan a, DimSpan b);
 // An axis in [0, rank). Negative axes count from the end.
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
 
+// The same for an axis that has been checked.
+constexpr int FromFront(int64_t axis, int rank) {
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
 // "[3,4]".
 std::string ToString(DimSpan dims);
 

@@ -9,6 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
+#include "tilewire/engine/tensor/formula.h"
 #include "tilewire/engine/tensor/scalar.h"
 #include "tilewire/engine/tensor/shape.h"
 
@@ -30,24 +31,33 @@ struct Range {
 
 struct ReshapeStep {
   Dims shape;  // One length may be -1.
+  Formulas formulas;
 };
 struct PermuteStep {
   Dims axes;
 };
 struct ExpandStep {
   Dims shape;  // -1 keeps an axis.
+  Formulas formulas;
 };
 struct PadStep {
   std::vector<Padding> pads;  // Negative amounts crop.
   Scalar value;
+  Formulas formulas;  // For `before` and `after` of each axis in turn.
 };
 struct SliceStep {
   std::vector<Range> ranges;  // For the leading axes.
+  Formulas formulas;          // For `start` and `stop` of each range in turn.
 };
 struct FlipStep {
   Dims axes;
 };
 using ViewStep = std::variant<ReshapeStep, PermuteStep, ExpandStep, PadStep, SliceStep, FlipStep>;
+
+absl::Span<const std::string> FormulasOf(const ViewStep& step);
+
+// The step with numbers in place of its formulas.
+absl::StatusOr<ViewStep> EvaluateFormulas(const ViewStep& step, const FormulaScope& scope);
 
 // Stores the last two axes [R, C] as [ceil(R / rows), ceil(C / columns), rows, columns].
 struct Tiling {
@@ -105,7 +115,8 @@ class View {
   static absl::StatusOr<View> Tiled(DimSpan shape, const Tiling& tiling);
 
   // Each step merges into the top layer where it can, and adds a layer where it cannot.
-  absl::StatusOr<View> Apply(const ViewStep& step) const;
+  absl::StatusOr<View> Apply(const ViewStep& step) const { return Apply(step, {}); }
+  absl::StatusOr<View> Apply(const ViewStep& step, absl::Span<const NamedLength> names) const;
   absl::StatusOr<View> Reshape(DimSpan shape) const;
   absl::StatusOr<View> Permute(DimSpan axes) const;
   absl::StatusOr<View> Expand(DimSpan shape) const;

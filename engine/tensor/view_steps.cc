@@ -207,7 +207,11 @@ void View::Simplify() {
   }
 }
 
-absl::StatusOr<View> View::Apply(const ViewStep& step) const {
+absl::StatusOr<View> View::Apply(const ViewStep& step, absl::Span<const NamedLength> names) const {
+  if (!FormulasOf(step).empty()) {
+    TW_ASSIGN_OR_RETURN(const ViewStep evaluated, EvaluateFormulas(step, {names, shape()}));
+    return Apply(evaluated);
+  }
   struct Applier {
     const View* view;
     auto operator()(const ReshapeStep& s) const { return view->Reshape(s.shape); }

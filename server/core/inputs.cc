@@ -169,7 +169,7 @@ absl::StatusOr<TensorSpec> Inputs::BindOne(Input& input, Purpose purpose) {
     if (purpose != Purpose::kExplain) TW_RETURN_IF_ERROR(PlanKeeping(input, spec));
     spec = {spec.dtype, View(spec.shape()), true};
   }
-  return wire::ApplySteps(std::move(spec), tensor);
+  return wire::ApplySteps(std::move(spec), tensor, input.source->constant);
 }
 
 absl::StatusOr<TensorSpec> Inputs::BindHandle(Input& input) {

@@ -3,8 +3,8 @@
 
 #include <variant>
 
+#include "tilewire/engine/tensor/overloaded.h"
 #include "tilewire/engine/tensor/status.h"
-#include "tilewire/wire/overloaded.h"
 
 namespace tilewire::server {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMostPlans = 1024;
 
 std::string KeyOf(const ResultLayout& layout) {
-  return std::visit(wire::Overloaded{
+  return std::visit(Overloaded{
                         [](const RowMajorLayout&) { return std::string("r"); },
                         [](const OrderedLayout& ordered) { return "o" + ToString(ordered.axes); },
                         [](const StridedLayout& strided) {

@@ -1,31 +1,25 @@
-// Reads the options of each op in ops.proto.
+// Reads any op from its message, by the fields that the op's definition lists.
 #pragma once
 
-#include <string>
+#include <string_view>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "tilewire/engine/program/graph.h"
+#include "tilewire/engine/ops/op.h"
 #include "tilewire/v1/program.pb.h"
+#include "tilewire/wire/options.h"
 
 namespace tilewire::server {
 
 struct OpReader {
   // Is given the operands in the order in which the op takes them, and returns each one's position.
-  absl::FunctionRef<absl::StatusOr<int>(const v1::Tensor& tensor, const std::string& field)>
-      operand;
+  wire::OperandReader operand;
   // For an op that does not choose.
   Math math = Math::kStrict;
 };
 
-absl::StatusOr<Op> ReadOp(const v1::MatMulRequest& op, const OpReader& reader);
-absl::StatusOr<Op> ReadOp(const v1::ConvRequest& op, const OpReader& reader);
-absl::StatusOr<Op> ReadOp(const v1::PackRequest& op, const OpReader& reader);
-absl::StatusOr<Op> ReadOp(const v1::UnpackRequest& op, const OpReader& reader);
-absl::StatusOr<Op> ReadOp(const v1::MaterializeRequest& op, const OpReader& reader);
-absl::StatusOr<Op> ReadOp(const v1::QuantizeRequest& op, const OpReader& reader);
-absl::StatusOr<Op> ReadOp(const v1::DequantizeRequest& op, const OpReader& reader);
-absl::StatusOr<Op> ReadOp(const v1::RequantizeRequest& op, const OpReader& reader);
+// `message` is that of the op called `name`, such as a MatMulRequest for "matmul".
+absl::StatusOr<Op> ReadOp(std::string_view name, const google::protobuf::Message& message,
+                          const OpReader& reader);
 
 // Whichever op the node holds.
 absl::StatusOr<Op> ReadOp(const v1::Node& node, const OpReader& reader);

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <set>
 #include <string_view>
-#include <type_traits>
 #include <unordered_map>
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "tilewire/engine/ops/common/ask_op.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
 #include "tilewire/server/core/read_op.h"
@@ -25,7 +25,7 @@ std::string Quoted(const std::string& name) {
 }
 
 // The name of the field that holds such a request in a node, such as "matmul".
-const std::string& OpName(const google::protobuf::Descriptor& request) {
+const std::string& NodeFieldName(const google::protobuf::Descriptor& request) {
   const google::protobuf::OneofDescriptor& ops = *v1::Node::descriptor()->oneof_decl(0);
   int index = 0;
   while (ops.field(index)->message_type() != &request) ++index;
@@ -34,7 +34,10 @@ const std::string& OpName(const google::protobuf::Descriptor& request) {
 
 std::string LabelOf(const v1::Node& node) {
   const auto* op = v1::Node::descriptor()->FindFieldByNumber(node.op_case());
-  return absl::StrCat("node ", Quoted(node.name()), op != nullptr ? " (" + op->name() + ")" : "");
+  const std::string label = "node " + Quoted(node.name());
+  if (op == nullptr) return label;
+  const std::string& name = node.has_named() ? node.named().name() : op->name();
+  return absl::StrCat(label, " (", absl::Utf8SafeCEscape(name.substr(0, kLongestName)), ")");
 }
 
 absl::Status CheckRank(int rank, const Limits& limits) {
@@ -94,11 +97,11 @@ class ProgramTranslator {
   }
 
   absl::Status AddInput(const v1::Input& input, const std::string& label) {
-    TW_RETURN_IF_ERROR(wire::FromProto(input.dtype()).status());
+    TW_ASSIGN_OR_RETURN(const DType dtype, wire::FromProto(input.dtype()));
     TW_RETURN_IF_ERROR(CheckRank(input.shape_size(), limits_));
-    if (std::ranges::any_of(input.shape(), [](int64_t length) { return length < -1; })) {
-      return Invalid("shape ", ToString(wire::ToDims(input.shape())), " has a length below -1");
-    }
+    graph_.declarations.push_back({dtype,
+                                   wire::ToDims(input.shape()),
+                                   {input.axis_names().begin(), input.axis_names().end()}});
     return Define(input.name(), AddSource({label}, input.name()));
   }
 
@@ -123,7 +126,7 @@ class ProgramTranslator {
     Node node = {.name = message.name()};
     const auto add_operand = [&](const v1::Tensor& tensor,
                                  const std::string& field) -> absl::StatusOr<int> {
-      if (std::ssize(node.operands) > std::max(limits_.max_graph_nodes, kMaxStages + 2)) {
+      if (std::ssize(node.operands) > std::max(limits_.max_graph_nodes, 2 * kMaxStages + 4)) {
         return Error(Reason::kGraphLimit, "the operands exceed --max-graph-nodes of ",
                      limits_.max_graph_nodes);
       }
@@ -145,19 +148,25 @@ class ProgramTranslator {
     return absl::OkStatus();
   }
 
-  // A constant's steps are applied when it is bound, like those of any other input.
-  absl::StatusOr<Use> ReadUse(const v1::Tensor& tensor, std::string label, std::string name) {
-    TW_RETURN_IF_ERROR(CheckTensorLimits(tensor, limits_));
-    if (!tensor.has_name()) {
-      return Use{AddSource({std::move(label), &tensor, true}, std::move(name))};
-    }
+  absl::StatusOr<Value> FindValue(const v1::Tensor& tensor) const {
     if (tensor.keep() || !tensor.values().empty()) {
       return Invalid("keep and values must be unset beside a name");
     }
     const auto found = names_.find(tensor.name());
     if (found == names_.end()) return Invalid("no input or node is called ", Quoted(tensor.name()));
-    Use use = {found->second};
-    for (int i = 0; i < tensor.steps_size(); ++i) {
+    return found->second;
+  }
+
+  // A constant's fixed steps are applied when it is bound, like those of any other input.
+  absl::StatusOr<Use> ReadUse(const v1::Tensor& tensor, std::string label, std::string name) {
+    TW_RETURN_IF_ERROR(CheckTensorLimits(tensor, limits_));
+    Use use;
+    if (tensor.has_name()) {
+      TW_ASSIGN_OR_RETURN(use.value, FindValue(tensor));
+    } else {
+      use.value = AddSource({std::move(label), &tensor, true}, std::move(name));
+    }
+    for (int i = tensor.has_name() ? 0 : wire::FixedSteps(tensor); i < tensor.steps_size(); ++i) {
       absl::StatusOr<ViewStep> step = wire::FromProto(tensor.steps(i));
       if (!step.ok()) return Annotate(step.status(), absl::StrCat("steps[", i, "]"));
       use.steps.push_back(*std::move(step));
@@ -176,9 +185,8 @@ class ProgramTranslator {
 
 }  // namespace
 
-template <typename Request>
-absl::StatusOr<Translation> TranslateOp(const Request& request) {
-  static const std::string& name = OpName(*Request::descriptor());
+absl::StatusOr<Translation> TranslateOp(const google::protobuf::Message& request) {
+  const std::string& name = NodeFieldName(*request.GetDescriptor());
   const auto graph = std::make_shared<Graph>();
   Node& node = graph->nodes.emplace_back();
   std::vector<Source> sources;
@@ -191,24 +199,13 @@ absl::StatusOr<Translation> TranslateOp(const Request& request) {
     node.operands.push_back({Value::Input(position)});
     return position;
   };
-  TW_ASSIGN_OR_RETURN(node.op, Annotate(ReadOp(request, {add_operand}), name));
+  TW_ASSIGN_OR_RETURN(node.op, Annotate(ReadOp(name, request, {add_operand}), name));
 
-  graph->outputs.push_back({"result", {Value::Result(0)}});
-  if constexpr (std::is_same_v<Request, v1::QuantizeRequest>) {
-    graph->outputs.push_back({"scales", {Value::Result(0, 1)}});
-    graph->outputs.push_back({"zero_points", {Value::Result(0, 2)}});
+  for (const char* result : ResultNames(node.op)) {
+    graph->outputs.push_back({result, {Value::Result(0, static_cast<int>(graph->outputs.size()))}});
   }
   return Translation{graph, std::move(sources)};
 }
-
-template absl::StatusOr<Translation> TranslateOp(const v1::MatMulRequest&);
-template absl::StatusOr<Translation> TranslateOp(const v1::ConvRequest&);
-template absl::StatusOr<Translation> TranslateOp(const v1::PackRequest&);
-template absl::StatusOr<Translation> TranslateOp(const v1::UnpackRequest&);
-template absl::StatusOr<Translation> TranslateOp(const v1::MaterializeRequest&);
-template absl::StatusOr<Translation> TranslateOp(const v1::QuantizeRequest&);
-template absl::StatusOr<Translation> TranslateOp(const v1::DequantizeRequest&);
-template absl::StatusOr<Translation> TranslateOp(const v1::RequantizeRequest&);
 
 absl::StatusOr<Translation> TranslateProgram(const v1::Program& program, const Limits& limits) {
   return ProgramTranslator(program, limits).Translate();
@@ -221,7 +218,9 @@ absl::Status CheckTensorLimits(const v1::Tensor& tensor, const Limits& limits) {
   }
   int rank = tensor.layout().shape_size();
   for (const v1::ViewStep& step : tensor.steps()) {
-    rank = std::max({rank, step.reshape().shape_size(), step.expand().shape_size()});
+    rank =
+        std::max({rank, step.reshape().shape_size(), step.expand().shape_size(),
+                  step.computed().reshape().shape_size(), step.computed().expand().shape_size()});
   }
   return CheckRank(rank, limits);
 }

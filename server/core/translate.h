@@ -28,10 +28,9 @@ struct Translation {
   std::vector<Source> sources;
 };
 
-// A call of one op is a graph of one node, whose output is called "result". Quantize also has the
-// outputs "scales" and "zero_points". `Request` is one of the requests of ops.proto.
-template <typename Request>
-absl::StatusOr<Translation> TranslateOp(const Request& request);
+// A call of one op is a graph of one node, whose outputs are the op's results. `request` is one of
+// the requests of ops.proto.
+absl::StatusOr<Translation> TranslateOp(const google::protobuf::Message& request);
 
 absl::StatusOr<Translation> TranslateProgram(const v1::Program& program, const Limits& limits);
 

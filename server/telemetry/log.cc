@@ -16,8 +16,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "tilewire/engine/tensor/overloaded.h"
 #include "tilewire/server/base/clock.h"
-#include "tilewire/wire/overloaded.h"
 
 namespace tilewire::server {
 namespace {
@@ -86,7 +86,7 @@ bool IsPlainWord(std::string_view text) {
 }
 
 std::string FormatValue(LogFormat format, const LogField& field) {
-  return std::visit(wire::Overloaded{
+  return std::visit(Overloaded{
                         [&](const std::string& text) {
                           return format == LogFormat::kText && IsPlainWord(text) ? text
                                                                                  : Quote(text);

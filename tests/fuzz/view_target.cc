@@ -5,8 +5,8 @@
 
 #include "tilewire/engine/pack/view_copy.h"
 #include "tilewire/engine/tensor/index_expression.h"
+#include "tilewire/engine/tensor/overloaded.h"
 #include "tilewire/tests/fuzz/choices.h"
-#include "tilewire/wire/overloaded.h"
 
 namespace tilewire::fuzz {
 namespace {
@@ -91,32 +91,30 @@ struct Applied {
 Dims StepBack(const Applied& applied, const Dims& index) {
   const Dims& shape = applied.before;
   Dims from = index;
-  std::visit(wire::Overloaded{[&](const ReshapeStep&) {
-                                from = Unravel(Dot(index, RowMajorStrides(applied.after)), shape);
-                              },
-                              [&](const PermuteStep& step) {
-                                for (size_t i = 0; i < index.size(); ++i)
-                                  from[step.axes[i]] = index[i];
-                              },
-                              [&](const ExpandStep&) {
-                                from.erase(from.begin(), from.end() - shape.size());
-                                for (size_t i = 0; i < shape.size(); ++i) from[i] %= shape[i];
-                              },
-                              [&](const PadStep& step) {
-                                for (size_t i = 0; i < shape.size(); ++i)
-                                  from[i] -= step.pads[i].before;
-                              },
-                              [&](const SliceStep& step) {
-                                for (size_t i = 0; i < step.ranges.size(); ++i) {
-                                  from[i] = FirstIndex(step.ranges[i], shape[i]) +
-                                            index[i] * step.ranges[i].step;
-                                }
-                              },
-                              [&](const FlipStep& step) {
-                                const int64_t axis =
-                                    (step.axes[0] + std::ssize(shape)) % std::ssize(shape);
-                                from[axis] = shape[axis] - 1 - index[axis];
-                              }},
+  std::visit(Overloaded{[&](const ReshapeStep&) {
+                          from = Unravel(Dot(index, RowMajorStrides(applied.after)), shape);
+                        },
+                        [&](const PermuteStep& step) {
+                          for (size_t i = 0; i < index.size(); ++i) from[step.axes[i]] = index[i];
+                        },
+                        [&](const ExpandStep&) {
+                          from.erase(from.begin(), from.end() - shape.size());
+                          for (size_t i = 0; i < shape.size(); ++i) from[i] %= shape[i];
+                        },
+                        [&](const PadStep& step) {
+                          for (size_t i = 0; i < shape.size(); ++i) from[i] -= step.pads[i].before;
+                        },
+                        [&](const SliceStep& step) {
+                          for (size_t i = 0; i < step.ranges.size(); ++i) {
+                            from[i] = FirstIndex(step.ranges[i], shape[i]) +
+                                      index[i] * step.ranges[i].step;
+                          }
+                        },
+                        [&](const FlipStep& step) {
+                          const int64_t axis =
+                              (step.axes[0] + std::ssize(shape)) % std::ssize(shape);
+                          from[axis] = shape[axis] - 1 - index[axis];
+                        }},
              applied.step);
   return from;
 }

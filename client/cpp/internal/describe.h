@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -50,9 +51,16 @@ ResultLayout LayoutOf(const Tensor& tensor);
 // Sets the dtype and that layout.
 void DescribeElements(const Tensor& tensor, v1::Tensor* message);
 
-// Spells out the options' output pipeline.
-absl::Status DescribeStages(const ProductOptions& options, Binder& binder,
+// Spells out the options' output pipeline, for an op with these operands.
+absl::Status DescribeStages(std::initializer_list<const TensorView*> operands,
+                            const ProductOptions& options, Binder& binder,
                             wire::StageMessages* out);
+
+// These two move long lists into tensors, which no limit on a request's header touches.
+absl::Status DescribeZeroPoints(const ProductOptions& options, Binder& binder,
+                                v1::MatMulRequest& out);
+absl::Status DescribeQuantization(const Quantization& quantization, Binder& binder,
+                                  v1::Quantization& out);
 
 // For ops that have no zero points to subtract.
 absl::Status RefuseZeroPoints(const ProductOptions& options);
@@ -69,7 +77,7 @@ absl::Status DescribeConvolution(const TensorView& x, const TensorView& w,
   message.set_groups(convolution.groups);
   message.set_channels_last(convolution.channels_last);
   if (options.math) message.set_math(wire::ToProto(*options.math));
-  return DescribeStages(options, binder, message.mutable_stages());
+  return DescribeStages({&x, &w}, options, binder, message.mutable_stages());
 }
 
 }  // namespace tilewire::internal

@@ -49,11 +49,13 @@ class GraphBinder final : public Binder {
 
 GraphState::GraphState(Math math) { source_.program.set_math(wire::ToProto(math)); }
 
-TensorView GraphState::AddInput(const std::string& name, DType dtype, DimSpan shape) {
+TensorView GraphState::AddInput(const std::string& name, DType dtype, DimSpan shape,
+                                absl::Span<const std::string> axis_names) {
   v1::Input& input = *source_.program.add_inputs();
   input.set_name(name);
   input.set_dtype(wire::ToProto(dtype));
   wire::Assign(shape, input.mutable_shape());
+  wire::Assign(axis_names, input.mutable_axis_names());
   return ValueNamed(name);
 }
 

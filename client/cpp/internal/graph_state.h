@@ -21,7 +21,8 @@ class GraphState : public std::enable_shared_from_this<GraphState> {
 
   explicit GraphState(Math math);
 
-  TensorView AddInput(const std::string& name, DType dtype, DimSpan shape);
+  TensorView AddInput(const std::string& name, DType dtype, DimSpan shape,
+                      absl::Span<const std::string> axis_names);
 
   void NameNext(std::string name) { next_name_ = std::move(name); }
   // Returns the node's first output.

@@ -19,7 +19,9 @@ void AddPlanar3x3Kernels(Kernels& kernels);
 void AddWinogradKernels(Kernels& kernels);
 void AddCopyKernels(Kernels& kernels);
 void AddElementKernels(Kernels& kernels);
+void AddUnaryKernels(Kernels& kernels);
 void AddReduceKernels(Kernels& kernels);
+void AddReduceRowKernels(Kernels& kernels);
 void AddStridedCopyKernels(Kernels& kernels);
 
 }  // namespace tilewire::TW_ISA

@@ -1,4 +1,4 @@
-// The whole output pipeline, heavy steps and ragged edges included, on sums that lie in memory.
+// The whole output pipeline, heavy stages and ragged edges included, on sums that lie in memory.
 #include "tilewire/engine/kernels/generic/output.h"
 
 #include "tilewire/engine/output/fixed_point_tanh.h"
@@ -10,11 +10,11 @@ template <typename V>
 using Strip = Tile<V, 1, 2>;
 
 template <typename V, typename T>
-TW_INLINE void Activate(Finisher<T>& finisher, const OutputStep& step) {
+TW_INLINE void Activate(Finisher<T>& finisher, const KernelStage& stage) {
   const auto apply = [&](auto f) TW_INLINE_LAMBDA { finisher.template Apply<V>(f); };
-  switch (step.function) {
+  switch (stage.function) {
     case Activation::kLeakyRelu:
-      return apply([slope = NumberOf<V>(step, 0)](V x) { return x < 0 ? x * slope : x; });
+      return apply([slope = NumberOf<V>(stage, 0)](V x) { return x < 0 ? x * slope : x; });
     case Activation::kSigmoid:
       return apply([](V x) TW_INLINE_LAMBDA { return Sigmoid(x); });
     case Activation::kTanh:
@@ -54,10 +54,10 @@ TW_INLINE I32 MultiplyRounding(I32 x, I32 multiplier, I32 shift) {
                  even_lanes(odd(x), odd(multiplier), odd(shift)) << 32);
 }
 
-TW_INLINE void AddChecked(Finisher<Strip<I32>>& finisher, const OutputStep& step, int64_t columns,
+TW_INLINE void AddChecked(Finisher<Strip<I32>>& finisher, const KernelStage& stage, int64_t columns,
                           bool* overflow) {
   const Strip<I32> before = finisher.tile();
-  finisher.ApplyLists<I32, I32, 0>(step, [](I32 x, I32 b) { return WrappingAdd(x, b); });
+  finisher.ApplyLists<I32, I32, 0>(stage, [](I32 x, I32 b) { return WrappingAdd(x, b); });
   // A sum has wrapped if it moved against the sign of what was added.
   const auto wrapped = [](I32 x, I32 sum) {
     return (x ^ sum) & (As<I32>(As<U32>(sum) - As<U32>(x)) ^ sum);
@@ -69,40 +69,40 @@ TW_INLINE void AddChecked(Finisher<Strip<I32>>& finisher, const OutputStep& step
   if (any < 0) *overflow = true;
 }
 
-TW_INLINE void HeavyStep(Finisher<Strip<I32>>& finisher, const OutputStep& step, int64_t columns,
-                         bool* overflow) {
-  const auto a = NumberOf<I32>(step, 0);
-  const auto b = NumberOf<I32>(step, 1);
-  const auto c = NumberOf<I32>(step, 2);
-  switch (step.kind) {
-    case StepKind::kAddChecked:
-      return AddChecked(finisher, step, columns, overflow);
-    case StepKind::kRequantizeFixed:
+TW_INLINE void HeavyStage(Finisher<Strip<I32>>& finisher, const KernelStage& stage, int64_t columns,
+                          bool* overflow) {
+  const auto a = NumberOf<I32>(stage, 0);
+  const auto b = NumberOf<I32>(stage, 1);
+  const auto c = NumberOf<I32>(stage, 2);
+  switch (stage.kind) {
+    case StageKind::kAddChecked:
+      return AddChecked(finisher, stage, columns, overflow);
+    case StageKind::kRequantizeFixed:
       return finisher.ApplyLists<I32, I32, 0, 1, 2>(
-          step, [&](I32 x, I32 multiplier, I32 first, I32 second) TW_INLINE_LAMBDA {
+          stage, [&](I32 x, I32 multiplier, I32 first, I32 second) TW_INLINE_LAMBDA {
             const I32 scaled = ShiftRounding(MultiplyRounding(x, multiplier, first), second);
             return WrappingAdd(Min(Max(scaled, a), b), c);
           });
-    case StepKind::kIntegerScale:
+    case StageKind::kIntegerScale:
       return finisher.ApplyLists<I32, I32, 0, 1>(
-          step, [&](I32 x, I32 offset, I32 multiplier) TW_INLINE_LAMBDA {
+          stage, [&](I32 x, I32 offset, I32 multiplier) TW_INLINE_LAMBDA {
             return ShiftRounding(WrappingMultiply(WrappingAdd(x, offset), multiplier), a);
           });
-    case StepKind::kFixedPointTanh:
+    case StageKind::kFixedPointTanh:
       return finisher.Apply<I32>([&](I32 x) {
         int32_t lanes[kLanes<I32>];
         Store(lanes, x);
         FixedPointTanh(a[0], b[0], lanes, kLanes<I32>);
         return Load<I32>(lanes);
       });
-    case StepKind::kQuantize:
-      finisher.ApplyLists<F32, F32, 0>(step, [](F32 x, F32 scale) {
+    case StageKind::kQuantize:
+      finisher.ApplyLists<F32, F32, 0>(stage, [](F32 x, F32 scale) {
         const F32 scaled = x / scale;
         return Abs(scaled) >= 0 ? scaled : F32{};
       });
-      return finisher.RoundWithin(step);
+      return finisher.RoundWithin(stage);
     default:
-      return Activate<F32>(finisher, step);
+      return Activate<F32>(finisher, stage);
   }
 }
 
@@ -118,10 +118,10 @@ void FinishStrip(const Strip<I32>& sums, const BlockOutput& output, int64_t row,
                  int64_t columns) {
   Finisher<Strip<I32>> finisher(sums, output, row, column, columns);
   finisher.Correct();
-  for (int i = 0; i < output.step_count; ++i) {
-    const OutputStep& step = output.steps[i];
-    if (finisher.FloatStep(step) || finisher.IntegerStep(step)) continue;
-    HeavyStep(finisher, step, columns, output.overflow);
+  for (int i = 0; i < output.stage_count; ++i) {
+    const KernelStage& stage = output.stages[i];
+    if (finisher.FloatStage(stage) || finisher.IntegerStage(stage)) continue;
+    HeavyStage(finisher, stage, columns, output.overflow);
   }
   switch (output.dtype) {
     case DType::kInt8:
@@ -143,8 +143,8 @@ void FinishStrip(const Strip<I32>& sums, const BlockOutput& output, int64_t row,
 void FinishStrip(const Strip<F64>& sums, const BlockOutput& output, int64_t row, int64_t column,
                  int64_t columns) {
   Finisher<Strip<F64>> finisher(sums, output, row, column, columns);
-  for (int i = 0; i < output.step_count; ++i) {
-    if (!finisher.FloatStep(output.steps[i])) Activate<F64>(finisher, output.steps[i]);
+  for (int i = 0; i < output.stage_count; ++i) {
+    if (!finisher.FloatStage(output.stages[i])) Activate<F64>(finisher, output.stages[i]);
   }
   if (output.dtype == DType::kFloat64) return finisher.StoreAsItIs();
   StoreConverted(finisher, DType::kFloat64, output.dtype, columns);

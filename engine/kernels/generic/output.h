@@ -1,4 +1,5 @@
-// The light steps of the output pipeline, which kernels run on the tile that they have just summed.
+// The light stages of the output pipeline, which kernels run on the tile that they have just
+// summed.
 #pragma once
 
 #include "tilewire/engine/kernels/generic/families.h"
@@ -8,15 +9,15 @@
 namespace tilewire::TW_ISA {
 
 template <typename V>
-TW_INLINE V NumberOf(const OutputStep& step, int which) {
-  return Splat<V>(Load<Lane<V>>(&step.numbers[which]));
+TW_INLINE V NumberOf(const KernelStage& stage, int which) {
+  return Splat<V>(Load<Lane<V>>(&stage.numbers[which]));
 }
 
-// A row's entry in the first list of a step that does not run along the columns.
+// A row's entry in the first list of a stage that does not run along the columns.
 template <typename V>
-TW_INLINE V EntryOfRow(const OutputStep& step, const BlockOutput& output, int64_t row) {
-  const int64_t index = step.along == Along::kRows ? output.list_row + row : 0;
-  return Splat<V>(Load<Lane<V>>(static_cast<const Lane<V>*>(step.lists[0]) + index));
+TW_INLINE V EntryOfRow(const KernelStage& stage, const BlockOutput& output, int64_t row) {
+  const int64_t index = stage.along == Along::kRows ? output.list_row + row : 0;
+  return Splat<V>(Load<Lane<V>>(static_cast<const Lane<V>*>(stage.lists[0]) + index));
 }
 
 // Calls visit(row, its address) for each row of a tile like T.
@@ -54,16 +55,16 @@ class Finisher {
     tile_ = TileAs<Register>(Map(f, TileAs<V>(tile_), others...));
   }
 
-  // The same, with the entries of the step's lists kList... as the others, each seen as an Entry.
+  // The same, with the entries of the stage's lists kList... as the others, each seen as an Entry.
   template <typename V, typename Entry, int... kList, typename F>
-  TW_INLINE void ApplyLists(const OutputStep& step, F f) {
+  TW_INLINE void ApplyLists(const KernelStage& stage, F f) {
     const auto list = [&](int which, int64_t index) TW_INLINE_LAMBDA {
-      return static_cast<const Lane<Entry>*>(step.lists[which]) + index;
+      return static_cast<const Lane<Entry>*>(stage.lists[which]) + index;
     };
-    if (step.along == Along::kRows) {
+    if (stage.along == Along::kRows) {
       Apply<V>(f, ForRows<Entry, T>(list(kList, output_.list_row + row_))...);
     } else {
-      const int64_t index = step.along == Along::kColumns ? output_.list_column + column_ : 0;
+      const int64_t index = stage.along == Along::kColumns ? output_.list_column + column_ : 0;
       Apply<V>(f, ForColumns<Entry, T>(list(kList, index))...);
     }
   }
@@ -85,23 +86,23 @@ class Finisher {
     }
   }
 
-  // Each of these two returns whether the step was one of its own.
-  TW_INLINE bool FloatStep(const OutputStep& step) {
-    if (step.kind == StepKind::kAddFloats) {
-      ApplyLists<Float, Float, 0>(step, [](Float x, Float b) TW_INLINE_LAMBDA { return x + b; });
-    } else if (step.kind == StepKind::kClampFloats) {
-      const auto low = NumberOf<Float>(step, 0);
-      const auto high = NumberOf<Float>(step, 1);
+  // Each of these two returns whether the stage was one of its own.
+  TW_INLINE bool FloatStage(const KernelStage& stage) {
+    if (stage.kind == StageKind::kAddFloats) {
+      ApplyLists<Float, Float, 0>(stage, [](Float x, Float b) TW_INLINE_LAMBDA { return x + b; });
+    } else if (stage.kind == StageKind::kClampFloats) {
+      const auto low = NumberOf<Float>(stage, 0);
+      const auto high = NumberOf<Float>(stage, 1);
       Apply<Float>([&](Float x) TW_INLINE_LAMBDA { return Clamp(x, low, high); });
-    } else if (step.kind == StepKind::kAddTensor) {
-      const auto beta = NumberOf<Float>(step, 0);
-      const ConstRows addend = output_.addends[step.addend];
+    } else if (stage.kind == StageKind::kAddTensor) {
+      const auto beta = NumberOf<Float>(stage, 0);
+      const ConstRows addend = output_.addends[stage.addend];
       Apply<Float>([&](Float x, Float y) TW_INLINE_LAMBDA { return x + beta * y; },
                    LoadTile<Tile<Float, T::kRows, T::kVectors>>(
                        addend.data + row_ * addend.stride + column_ * sizeof(Lane<Float>),
                        addend.stride, columns_));
-    } else if (step.kind == StepKind::kScale) {
-      const auto alpha = NumberOf<Float>(step, 0);
+    } else if (stage.kind == StageKind::kScale) {
+      const auto alpha = NumberOf<Float>(stage, 0);
       Apply<Float>([&](Float x) TW_INLINE_LAMBDA { return x * alpha; });
     } else {
       return false;
@@ -109,20 +110,20 @@ class Finisher {
     return true;
   }
 
-  TW_INLINE bool IntegerStep(const OutputStep& step) {
-    if (step.kind == StepKind::kAddIntegers) {
-      ApplyLists<I32, I32, 0>(step,
+  TW_INLINE bool IntegerStage(const KernelStage& stage) {
+    if (stage.kind == StageKind::kAddIntegers) {
+      ApplyLists<I32, I32, 0>(stage,
                               [](I32 x, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(x, b); });
-    } else if (step.kind == StepKind::kRequantizeFloat) {
-      ApplyLists<I32, F32, 0>(step,
+    } else if (stage.kind == StageKind::kRequantizeFloat) {
+      ApplyLists<I32, F32, 0>(stage,
                               [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
-      RoundWithin(step);
-    } else if (step.kind == StepKind::kDequantize) {
-      ApplyLists<I32, F32, 0>(step,
+      RoundWithin(stage);
+    } else if (stage.kind == StageKind::kDequantize) {
+      ApplyLists<I32, F32, 0>(stage,
                               [](I32 x, F32 m) TW_INLINE_LAMBDA { return Convert<F32>(x) * m; });
-    } else if (step.kind == StepKind::kClampIntegers) {
-      const auto low = NumberOf<I32>(step, 0);
-      const auto high = NumberOf<I32>(step, 1);
+    } else if (stage.kind == StageKind::kClampIntegers) {
+      const auto low = NumberOf<I32>(stage, 0);
+      const auto high = NumberOf<I32>(stage, 1);
       Apply<I32>([&](I32 x) TW_INLINE_LAMBDA { return Min(Max(x, low), high); });
     } else {
       return false;
@@ -131,10 +132,10 @@ class Finisher {
   }
 
   // The bounds are whole numbers, so clamping before rounding is the same as after.
-  TW_INLINE void RoundWithin(const OutputStep& step) {
-    const auto low = NumberOf<F32>(step, 0);
-    const auto high = NumberOf<F32>(step, 1);
-    const auto zero_point = NumberOf<I32>(step, 2);
+  TW_INLINE void RoundWithin(const KernelStage& stage) {
+    const auto low = NumberOf<F32>(stage, 0);
+    const auto high = NumberOf<F32>(stage, 1);
+    const auto zero_point = NumberOf<I32>(stage, 2);
     Apply<F32>([&](F32 x) TW_INLINE_LAMBDA {
       return WrappingAdd(RoundToInt(Min(Max(x, low), high)), zero_point);
     });
@@ -174,11 +175,11 @@ TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row
   constexpr bool kIntegers = std::is_same_v<typename T::Register, I32>;
   Finisher<T> finisher(sums, output, row, column);
   if constexpr (kIntegers) finisher.Correct();
-  for (int i = 0; i < output.step_count; ++i) {
+  for (int i = 0; i < output.stage_count; ++i) {
     if constexpr (kIntegers) {
-      if (finisher.IntegerStep(output.steps[i])) continue;
+      if (finisher.IntegerStage(output.stages[i])) continue;
     }
-    finisher.FloatStep(output.steps[i]);
+    finisher.FloatStage(output.stages[i]);
   }
   const T& tile = finisher.tile();
   if constexpr (kIntegers) {
@@ -204,7 +205,7 @@ inline constexpr DType kDTypeOf = std::is_same_v<V, I32>   ? DType::kInt32
                                                            : DType::kFloat64;
 
 // Finishes any tile. Only the shapes that do the bulk of the work (kCommon) are worth their own
-// copy of the steps; the others, ragged edges and heavy steps pass through the first-level cache.
+// copy of the stages; the others, ragged edges and heavy stages pass through the first-level cache.
 template <bool kCommon, typename T>
 TW_INLINE void FinishTile(const T& sums, const BlockOutput& output, int64_t row, int64_t column,
                           int64_t columns) {

@@ -33,30 +33,42 @@ TW_INLINE Lane<V> FoldLanes(V x, F combine) {
   }
 }
 
-// Combines term(first, lanes) over a row.
-template <typename V, typename Term, typename F>
-TW_INLINE Lane<V> Fold(int64_t count, Lane<V> identity, Term term, F combine) {
-  constexpr int kVectors = kChainBytes / kVectorBytes;
-  constexpr int64_t kChains = kVectors * kLanes<V>;
-  const V nothing = Splat<V>(identity);
-  V chains[kVectors];
-  Unroll<kVectors>([&](int64_t i) TW_INLINE_LAMBDA { chains[i] = nothing; });
-  const auto step = [&](int64_t first, int64_t left) TW_INLINE_LAMBDA {
-    Unroll<kVectors>([&](int64_t i) TW_INLINE_LAMBDA {
+constexpr int kChainVectors = kChainBytes / kVectorBytes;
+
+// Calls f(vector of the chains, first, lanes) for each vector's worth of a row.
+template <typename V, typename F>
+TW_INLINE void ForEachLink(int64_t count, F f) {
+  constexpr int64_t kChains = kChainVectors * kLanes<V>;
+  const auto extend = [&](int64_t first, int64_t left) TW_INLINE_LAMBDA {
+    Unroll<kChainVectors>([&](int64_t i) TW_INLINE_LAMBDA {
       const int64_t lanes = Min(left - i * kLanes<V>, kLanes<V>);
-      if (lanes <= 0) return;
-      chains[i] = combine(chains[i], KeepFirst(term(first + i * kLanes<V>, lanes), lanes, nothing));
+      if (lanes > 0) f(i, first + i * kLanes<V>, lanes);
     });
   };
   int64_t first = 0;
-  for (; first + kChains <= count; first += kChains) step(first, kChains);
-  step(first, count - first);
+  for (; first + kChains <= count; first += kChains) extend(first, kChains);
+  extend(first, count - first);
+}
 
-  for (int half = kVectors / 2; half > 0; half /= 2) {
+template <typename V, typename F>
+TW_INLINE Lane<V> JoinChains(V (&chains)[kChainVectors], F combine) {
+  for (int half = kChainVectors / 2; half > 0; half /= 2) {
 #pragma GCC unroll 2
     for (int i = 0; i < half; ++i) chains[i] = combine(chains[i], chains[i + half]);
   }
   return FoldLanes(chains[0], combine);
+}
+
+// Combines term(first, lanes) over a row.
+template <typename V, typename Term, typename F>
+TW_INLINE Lane<V> Fold(int64_t count, Lane<V> identity, Term term, F combine) {
+  const V nothing = Splat<V>(identity);
+  V chains[kChainVectors];
+  Unroll<kChainVectors>([&](int64_t i) TW_INLINE_LAMBDA { chains[i] = nothing; });
+  ForEachLink<V>(count, [&](int64_t i, int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    chains[i] = combine(chains[i], KeepFirst(term(first, lanes), lanes, nothing));
+  });
+  return JoinChains(chains, combine);
 }
 
 constexpr auto kAdd = [](auto sum, auto x) TW_INLINE_LAMBDA { return sum + x; };
@@ -75,17 +87,23 @@ double RowMax(const std::byte* x, int64_t count) {
 }
 
 template <typename V>
-double RowSum(const std::byte* x, int64_t count) {
-  return Fold<V>(count, 0, ElementsOf<V>(x), kAdd);
+double RowSum(const std::byte* x, int64_t count, double center) {
+  const auto term = [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    return LoadAt<V>(x, first, lanes) - Constant<V>(center);
+  };
+  return Fold<V>(count, 0, term, kAdd);
 }
 
 template <typename V>
-double SumSquares(const std::byte* x, int64_t count, double center) {
-  const auto term = [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
-    const V deviation = LoadAt<V>(x, first, lanes) - Constant<V>(center);
-    return deviation * deviation;
-  };
-  return Fold<V>(count, 0, term, kAdd);
+Moments RowMoments(const std::byte* x, int64_t count, double center) {
+  V sums[kChainVectors] = {};
+  V squares[kChainVectors] = {};
+  ForEachLink<V>(count, [&](int64_t i, int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    const V deviation = KeepFirst(LoadAt<V>(x, first, lanes) - Constant<V>(center), lanes, V{});
+    sums[i] += deviation;
+    squares[i] += deviation * deviation;
+  });
+  return {JoinChains(sums, kAdd), JoinChains(squares, kAdd)};
 }
 
 template <typename V>
@@ -106,10 +124,11 @@ void Divide(std::byte* x, int64_t count, double divisor) {
 }
 
 template <typename V>
-void Standardize(const std::byte* x, int64_t count, double center, double factor, std::byte* out) {
+void Standardize(const std::byte* x, int64_t count, double center, double shift, double factor,
+                 std::byte* out) {
   ForEachVector<V>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
-    StoreAt(out, first, lanes,
-            (LoadAt<V>(x, first, lanes) - Constant<V>(center)) * Constant<V>(factor));
+    const V deviation = LoadAt<V>(x, first, lanes) - Constant<V>(center);
+    StoreAt(out, first, lanes, (deviation - Constant<V>(shift)) * Constant<V>(factor));
   });
 }
 
@@ -135,7 +154,7 @@ void Average(const double* sums, const double* divisors, int64_t count, std::byt
 template <typename V>
 constexpr RowKernels kRowKernels = {.max = RowMax<V>,
                                     .sum = RowSum<V>,
-                                    .sum_squares = SumSquares<V>,
+                                    .moments = RowMoments<V>,
                                     .exponentiate = Exponentiate<V>,
                                     .divide = Divide<V>,
                                     .standardize = Standardize<V>,

@@ -6,21 +6,21 @@
 namespace tilewire::TW_ISA {
 
 // A plain pipeline of integers, for all the tiles like T at one column. On a shallow
-// layer, interpreting its steps for each tile would take about as long as the sums.
+// layer, interpreting its stages for each tile would take about as long as the sums.
 template <typename T>
 class Requantizer {
  public:
   TW_INLINE static bool Suits(const BlockOutput& output, int64_t columns) {
     return output.plain && columns == T::kColumns && output.corrections[0].rows == nullptr &&
-           output.corrections[1].rows == nullptr && output.steps[0].along != Along::kRows &&
-           output.steps[output.step_count - 1].along != Along::kRows;
+           output.corrections[1].rows == nullptr && output.stages[0].along != Along::kRows &&
+           output.stages[output.stage_count - 1].along != Along::kRows;
   }
 
   Requantizer() = default;
   TW_INLINE Requantizer(const BlockOutput& output, int64_t column) {
-    const auto entries = [&](const OutputStep& step) TW_INLINE_LAMBDA {
-      const int64_t index = step.along == Along::kColumns ? output.list_column + column : 0;
-      return static_cast<const int32_t*>(step.lists[0]) + index;
+    const auto entries = [&](const KernelStage& stage) TW_INLINE_LAMBDA {
+      const int64_t index = stage.along == Along::kColumns ? output.list_column + column : 0;
+      return static_cast<const int32_t*>(stage.lists[0]) + index;
     };
     const auto add = [&](const int32_t* list) TW_INLINE_LAMBDA {
       offsets_ = Map([](I32 a, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(a, b); }, offsets_,
@@ -29,12 +29,12 @@ class Requantizer {
     for (const Correction& correction : output.corrections) {
       if (correction.columns != nullptr) add(correction.columns + column);
     }
-    if (output.step_count == 2) add(entries(output.steps[0]));
-    const OutputStep& step = output.steps[output.step_count - 1];
-    scales_ = ForColumns<F32, T>(entries(step));
-    low_ = NumberOf<F32>(step, 0);
-    high_ = NumberOf<F32>(step, 1);
-    zero_point_ = static_cast<uint8_t>(step.numbers[2]);
+    if (output.stage_count == 2) add(entries(output.stages[0]));
+    const KernelStage& stage = output.stages[output.stage_count - 1];
+    scales_ = ForColumns<F32, T>(entries(stage));
+    low_ = NumberOf<F32>(stage, 0);
+    high_ = NumberOf<F32>(stage, 1);
+    zero_point_ = static_cast<uint8_t>(stage.numbers[2]);
     result_ = {output.result.data + column, output.result.stride};
   }
 

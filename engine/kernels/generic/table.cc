@@ -26,7 +26,9 @@ Kernels MakeTable() {
   AddWinogradKernels(kernels);
   AddCopyKernels(kernels);
   AddElementKernels(kernels);
+  AddUnaryKernels(kernels);
   AddReduceKernels(kernels);
+  AddReduceRowKernels(kernels);
   AddStridedCopyKernels(kernels);
 #endif
   AddIntegerGemmKernels(kernels);

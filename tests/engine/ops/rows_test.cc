@@ -15,7 +15,7 @@
 #include "tilewire/engine/ops/quantize.h"
 #include "tilewire/engine/ops/softmax.h"
 #include "tilewire/engine/ops/top_k.h"
-#include "tilewire/engine/ops/top_k_selector.h"
+#include "tilewire/engine/ops/top_k/top_k_selector.h"
 #include "tilewire/tests/engine/ops/tensor_op_checks.h"
 
 namespace tilewire::test {

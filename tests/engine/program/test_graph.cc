@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "tilewire/engine/program/op_traits.h"
+#include "tilewire/engine/ops/common/ask_op.h"
 
 namespace tilewire::test {
 namespace {

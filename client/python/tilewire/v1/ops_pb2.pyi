@@ -22,6 +22,31 @@ REDUCTION_AVERAGE: Reduction
 REDUCTION_MAX: Reduction
 REDUCTION_UNSPECIFIED: Reduction
 
+class Argument(_message.Message):
+    __slots__ = ["dtype", "flag", "formula", "integer", "integers", "name", "real", "tensor"]
+    class Integers(_message.Message):
+        __slots__ = ["values"]
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        values: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, values: _Optional[_Iterable[int]] = ...) -> None: ...
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    FLAG_FIELD_NUMBER: _ClassVar[int]
+    FORMULA_FIELD_NUMBER: _ClassVar[int]
+    INTEGERS_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REAL_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    dtype: _tensor_pb2.Dtype
+    flag: bool
+    formula: str
+    integer: int
+    integers: Argument.Integers
+    name: str
+    real: float
+    tensor: _tensor_pb2.Tensor
+    def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., integer: _Optional[int] = ..., integers: _Optional[_Union[Argument.Integers, _Mapping]] = ..., real: _Optional[float] = ..., flag: bool = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., formula: _Optional[str] = ...) -> None: ...
+
 class Binary(_message.Message):
     __slots__ = ["a", "a_quantization", "b", "b_quantization", "op", "result_quantization"]
     A_FIELD_NUMBER: _ClassVar[int]
@@ -125,22 +150,26 @@ class Map(_message.Message):
     def __init__(self, x: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., stages: _Optional[_Iterable[_Union[_output_pb2.Stage, _Mapping]]] = ...) -> None: ...
 
 class MatMulRequest(_message.Message):
-    __slots__ = ["a", "a_zero_points", "b", "b_zero_points", "math", "result", "stages"]
+    __slots__ = ["a", "a_zero_points", "a_zero_points_tensor", "b", "b_zero_points", "b_zero_points_tensor", "math", "result", "stages"]
     A_FIELD_NUMBER: _ClassVar[int]
     A_ZERO_POINTS_FIELD_NUMBER: _ClassVar[int]
+    A_ZERO_POINTS_TENSOR_FIELD_NUMBER: _ClassVar[int]
     B_FIELD_NUMBER: _ClassVar[int]
     B_ZERO_POINTS_FIELD_NUMBER: _ClassVar[int]
+    B_ZERO_POINTS_TENSOR_FIELD_NUMBER: _ClassVar[int]
     MATH_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     STAGES_FIELD_NUMBER: _ClassVar[int]
     a: _tensor_pb2.Tensor
     a_zero_points: _containers.RepeatedScalarFieldContainer[int]
+    a_zero_points_tensor: _tensor_pb2.Tensor
     b: _tensor_pb2.Tensor
     b_zero_points: _containers.RepeatedScalarFieldContainer[int]
+    b_zero_points_tensor: _tensor_pb2.Tensor
     math: Math
     result: _tensor_pb2.ResultOptions
     stages: _containers.RepeatedCompositeFieldContainer[_output_pb2.Stage]
-    def __init__(self, a: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., b: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., a_zero_points: _Optional[_Iterable[int]] = ..., b_zero_points: _Optional[_Iterable[int]] = ..., stages: _Optional[_Iterable[_Union[_output_pb2.Stage, _Mapping]]] = ..., math: _Optional[_Union[Math, str]] = ..., result: _Optional[_Union[_tensor_pb2.ResultOptions, _Mapping]] = ...) -> None: ...
+    def __init__(self, a: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., b: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., a_zero_points: _Optional[_Iterable[int]] = ..., b_zero_points: _Optional[_Iterable[int]] = ..., stages: _Optional[_Iterable[_Union[_output_pb2.Stage, _Mapping]]] = ..., math: _Optional[_Union[Math, str]] = ..., result: _Optional[_Union[_tensor_pb2.ResultOptions, _Mapping]] = ..., a_zero_points_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., b_zero_points_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class MaterializeRequest(_message.Message):
     __slots__ = ["result", "x"]
@@ -149,6 +178,14 @@ class MaterializeRequest(_message.Message):
     result: _tensor_pb2.ResultOptions
     x: _tensor_pb2.Tensor
     def __init__(self, x: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., result: _Optional[_Union[_tensor_pb2.ResultOptions, _Mapping]] = ...) -> None: ...
+
+class NamedOp(_message.Message):
+    __slots__ = ["arguments", "name"]
+    ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    arguments: _containers.RepeatedCompositeFieldContainer[Argument]
+    name: str
+    def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[Argument, _Mapping]]] = ...) -> None: ...
 
 class PackRequest(_message.Message):
     __slots__ = ["pad_value", "result", "tiling", "x"]
@@ -185,14 +222,18 @@ class Pool(_message.Message):
     def __init__(self, x: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., ceil_mode: bool = ..., count_padding: bool = ..., channels_last: bool = ..., x_quantization: _Optional[_Union[Quantization, _Mapping]] = ..., result_quantization: _Optional[_Union[Quantization, _Mapping]] = ...) -> None: ...
 
 class Quantization(_message.Message):
-    __slots__ = ["axis", "scales", "zero_points"]
+    __slots__ = ["axis", "scales", "scales_tensor", "zero_points", "zero_points_tensor"]
     AXIS_FIELD_NUMBER: _ClassVar[int]
     SCALES_FIELD_NUMBER: _ClassVar[int]
+    SCALES_TENSOR_FIELD_NUMBER: _ClassVar[int]
     ZERO_POINTS_FIELD_NUMBER: _ClassVar[int]
+    ZERO_POINTS_TENSOR_FIELD_NUMBER: _ClassVar[int]
     axis: int
     scales: _containers.RepeatedScalarFieldContainer[float]
+    scales_tensor: _tensor_pb2.Tensor
     zero_points: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, scales: _Optional[_Iterable[float]] = ..., zero_points: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ...) -> None: ...
+    zero_points_tensor: _tensor_pb2.Tensor
+    def __init__(self, scales: _Optional[_Iterable[float]] = ..., zero_points: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., scales_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., zero_points_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class QuantizeRequest(_message.Message):
     __slots__ = ["dtype", "quantization", "result", "symmetric", "x"]

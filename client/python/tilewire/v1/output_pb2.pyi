@@ -59,12 +59,14 @@ class Stage(_message.Message):
         low: float
         def __init__(self, low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
     class Dequantize(_message.Message):
-        __slots__ = ["axis", "scales"]
+        __slots__ = ["axis", "scales", "scales_tensor"]
         AXIS_FIELD_NUMBER: _ClassVar[int]
         SCALES_FIELD_NUMBER: _ClassVar[int]
+        SCALES_TENSOR_FIELD_NUMBER: _ClassVar[int]
         axis: int
         scales: _containers.RepeatedScalarFieldContainer[float]
-        def __init__(self, scales: _Optional[_Iterable[float]] = ..., axis: _Optional[int] = ...) -> None: ...
+        scales_tensor: _tensor_pb2.Tensor
+        def __init__(self, scales: _Optional[_Iterable[float]] = ..., axis: _Optional[int] = ..., scales_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
     class FixedPointTanh(_message.Message):
         __slots__ = ["amplitude", "zero"]
         AMPLITUDE_FIELD_NUMBER: _ClassVar[int]
@@ -73,16 +75,20 @@ class Stage(_message.Message):
         zero: int
         def __init__(self, zero: _Optional[int] = ..., amplitude: _Optional[int] = ...) -> None: ...
     class IntegerScale(_message.Message):
-        __slots__ = ["axis", "multipliers", "offsets", "shift"]
+        __slots__ = ["axis", "multipliers", "multipliers_tensor", "offsets", "offsets_tensor", "shift"]
         AXIS_FIELD_NUMBER: _ClassVar[int]
         MULTIPLIERS_FIELD_NUMBER: _ClassVar[int]
+        MULTIPLIERS_TENSOR_FIELD_NUMBER: _ClassVar[int]
         OFFSETS_FIELD_NUMBER: _ClassVar[int]
+        OFFSETS_TENSOR_FIELD_NUMBER: _ClassVar[int]
         SHIFT_FIELD_NUMBER: _ClassVar[int]
         axis: int
         multipliers: _containers.RepeatedScalarFieldContainer[int]
+        multipliers_tensor: _tensor_pb2.Tensor
         offsets: _containers.RepeatedScalarFieldContainer[int]
+        offsets_tensor: _tensor_pb2.Tensor
         shift: int
-        def __init__(self, offsets: _Optional[_Iterable[int]] = ..., multipliers: _Optional[_Iterable[int]] = ..., shift: _Optional[int] = ..., axis: _Optional[int] = ...) -> None: ...
+        def __init__(self, offsets: _Optional[_Iterable[int]] = ..., multipliers: _Optional[_Iterable[int]] = ..., shift: _Optional[int] = ..., axis: _Optional[int] = ..., offsets_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., multipliers_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
     class Quantize(_message.Message):
         __slots__ = ["scale", "zero_point"]
         SCALE_FIELD_NUMBER: _ClassVar[int]
@@ -91,20 +97,26 @@ class Stage(_message.Message):
         zero_point: int
         def __init__(self, scale: _Optional[float] = ..., zero_point: _Optional[int] = ...) -> None: ...
     class Requantize(_message.Message):
-        __slots__ = ["axis", "exponents", "multipliers", "rounding", "scales", "zero_point"]
+        __slots__ = ["axis", "exponents", "exponents_tensor", "multipliers", "multipliers_tensor", "rounding", "scales", "scales_tensor", "zero_point"]
         AXIS_FIELD_NUMBER: _ClassVar[int]
         EXPONENTS_FIELD_NUMBER: _ClassVar[int]
+        EXPONENTS_TENSOR_FIELD_NUMBER: _ClassVar[int]
         MULTIPLIERS_FIELD_NUMBER: _ClassVar[int]
+        MULTIPLIERS_TENSOR_FIELD_NUMBER: _ClassVar[int]
         ROUNDING_FIELD_NUMBER: _ClassVar[int]
         SCALES_FIELD_NUMBER: _ClassVar[int]
+        SCALES_TENSOR_FIELD_NUMBER: _ClassVar[int]
         ZERO_POINT_FIELD_NUMBER: _ClassVar[int]
         axis: int
         exponents: _containers.RepeatedScalarFieldContainer[int]
+        exponents_tensor: _tensor_pb2.Tensor
         multipliers: _containers.RepeatedScalarFieldContainer[int]
+        multipliers_tensor: _tensor_pb2.Tensor
         rounding: Rounding
         scales: _containers.RepeatedScalarFieldContainer[float]
+        scales_tensor: _tensor_pb2.Tensor
         zero_point: int
-        def __init__(self, scales: _Optional[_Iterable[float]] = ..., multipliers: _Optional[_Iterable[int]] = ..., exponents: _Optional[_Iterable[int]] = ..., zero_point: _Optional[int] = ..., rounding: _Optional[_Union[Rounding, str]] = ..., axis: _Optional[int] = ...) -> None: ...
+        def __init__(self, scales: _Optional[_Iterable[float]] = ..., multipliers: _Optional[_Iterable[int]] = ..., exponents: _Optional[_Iterable[int]] = ..., zero_point: _Optional[int] = ..., rounding: _Optional[_Union[Rounding, str]] = ..., axis: _Optional[int] = ..., scales_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., multipliers_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., exponents_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
     class Scale(_message.Message):
         __slots__ = ["alpha"]
         ALPHA_FIELD_NUMBER: _ClassVar[int]

@@ -15,7 +15,7 @@ from tilewire.v1 import ops_pb2 as tilewire_dot_v1_dot_ops__pb2
 from tilewire.v1 import tensor_pb2 as tilewire_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19tilewire/v1/program.proto\x12\x0btilewire.v1\x1a\x15tilewire/v1/ops.proto\x1a\x18tilewire/v1/tensor.proto\"G\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05\x64type\x18\x02 \x01(\x0e\x32\x12.tilewire.v1.Dtype\x12\r\n\x05shape\x18\x03 \x03(\x03\"\xf9\x05\n\x04Node\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0cmore_outputs\x18\x02 \x03(\t\x12,\n\x06matmul\x18\x03 \x01(\x0b\x32\x1a.tilewire.v1.MatMulRequestH\x00\x12(\n\x04\x63onv\x18\x04 \x01(\x0b\x32\x18.tilewire.v1.ConvRequestH\x00\x12(\n\x04pack\x18\x05 \x01(\x0b\x32\x18.tilewire.v1.PackRequestH\x00\x12,\n\x06unpack\x18\x06 \x01(\x0b\x32\x1a.tilewire.v1.UnpackRequestH\x00\x12\x36\n\x0bmaterialize\x18\x07 \x01(\x0b\x32\x1f.tilewire.v1.MaterializeRequestH\x00\x12\x30\n\x08quantize\x18\x08 \x01(\x0b\x32\x1c.tilewire.v1.QuantizeRequestH\x00\x12\x34\n\ndequantize\x18\t \x01(\x0b\x32\x1e.tilewire.v1.DequantizeRequestH\x00\x12\x34\n\nrequantize\x18\n \x01(\x0b\x32\x1e.tilewire.v1.RequantizeRequestH\x00\x12\x34\n\x0e\x63onv_transpose\x18\x0b \x01(\x0b\x32\x1a.tilewire.v1.ConvTransposeH\x00\x12%\n\x06\x62inary\x18\x0c \x01(\x0b\x32\x13.tilewire.v1.BinaryH\x00\x12\x1f\n\x03map\x18\r \x01(\x0b\x32\x10.tilewire.v1.MapH\x00\x12!\n\x04pool\x18\x0e \x01(\x0b\x32\x11.tilewire.v1.PoolH\x00\x12%\n\x06\x63oncat\x18\x0f \x01(\x0b\x32\x13.tilewire.v1.ConcatH\x00\x12\'\n\x07softmax\x18\x10 \x01(\x0b\x32\x14.tilewire.v1.SoftmaxH\x00\x12,\n\nlayer_norm\x18\x11 \x01(\x0b\x32\x16.tilewire.v1.LayerNormH\x00\x12\"\n\x05top_k\x18\x12 \x01(\x0b\x32\x11.tilewire.v1.TopKH\x00\x42\x04\n\x02op\":\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.tilewire.v1.Tensor\"\x96\x01\n\x07Program\x12\"\n\x06inputs\x18\x01 \x03(\x0b\x32\x12.tilewire.v1.Input\x12 \n\x05nodes\x18\x02 \x03(\x0b\x32\x11.tilewire.v1.Node\x12$\n\x07outputs\x18\x03 \x03(\x0b\x32\x13.tilewire.v1.Output\x12\x1f\n\x04math\x18\x04 \x01(\x0e\x32\x11.tilewire.v1.Math\"l\n\x0cSavedProgram\x12\x0f\n\x07version\x18\x01 \x01(\r\x12%\n\x07program\x18\x02 \x01(\x0b\x32\x14.tilewire.v1.Program\x12$\n\x07tensors\x18\x03 \x03(\x0b\x32\x13.tilewire.v1.Tensorb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19tilewire/v1/program.proto\x12\x0btilewire.v1\x1a\x15tilewire/v1/ops.proto\x1a\x18tilewire/v1/tensor.proto\"[\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05\x64type\x18\x02 \x01(\x0e\x32\x12.tilewire.v1.Dtype\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x12\n\naxis_names\x18\x04 \x03(\t\"\xa0\x06\n\x04Node\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0cmore_outputs\x18\x02 \x03(\t\x12,\n\x06matmul\x18\x03 \x01(\x0b\x32\x1a.tilewire.v1.MatMulRequestH\x00\x12(\n\x04\x63onv\x18\x04 \x01(\x0b\x32\x18.tilewire.v1.ConvRequestH\x00\x12(\n\x04pack\x18\x05 \x01(\x0b\x32\x18.tilewire.v1.PackRequestH\x00\x12,\n\x06unpack\x18\x06 \x01(\x0b\x32\x1a.tilewire.v1.UnpackRequestH\x00\x12\x36\n\x0bmaterialize\x18\x07 \x01(\x0b\x32\x1f.tilewire.v1.MaterializeRequestH\x00\x12\x30\n\x08quantize\x18\x08 \x01(\x0b\x32\x1c.tilewire.v1.QuantizeRequestH\x00\x12\x34\n\ndequantize\x18\t \x01(\x0b\x32\x1e.tilewire.v1.DequantizeRequestH\x00\x12\x34\n\nrequantize\x18\n \x01(\x0b\x32\x1e.tilewire.v1.RequantizeRequestH\x00\x12\x34\n\x0e\x63onv_transpose\x18\x0b \x01(\x0b\x32\x1a.tilewire.v1.ConvTransposeH\x00\x12%\n\x06\x62inary\x18\x0c \x01(\x0b\x32\x13.tilewire.v1.BinaryH\x00\x12\x1f\n\x03map\x18\r \x01(\x0b\x32\x10.tilewire.v1.MapH\x00\x12!\n\x04pool\x18\x0e \x01(\x0b\x32\x11.tilewire.v1.PoolH\x00\x12%\n\x06\x63oncat\x18\x0f \x01(\x0b\x32\x13.tilewire.v1.ConcatH\x00\x12\'\n\x07softmax\x18\x10 \x01(\x0b\x32\x14.tilewire.v1.SoftmaxH\x00\x12,\n\nlayer_norm\x18\x11 \x01(\x0b\x32\x16.tilewire.v1.LayerNormH\x00\x12\"\n\x05top_k\x18\x12 \x01(\x0b\x32\x11.tilewire.v1.TopKH\x00\x12%\n\x05named\x18\x13 \x01(\x0b\x32\x14.tilewire.v1.NamedOpH\x00\x42\x04\n\x02op\":\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.tilewire.v1.Tensor\"\x96\x01\n\x07Program\x12\"\n\x06inputs\x18\x01 \x03(\x0b\x32\x12.tilewire.v1.Input\x12 \n\x05nodes\x18\x02 \x03(\x0b\x32\x11.tilewire.v1.Node\x12$\n\x07outputs\x18\x03 \x03(\x0b\x32\x13.tilewire.v1.Output\x12\x1f\n\x04math\x18\x04 \x01(\x0e\x32\x11.tilewire.v1.Math\"l\n\x0cSavedProgram\x12\x0f\n\x07version\x18\x01 \x01(\r\x12%\n\x07program\x18\x02 \x01(\x0b\x32\x14.tilewire.v1.Program\x12$\n\x07tensors\x18\x03 \x03(\x0b\x32\x13.tilewire.v1.Tensorb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tilewire.v1.program_pb2', globals())
@@ -23,13 +23,13 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   _INPUT._serialized_start=91
-  _INPUT._serialized_end=162
-  _NODE._serialized_start=165
-  _NODE._serialized_end=926
-  _OUTPUT._serialized_start=928
-  _OUTPUT._serialized_end=986
-  _PROGRAM._serialized_start=989
-  _PROGRAM._serialized_end=1139
-  _SAVEDPROGRAM._serialized_start=1141
-  _SAVEDPROGRAM._serialized_end=1249
+  _INPUT._serialized_end=182
+  _NODE._serialized_start=185
+  _NODE._serialized_end=985
+  _OUTPUT._serialized_start=987
+  _OUTPUT._serialized_end=1045
+  _PROGRAM._serialized_start=1048
+  _PROGRAM._serialized_end=1198
+  _SAVEDPROGRAM._serialized_start=1200
+  _SAVEDPROGRAM._serialized_end=1308
 # @@protoc_insertion_point(module_scope)

@@ -8,17 +8,19 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Input(_message.Message):
-    __slots__ = ["dtype", "name", "shape"]
+    __slots__ = ["axis_names", "dtype", "name", "shape"]
+    AXIS_NAMES_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    axis_names: _containers.RepeatedScalarFieldContainer[str]
     dtype: _tensor_pb2.Dtype
     name: str
     shape: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., axis_names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ["binary", "concat", "conv", "conv_transpose", "dequantize", "layer_norm", "map", "materialize", "matmul", "more_outputs", "name", "pack", "pool", "quantize", "requantize", "softmax", "top_k", "unpack"]
+    __slots__ = ["binary", "concat", "conv", "conv_transpose", "dequantize", "layer_norm", "map", "materialize", "matmul", "more_outputs", "name", "named", "pack", "pool", "quantize", "requantize", "softmax", "top_k", "unpack"]
     BINARY_FIELD_NUMBER: _ClassVar[int]
     CONCAT_FIELD_NUMBER: _ClassVar[int]
     CONV_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +31,7 @@ class Node(_message.Message):
     MATERIALIZE_FIELD_NUMBER: _ClassVar[int]
     MATMUL_FIELD_NUMBER: _ClassVar[int]
     MORE_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    NAMED_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PACK_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +51,7 @@ class Node(_message.Message):
     matmul: _ops_pb2.MatMulRequest
     more_outputs: _containers.RepeatedScalarFieldContainer[str]
     name: str
+    named: _ops_pb2.NamedOp
     pack: _ops_pb2.PackRequest
     pool: _ops_pb2.Pool
     quantize: _ops_pb2.QuantizeRequest
@@ -55,7 +59,7 @@ class Node(_message.Message):
     softmax: _ops_pb2.Softmax
     top_k: _ops_pb2.TopK
     unpack: _ops_pb2.UnpackRequest
-    def __init__(self, name: _Optional[str] = ..., more_outputs: _Optional[_Iterable[str]] = ..., matmul: _Optional[_Union[_ops_pb2.MatMulRequest, _Mapping]] = ..., conv: _Optional[_Union[_ops_pb2.ConvRequest, _Mapping]] = ..., pack: _Optional[_Union[_ops_pb2.PackRequest, _Mapping]] = ..., unpack: _Optional[_Union[_ops_pb2.UnpackRequest, _Mapping]] = ..., materialize: _Optional[_Union[_ops_pb2.MaterializeRequest, _Mapping]] = ..., quantize: _Optional[_Union[_ops_pb2.QuantizeRequest, _Mapping]] = ..., dequantize: _Optional[_Union[_ops_pb2.DequantizeRequest, _Mapping]] = ..., requantize: _Optional[_Union[_ops_pb2.RequantizeRequest, _Mapping]] = ..., conv_transpose: _Optional[_Union[_ops_pb2.ConvTranspose, _Mapping]] = ..., binary: _Optional[_Union[_ops_pb2.Binary, _Mapping]] = ..., map: _Optional[_Union[_ops_pb2.Map, _Mapping]] = ..., pool: _Optional[_Union[_ops_pb2.Pool, _Mapping]] = ..., concat: _Optional[_Union[_ops_pb2.Concat, _Mapping]] = ..., softmax: _Optional[_Union[_ops_pb2.Softmax, _Mapping]] = ..., layer_norm: _Optional[_Union[_ops_pb2.LayerNorm, _Mapping]] = ..., top_k: _Optional[_Union[_ops_pb2.TopK, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., more_outputs: _Optional[_Iterable[str]] = ..., matmul: _Optional[_Union[_ops_pb2.MatMulRequest, _Mapping]] = ..., conv: _Optional[_Union[_ops_pb2.ConvRequest, _Mapping]] = ..., pack: _Optional[_Union[_ops_pb2.PackRequest, _Mapping]] = ..., unpack: _Optional[_Union[_ops_pb2.UnpackRequest, _Mapping]] = ..., materialize: _Optional[_Union[_ops_pb2.MaterializeRequest, _Mapping]] = ..., quantize: _Optional[_Union[_ops_pb2.QuantizeRequest, _Mapping]] = ..., dequantize: _Optional[_Union[_ops_pb2.DequantizeRequest, _Mapping]] = ..., requantize: _Optional[_Union[_ops_pb2.RequantizeRequest, _Mapping]] = ..., conv_transpose: _Optional[_Union[_ops_pb2.ConvTranspose, _Mapping]] = ..., binary: _Optional[_Union[_ops_pb2.Binary, _Mapping]] = ..., map: _Optional[_Union[_ops_pb2.Map, _Mapping]] = ..., pool: _Optional[_Union[_ops_pb2.Pool, _Mapping]] = ..., concat: _Optional[_Union[_ops_pb2.Concat, _Mapping]] = ..., softmax: _Optional[_Union[_ops_pb2.Softmax, _Mapping]] = ..., layer_norm: _Optional[_Union[_ops_pb2.LayerNorm, _Mapping]] = ..., top_k: _Optional[_Union[_ops_pb2.TopK, _Mapping]] = ..., named: _Optional[_Union[_ops_pb2.NamedOp, _Mapping]] = ...) -> None: ...
 
 class Output(_message.Message):
     __slots__ = ["name", "value"]

@@ -223,14 +223,16 @@ class GetInfoResponse(_message.Message):
     def __init__(self, version: _Optional[str] = ..., isa: _Optional[str] = ..., supported_isas: _Optional[_Iterable[str]] = ..., threads: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., store_bytes: _Optional[int] = ..., shared_memory_socket: _Optional[str] = ...) -> None: ...
 
 class GetTensorRequest(_message.Message):
-    __slots__ = ["handle", "info_only", "result"]
+    __slots__ = ["handle", "info_only", "missing_ok", "result"]
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     INFO_ONLY_FIELD_NUMBER: _ClassVar[int]
+    MISSING_OK_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     handle: str
     info_only: bool
+    missing_ok: bool
     result: _tensor_pb2.ResultOptions
-    def __init__(self, handle: _Optional[str] = ..., info_only: bool = ..., result: _Optional[_Union[_tensor_pb2.ResultOptions, _Mapping]] = ...) -> None: ...
+    def __init__(self, handle: _Optional[str] = ..., info_only: bool = ..., result: _Optional[_Union[_tensor_pb2.ResultOptions, _Mapping]] = ..., missing_ok: bool = ...) -> None: ...
 
 class GetTensorResponse(_message.Message):
     __slots__ = ["result", "tensor"]

@@ -131,7 +131,20 @@ class Tiling(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., columns: _Optional[int] = ..., transpose_inner: bool = ..., transpose_outer: bool = ..., outer_shape: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ViewStep(_message.Message):
-    __slots__ = ["expand", "flip", "pad", "permute", "reshape", "slice"]
+    __slots__ = ["computed", "expand", "flip", "pad", "permute", "reshape", "slice"]
+    class Computed(_message.Message):
+        __slots__ = ["expand", "formulas", "pad", "reshape", "slice"]
+        EXPAND_FIELD_NUMBER: _ClassVar[int]
+        FORMULAS_FIELD_NUMBER: _ClassVar[int]
+        PAD_FIELD_NUMBER: _ClassVar[int]
+        RESHAPE_FIELD_NUMBER: _ClassVar[int]
+        SLICE_FIELD_NUMBER: _ClassVar[int]
+        expand: ViewStep.Expand
+        formulas: _containers.RepeatedScalarFieldContainer[str]
+        pad: ViewStep.Pad
+        reshape: ViewStep.Reshape
+        slice: ViewStep.Slice
+        def __init__(self, reshape: _Optional[_Union[ViewStep.Reshape, _Mapping]] = ..., expand: _Optional[_Union[ViewStep.Expand, _Mapping]] = ..., pad: _Optional[_Union[ViewStep.Pad, _Mapping]] = ..., slice: _Optional[_Union[ViewStep.Slice, _Mapping]] = ..., formulas: _Optional[_Iterable[str]] = ...) -> None: ...
     class Expand(_message.Message):
         __slots__ = ["shape"]
         SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -164,19 +177,21 @@ class ViewStep(_message.Message):
         RANGES_FIELD_NUMBER: _ClassVar[int]
         ranges: _containers.RepeatedCompositeFieldContainer[Range]
         def __init__(self, ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ...) -> None: ...
+    COMPUTED_FIELD_NUMBER: _ClassVar[int]
     EXPAND_FIELD_NUMBER: _ClassVar[int]
     FLIP_FIELD_NUMBER: _ClassVar[int]
     PAD_FIELD_NUMBER: _ClassVar[int]
     PERMUTE_FIELD_NUMBER: _ClassVar[int]
     RESHAPE_FIELD_NUMBER: _ClassVar[int]
     SLICE_FIELD_NUMBER: _ClassVar[int]
+    computed: ViewStep.Computed
     expand: ViewStep.Expand
     flip: ViewStep.Flip
     pad: ViewStep.Pad
     permute: ViewStep.Permute
     reshape: ViewStep.Reshape
     slice: ViewStep.Slice
-    def __init__(self, reshape: _Optional[_Union[ViewStep.Reshape, _Mapping]] = ..., permute: _Optional[_Union[ViewStep.Permute, _Mapping]] = ..., expand: _Optional[_Union[ViewStep.Expand, _Mapping]] = ..., pad: _Optional[_Union[ViewStep.Pad, _Mapping]] = ..., slice: _Optional[_Union[ViewStep.Slice, _Mapping]] = ..., flip: _Optional[_Union[ViewStep.Flip, _Mapping]] = ...) -> None: ...
+    def __init__(self, reshape: _Optional[_Union[ViewStep.Reshape, _Mapping]] = ..., permute: _Optional[_Union[ViewStep.Permute, _Mapping]] = ..., expand: _Optional[_Union[ViewStep.Expand, _Mapping]] = ..., pad: _Optional[_Union[ViewStep.Pad, _Mapping]] = ..., slice: _Optional[_Union[ViewStep.Slice, _Mapping]] = ..., flip: _Optional[_Union[ViewStep.Flip, _Mapping]] = ..., computed: _Optional[_Union[ViewStep.Computed, _Mapping]] = ...) -> None: ...
 
 class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -1,0 +1,84 @@
+// Reduces a dense row to one element, by the functions of reduce_functions.h.
+#include <limits>
+#include <type_traits>
+
+#include "tilewire/engine/kernels/generic/arrays.h"
+#include "tilewire/engine/kernels/generic/families.h"
+#include "tilewire/engine/kernels/reduce_functions.h"
+
+namespace tilewire::TW_ISA {
+namespace {
+
+// Elements are compared as integers, their keys. Those put -0 below +0, so the result does not
+// depend on the order of the comparisons.
+template <typename T>
+struct Keys {
+  using Key = T;
+  static constexpr Key kLeast = std::numeric_limits<T>::min();
+
+  template <typename V>
+  TW_INLINE static V Convert(V x) {
+    return x;
+  }
+  template <typename V>
+  TW_INLINE static V NaNFirst(V /*x*/, V keys) {
+    return keys;
+  }
+};
+
+template <typename T>
+  requires std::is_floating_point_v<T>
+struct Keys<T> {
+  using Key = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  static constexpr Key kMagnitude = std::numeric_limits<Key>::max();
+  static constexpr Key kInfinity = __builtin_bit_cast(Key, std::numeric_limits<T>::infinity());
+  static constexpr Key kLeast = ~kInfinity;
+
+  // From an element's bits to its key, and back.
+  template <typename V>
+  TW_INLINE static V Convert(V x) {
+    return x < 0 ? x ^ kMagnitude : x;
+  }
+  // Gives every NaN the largest key, which is itself that of a NaN.
+  template <typename V>
+  TW_INLINE static V NaNFirst(V x, V keys) {
+    return (x & kMagnitude) > kInfinity ? V{} + kMagnitude : keys;
+  }
+};
+
+template <typename T>
+void Largest(const std::byte* x, int64_t count, bool accumulate, std::byte* out) {
+  using Order = Keys<T>;
+  using Key = typename Order::Key;
+  using V = Vector<Key>;
+  const auto key = [](auto bits)
+                       TW_INLINE_LAMBDA { return Order::NaNFirst(bits, Order::Convert(bits)); };
+  Key best = accumulate ? key(Load<Key>(out)) : Order::kLeast;
+  if (count < kLanes<V>) {
+    for (int64_t i = 0; i < count; ++i) best = Max(best, key(Load<Key>(x + i * sizeof(Key))));
+  } else {
+    // The last vector may overlap the one before it, which changes no extreme.
+    V lanes = key(LoadAt<V>(x, count - kLanes<V>, kLanes<V>));
+    for (int64_t first = 0; first + kLanes<V> < count; first += kLanes<V>) {
+      lanes = Max(lanes, key(LoadAt<V>(x, first, kLanes<V>)));
+    }
+    best = Max(best, FoldLanes(lanes, [](auto a, auto b) TW_INLINE_LAMBDA { return Max(a, b); }));
+  }
+  Store(out, Order::Convert(best));
+}
+
+void ReduceRow(ReduceFunction function, DType dtype, const std::byte* x, int64_t count,
+               bool accumulate, std::byte* out) {
+  WithElementType(dtype, [&]<typename T>(T) {
+    switch (function) {
+      case ReduceFunction::kMax:
+        return Largest<T>(x, count, accumulate, out);
+    }
+  });
+}
+
+}  // namespace
+
+void AddReduceRowKernels(Kernels& kernels) { kernels.reduce.reduce_row = ReduceRow; }
+
+}  // namespace tilewire::TW_ISA

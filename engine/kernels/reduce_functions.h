@@ -1,0 +1,19 @@
+// The reductions. Each is an op, and has its kernel in generic/reduce_row.cc.
+#pragma once
+
+#include <cstdint>
+
+#include "tilewire/engine/output/op_name.h"
+
+namespace tilewire {
+
+enum class ReduceFunction : uint8_t { kMax };
+
+// In the same order.
+inline constexpr OpName kReduceNames[] = {
+    {"reduce_max",
+     "The largest element along `axes`, or along all if that is empty. NaN comes through, +0 is "
+     "above -0, and no elements give minus infinity or the least integer."},
+};
+
+}  // namespace tilewire

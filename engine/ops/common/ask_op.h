@@ -1,0 +1,42 @@
+// Asks any op's definition, and works out what follows from its fields.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tilewire/engine/ops/common/definition.h"
+#include "tilewire/engine/ops/op.h"
+
+namespace tilewire {
+
+// Returns ask(the op's definition, its options).
+template <typename Question>
+auto Ask(const Op& op, Question ask) {
+  return std::visit([&](const auto& options) { return ask(options.kDefinition, options); }, op);
+}
+
+const OpName& NameAndSummary(const Op& op);
+
+// They point into `op`. Those of a const op are only for reading.
+Fields FieldsOf(const Op& op);
+
+std::span<const char* const> ResultNames(const Op& op);
+inline int ResultCount(const Op& op) { return static_cast<int>(ResultNames(op).size()); }
+
+OperatorOr PlanOp(const Op& op, Specs operands, const ResultLayout& layout, const Cpu& cpu);
+
+// Refuses too many or too few operands, and options that name one that is not there.
+absl::Status CheckOperandCount(const Op& op, int count);
+
+// The field that holds an operand, such as "a", "w" or "bias".
+std::string OperandName(const Op& op, int operand);
+
+// The op's output pipeline, or null if it has none.
+const std::vector<Stage>* StagesOf(const Op& op);
+std::vector<Stage>* StagesOf(Op& op);
+
+// Those of its fields that are given by a formula.
+std::vector<Field> FormulaFields(const Op& op);
+
+}  // namespace tilewire

@@ -1,0 +1,74 @@
+// All that an op says of itself. The planner, the decoder, the fuzzer, the tests that every op must
+// pass and the op reference ask for it here, and know no op by name.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "tilewire/engine/ops/common/fields.h"
+#include "tilewire/engine/ops/common/row_tracer.h"
+#include "tilewire/engine/ops/operator.h"
+#include "tilewire/engine/output/op_name.h"
+#include "tilewire/engine/runtime/cpu.h"
+
+namespace tilewire {
+
+class BlockwiseProduct;
+
+using Specs = absl::Span<const TensorSpec>;
+using BlockwiseProductOr = absl::StatusOr<std::unique_ptr<const BlockwiseProduct>>;
+
+// An op, restated as further output stages of whatever makes one of its operands.
+struct StageForm {
+  // They name tensors by their position among `operands`.
+  std::vector<Stage> stages;
+  // The op's own, as the stages read them.
+  std::vector<TensorSpec> operands;
+};
+
+// Each op's options have one as their static member kDefinition. What is left out has a default
+// that is right for any op, at some cost in speed.
+template <typename Options>
+struct OpDefinition {
+  // One op has a name. A family has one for each value of its options' member `function`.
+  OpName name = {};
+  std::span<const OpName> family = {};
+
+  // Its operands, in order, and its options.
+  Fields (*fields)(Options& options) = nullptr;
+  // The names of its results, up to the first null.
+  std::array<const char*, 3> results = {"result"};
+
+  // Checks the operands, and returns the results' shapes, the cost and the way to run.
+  OperatorOr (*plan)(Specs operands, const Options& options, const ResultLayout& layout,
+                     const Cpu& cpu) = nullptr;
+  // How many operators a plan holds besides its own, for a first operand of this rank.
+  int64_t (*phases)(const Options& options, int rank) = nullptr;
+
+  // Tells the tracer where the rows come from, or returns false if the op mixes them. Calls are
+  // batched only through ops that say so.
+  bool (*trace_rows)(const Options& options, RowTracer& rows) = nullptr;
+
+  // How the result should lie if the planner is free to choose. By default it is row-major.
+  ResultLayout (*preferred_layout)(const Options& options, Specs operands) = nullptr;
+  // Whether a caller's layout, other than row-major, can be given to `plan` for the first result
+  // alone. By default it can.
+  bool (*accepts_layout)(const ResultLayout& layout) = nullptr;
+
+  // The ways to compute its first result, bit for bit, as stages on `operand`, the best first.
+  std::vector<StageForm> (*as_stages)(const Options& options, Specs operands,
+                                      int operand) = nullptr;
+
+  // A product that can hand its result over block by block, as rows and columns.
+  BlockwiseProductOr (*plan_blockwise)(Specs operands, const Options& options,
+                                       const Cpu& cpu) = nullptr;
+  // An op that can take its one operand that way, and what the two are called together.
+  OperatorOr (*plan_after_product)(std::unique_ptr<const BlockwiseProduct> product,
+                                   const Options& options, const Cpu& cpu) = nullptr;
+  const char* name_after_product = nullptr;
+};
+
+}  // namespace tilewire

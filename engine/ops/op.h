@@ -1,0 +1,37 @@
+// The list of ops. Each op's own header says which operands it takes and which results it gives.
+#pragma once
+
+#include <variant>
+
+#include "absl/types/span.h"
+#include "tilewire/engine/ops/arange/arange.h"
+#include "tilewire/engine/ops/binary.h"
+#include "tilewire/engine/ops/concat.h"
+#include "tilewire/engine/ops/conv.h"
+#include "tilewire/engine/ops/conv_transpose.h"
+#include "tilewire/engine/ops/layer_norm.h"
+#include "tilewire/engine/ops/map.h"
+#include "tilewire/engine/ops/materialize.h"
+#include "tilewire/engine/ops/matmul.h"
+#include "tilewire/engine/ops/pool.h"
+#include "tilewire/engine/ops/quantize.h"
+#include "tilewire/engine/ops/reduce/reduce.h"
+#include "tilewire/engine/ops/softmax.h"
+#include "tilewire/engine/ops/tile_pack.h"
+#include "tilewire/engine/ops/top_k.h"
+#include "tilewire/engine/ops/unary/unary.h"
+
+namespace tilewire {
+
+using Op = std::variant<MatMulOptions, ConvOptions, PackOptions, UnpackOptions, MaterializeOptions,
+                        QuantizeOptions, DequantizeOptions, RequantizeOptions, ConvTransposeOptions,
+                        BinaryOptions, MapOptions, PoolOptions, ConcatOptions, SoftmaxOptions,
+                        LayerNormOptions, TopKOptions, UnaryOptions, ReduceOptions, ArangeOptions>;
+
+// "matmul", "reduce_max" and so on.
+const char* Name(const Op& op);
+
+// Every op with its default options. A family has an entry for each of its functions.
+absl::Span<const Op> AllOps();
+
+}  // namespace tilewire

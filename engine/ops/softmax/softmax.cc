@@ -1,0 +1,97 @@
+#include "tilewire/engine/ops/softmax.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+
+#include "tilewire/engine/ops/common/cell_io.h"
+#include "tilewire/engine/ops/common/cell_operator.h"
+#include "tilewire/engine/ops/common/definition.h"
+#include "tilewire/engine/ops/common/row_reader.h"
+#include "tilewire/engine/tensor/status.h"
+
+namespace tilewire {
+namespace {
+
+// A comparison, a subtraction, an exponential, an addition and a division.
+constexpr int64_t kOperationsPerElement = 5;
+
+class SoftmaxOperator final : public CellOperator {
+ public:
+  SoftmaxOperator(const TensorSpec& x, const Dims& order, const ResultSpec& result, const Cpu& cpu)
+      : CellOperator("softmax", {&result, 1}, kOperationsPerElement * x.view.size()),
+        kernels_(&RowKernelsFor(x.dtype, cpu.isa)),
+        x_(Permuted(x, order), ArithmeticType(x.dtype), cpu.isa, scratch_layout()),
+        y_(Permuted(result.tensor, order), ArithmeticType(x.dtype), x_.capacity(), cpu.isa,
+           scratch_layout()),
+        rows_(scratch_layout().Add(sizeof(Row), x_.max_rows())) {
+    Schedule(x_.bands(), info().operations, cpu);
+  }
+
+ private:
+  struct Row {
+    double peak = -std::numeric_limits<double>::infinity();
+    double sum = 0;
+  };
+
+  absl::Status Compute(const Arguments& run) const override {
+    return ForEach(run, x_.bands(), [&](int64_t piece, std::byte* scratch) {
+      RowReader::Band band(x_, piece, run.operands[0].data, scratch, *run.context);
+      return ComputeBand(band, run.results[0], scratch);
+    });
+  }
+
+  absl::Status ComputeBand(RowReader::Band& band, std::byte* result, std::byte* scratch) const {
+    Row* const rows = As<Row>(scratch + rows_);
+    std::fill_n(rows, band.rows(), Row{});
+    TW_RETURN_IF_ERROR(band.Scan([&](const RowReader::Chunk& x) {
+      for (int64_t r = 0; r < band.rows(); ++r) {
+        rows[r].peak = std::max(rows[r].peak, kernels_->max(x.row(r), x.length));
+      }
+    }));
+    TW_RETURN_IF_ERROR(band.Scan([&](const RowReader::Chunk& x) {
+      std::byte* const y = y_.Target(result, x.cell, scratch);
+      for (int64_t r = 0; r < band.rows(); ++r) {
+        rows[r].sum +=
+            kernels_->exponentiate(x.row(r), x.length, rows[r].peak, y + r * x.row_bytes);
+      }
+    }));
+    return band.Scan([&](const RowReader::Chunk& x) {
+      std::byte* y = y_.Target(result, x.cell, scratch);
+      for (int64_t r = 0; r < band.rows(); ++r, y += x.row_bytes) {
+        if (!band.whole()) kernels_->exponentiate(x.row(r), x.length, rows[r].peak, y);
+        kernels_->divide(y, x.length, rows[r].sum);
+      }
+      y_.Commit(result, x.cell, scratch);
+    });
+  }
+
+  const RowKernels* kernels_;
+  RowReader x_;
+  CellIo y_;
+  int64_t rows_;  // In the scratch.
+};
+
+}  // namespace
+
+OperatorOr PlanSoftmax(absl::Span<const TensorSpec> operands, const SoftmaxOptions& options,
+                       const ResultLayout& layout, const Cpu& cpu) {
+  TW_RETURN_IF_ERROR(CheckOperands(operands, {"x"}));
+  const TensorSpec& x = operands[0];
+  TW_RETURN_IF_ERROR(CheckHoldsFloats("x", x));
+  TW_ASSIGN_OR_RETURN(const int axis, ResolveAxis(options.axis, x.rank()));
+  TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(x.dtype, x.shape(), layout));
+  return std::make_unique<SoftmaxOperator>(x, OrderEndingIn(x.view, axis), result, cpu);
+}
+
+constinit const OpDefinition<SoftmaxOptions> SoftmaxOptions::kDefinition = {
+    .name = {"softmax", "exp(x) / sum(exp(x)) along an axis."},
+    .fields = [](SoftmaxOptions& op) -> Fields { return {{"x"}, {"axis", &op.axis}}; },
+    .plan = PlanSoftmax,
+    .trace_rows = [](const SoftmaxOptions& op,
+                     RowTracer& rows) { return !rows.IsAxis(op.axis) && rows.InPlace(); },
+};
+
+}  // namespace tilewire

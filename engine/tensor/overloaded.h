@@ -1,0 +1,13 @@
+// Several lambdas as one visitor of a variant.
+#pragma once
+
+namespace tilewire {
+
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace tilewire
