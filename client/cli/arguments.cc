@@ -11,7 +11,8 @@ constexpr int kUsageError = 2;
 
 constexpr char kFooter[] =
     R"(An operand is a .npy file, or @HANDLE for a resident tensor. A LIST is numbers with commas
-between them, or a .npy file. `tilewire COMMAND --help` shows a command's options.
+between them, or a .npy file. A file named - is standard input or output.
+`tilewire COMMAND --help` shows a command's options.
 
 Examples:
   tilewire matmul a.npy b.npy --bias bias.npy --activation relu -o c.npy
@@ -77,7 +78,7 @@ void AddOperand(CLI::App& app, const std::string& name, const std::string& help,
   const std::string prefix = alone ? "--" : "--" + name + "-";
   Section s(app, "Operands");
   s.Add(prefix + "as", "DTYPE", operand.as,
-        "Convert floats to a float type, q8_0 or q4_0; or read uint8 as GGUF blocks");
+        "Cast to this type, floats also to q8_0 or q4_0; or read uint8 as GGUF blocks");
   s.Add(prefix + "view", "STEPS", operand.view, "See " + name + " through view steps");
   s.Flag(alone ? "--transpose" : "--transpose-" + name, operand.transpose,
          "Then swap its last two axes");
@@ -279,6 +280,9 @@ class Commands {
         ->required();
     run.add_option("inputs", a_.run.inputs, "NAME= may be left out if there is one input")
         ->type_name("NAME=OPERAND");
+    run.add_option("--as", a_.run.casts, "Cast an input to this type; NAME= likewise")
+        ->type_name("NAME=DTYPE")
+        ->allow_extra_args(false);
     run.add_option("-o,--output", a_.run.outputs, "Once for each output to keep; NAME= likewise")
         ->type_name("NAME=FILE")
         ->allow_extra_args(false)

@@ -93,6 +93,7 @@ struct QuantizationArguments {
 struct RunArguments {
   std::string program;
   std::vector<std::string> inputs;   // NAME=SOURCE.
+  std::vector<std::string> casts;    // NAME=DTYPE.
   std::vector<std::string> outputs;  // NAME=FILE.
   bool profile = false;
 };

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <functional>
 #include <iostream>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "tilewire/cli/commands.h"
@@ -150,7 +152,7 @@ absl::StatusOr<Tensor> Quantize(const Invocation& invocation, const TensorView& 
   const Quantization& used = result.quantization;
   nlohmann::json json = {{"scales", used.scales}, {"zero_points", used.zero_points}};
   if (used.axis) json["axis"] = *used.axis;
-  std::cout << json << "\n";
+  (invocation.arguments.output == "-" ? std::cerr : std::cout) << json << "\n";
   return std::move(result.values);
 }
 
@@ -161,24 +163,48 @@ absl::StatusOr<std::pair<std::string, std::string>> SplitNamed(
     if (text.starts_with(name + "=")) return std::pair(name, text.substr(name.size() + 1));
   }
   if (names.size() == 1 && text.find('=') == std::string::npos) return std::pair(names[0], text);
-  return BadValue(kind, text, "NAME=FILE with a NAME among: " + absl::StrJoin(names, ", "));
+  return BadValue(kind, text, "NAME=VALUE with a NAME among: " + absl::StrJoin(names, ", "));
 }
 
 absl::StatusOr<NamedTensors> ReadInputs(const Invocation& invocation, const Program& program) {
   std::vector<std::string> names;
   for (const Program::Input& input : program.inputs()) names.push_back(input.name);
+  std::map<std::string, std::string> casts;
+  for (const std::string& text : invocation.arguments.run.casts) {
+    TW_ASSIGN_OR_RETURN(const auto named, SplitNamed("--as", text, names));
+    casts[named.first] = named.second;
+  }
   NamedTensors inputs;
   for (const std::string& text : invocation.arguments.run.inputs) {
     TW_ASSIGN_OR_RETURN(const auto named, SplitNamed("an input", text, names));
-    TW_ASSIGN_OR_RETURN(TensorView view, OpenOperand(invocation.client, {.source = named.second}));
-    inputs.emplace_back(named.first, std::move(view));
+    const auto& [name, source] = named;
+    TW_ASSIGN_OR_RETURN(TensorView view,
+                        OpenOperand(invocation.client, {.source = source, .as = casts[name]}));
+    TW_ASSIGN_OR_RETURN(const TensorSpec spec, view.Spec());
+    const DType declared = std::ranges::find(program.inputs(), name, &Program::Input::name)->dtype;
+    if (spec.dtype != declared && !source.starts_with('@')) {
+      return Invalid("input ", name, " is ", Name(spec.dtype), " but the program takes ",
+                     Name(declared), "; cast it with --as ", name, "=", Name(declared));
+    }
+    inputs.emplace_back(name, std::move(view));
   }
   return inputs;
 }
 
-}  // namespace
+// Where the server advises a cast, says which of this command's options makes one.
+absl::Status WithCastOptions(const absl::Status& status, const std::string& command) {
+  if (!absl::StrContains(status.message(), "; cast ")) return status;
+  const char* options = command == "matmul" ? "--a-as or --b-as"
+                        : command == "conv" ? "--x-as or --w-as"
+                                            : "--as";
+  absl::Status advised(status.code(),
+                       absl::StrCat(status.message(), "; ", options, " casts an operand"));
+  status.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { advised.SetPayload(key, value); });
+  return advised;
+}
 
-absl::Status RunOp(const Invocation& invocation) {
+absl::Status ComputeOp(const Invocation& invocation) {
   const auto& [arguments, client, call] = invocation;
   TW_ASSIGN_OR_RETURN(const TensorView x, OpenOperand(client, arguments.first));
   TW_ASSIGN_OR_RETURN(const OpenOperation operation, ReadOperation(invocation, x));
@@ -198,9 +224,16 @@ absl::Status RunOp(const Invocation& invocation) {
   return Write(arguments.output, result);
 }
 
+}  // namespace
+
+absl::Status RunOp(const Invocation& invocation) {
+  return WithCastOptions(ComputeOp(invocation), invocation.arguments.command);
+}
+
 absl::Status RunProgram(const Invocation& invocation) {
   const auto& [arguments, client, call] = invocation;
-  TW_ASSIGN_OR_RETURN(const Program program, client.LoadFile(arguments.run.program, call));
+  TW_ASSIGN_OR_RETURN(const std::string file_path, InputPath(arguments.run.program));
+  TW_ASSIGN_OR_RETURN(const Program program, client.LoadFile(file_path, call));
   TW_ASSIGN_OR_RETURN(const NamedTensors inputs, ReadInputs(invocation, program));
   if (arguments.explain) return PrintPlan(program.Explain(inputs, {.call = call}));
   std::vector<std::pair<std::string, std::string>> paths;

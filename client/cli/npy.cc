@@ -220,9 +220,17 @@ absl::StatusOr<Tensor> ParseNpy(std::span<const std::byte> file,
   return tensor;
 }
 
+absl::StatusOr<std::string> InputPath(const std::string& path) {
+  if (path != "-") return path;
+  static bool is_taken = false;
+  if (std::exchange(is_taken, true)) return Invalid("only one input can be -, standard input");
+  return std::string(internal::kStandardInput);
+}
+
 absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
-  TW_ASSIGN_OR_RETURN(const internal::Block file, internal::ReadFile(path));
-  return Annotate(ParseNpy(file.bytes, file.owner), path);
+  TW_ASSIGN_OR_RETURN(const std::string source, InputPath(path));
+  TW_ASSIGN_OR_RETURN(const internal::Block file, internal::ReadFile(source));
+  return Annotate(ParseNpy(file.bytes, file.owner), source);
 }
 
 absl::StatusOr<internal::StagedFile> StageNpy(const std::string& path, const Tensor& tensor) {
@@ -234,7 +242,7 @@ absl::StatusOr<internal::StagedFile> StageNpy(const std::string& path, const Ten
   const std::string text = Serialize(*header);
   const std::array<std::span<const std::byte>, 2> parts = {std::as_bytes(std::span(text)),
                                                            tensor.storage()};
-  return internal::StagedFile::Write(path, parts);
+  return internal::StagedFile::Write(path == "-" ? internal::kStandardOutput : path, parts);
 }
 
 }  // namespace tilewire::cli

@@ -20,10 +20,13 @@ namespace tilewire::cli {
 absl::StatusOr<Tensor> ParseNpy(std::span<const std::byte> file,
                                 std::shared_ptr<const void> owner = nullptr);
 
-// Errors name the path.
+// The path to read for one on the command line, where "-" is standard input. That serves only once.
+absl::StatusOr<std::string> InputPath(const std::string& path);
+
+// Errors name the path, which may be "-".
 absl::StatusOr<Tensor> ReadNpy(const std::string& path);
 
-// Keeps Fortran order. A tiled tensor is written as its tiles.
+// Keeps Fortran order. A tiled tensor is written as its tiles. "-" is standard output.
 absl::StatusOr<internal::StagedFile> StageNpy(const std::string& path, const Tensor& tensor);
 
 }  // namespace tilewire::cli

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "tilewire/cli/npy.h"
 #include "tilewire/cli/operands.h"
 #include "tilewire/cli/values.h"
 #include "tilewire/client/internal/files.h"
@@ -15,8 +16,13 @@ namespace {
 
 // One line of a server's token file serves too: the token is its last word.
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
-  TW_ASSIGN_OR_RETURN(const std::string text, internal::ReadText(path));
-  const std::vector<std::string> lines = absl::StrSplit(text, '\n', absl::SkipWhitespace());
+  TW_ASSIGN_OR_RETURN(const std::string source, InputPath(path));
+  TW_ASSIGN_OR_RETURN(const std::string text, internal::ReadText(source));
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    return Invalid(path, ": the file is UTF-16; save it as UTF-8");
+  }
+  const std::vector<std::string> lines =
+      absl::StrSplit(internal::TrimToken(text), '\n', absl::SkipWhitespace());
   if (lines.size() != 1) return Invalid(path, ": it has ", lines.size(), " lines, not one token");
   const std::vector<std::string> words =
       absl::StrSplit(lines[0], absl::ByAnyChar(" \t\r"), absl::SkipEmpty());

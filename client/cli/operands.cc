@@ -18,7 +18,7 @@
 namespace tilewire::cli {
 namespace {
 
-absl::StatusOr<Tensor> ConvertFloats(const Tensor& row_major, DType dtype) {
+absl::StatusOr<Tensor> CastElements(const Tensor& row_major, DType dtype) {
   TW_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(dtype, row_major.shape()));
   for (int64_t i = 0; i < result.size(); ++i) {
     const Scalar value =
@@ -154,12 +154,12 @@ absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype) {
   if (from == dtype) return tensor;
   if (IsFloat(from) && IsBlockFormat(dtype)) return QuantizeWeights(tensor, dtype);
   TW_ASSIGN_OR_RETURN(const Tensor row_major, tensor.is_row_major() ? tensor : tensor.Copy());
-  if (IsFloat(from) && IsFloat(dtype)) return ConvertFloats(row_major, dtype);
   if (from == DType::kUInt8 && IsBlockFormat(dtype)) return AsBlocks(row_major, dtype);
   if (from == DType::kUInt16 && dtype == DType::kBFloat16) {
     return Tensor(dtype, row_major.shape(), RowMajorLayout{}, row_major.storage(),
                   row_major.owner());
   }
+  if (!IsBlockFormat(from) && !IsBlockFormat(dtype)) return CastElements(row_major, dtype);
   return Invalid(Name(from), " cannot be read as ", Name(dtype));
 }
 

@@ -11,8 +11,8 @@ namespace tilewire::cli {
 
 absl::StatusOr<TensorView> OpenOperand(const Client& client, const OperandArguments& operand);
 
-// Converts floats to another float type or a block format. Also reads uint8 [N, bytes in a row] as
-// blocks, and uint16 as the bits of bfloat16.
+// Casts to a float type, or to an integer type that holds every value, or floats to a block format.
+// Also reads uint8 [N, bytes in a row] as blocks, and uint16 as the bits of bfloat16.
 absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype);
 
 // A handle may be written with its @ or without.

@@ -44,7 +44,7 @@ absl::Status BadValue(absl::string_view option, absl::string_view text,
 }
 
 absl::StatusOr<std::vector<double>> ParseReals(absl::string_view option, const std::string& text) {
-  if (text.ends_with(".npy")) return Annotate(ReadReals(text), option);
+  if (text.ends_with(".npy") || text == "-") return Annotate(ReadReals(text), option);
   std::vector<double> values;
   if (text.empty()) return values;
   for (const absl::string_view number : absl::StrSplit(text, ',')) {

@@ -16,13 +16,15 @@ class Command:
         self.address = address
         self._saved = 0
 
-    def run(self, *arguments, status=0, env=None):
+    def run(self, *arguments, status=0, env=None, stdin=None):
+        """With `stdin`, which is bytes, the output is bytes too."""
         finished = subprocess.run(
             [BIN / "tilewire", *map(self._word, arguments)],
             cwd=self.folder,
             env={"PATH": os.environ["PATH"], "TILEWIRE_SERVER": self.address, **(env or {})},
             capture_output=True,
-            text=True,
+            input=stdin,
+            text=stdin is None,
             timeout=PATIENCE,
             check=False,
         )

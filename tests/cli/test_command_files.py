@@ -1,11 +1,14 @@
 """How the command reads and writes .npy files."""
 
 import io
+import re
 import struct
 
 import numpy as np
 import pytest
 from reference import assert_same, small
+
+import tilewire as tw
 
 DTYPES = ["f2", "f4", "f8", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?"]
 
@@ -109,3 +112,46 @@ def test_an_output_keeps_its_link_and_permissions(command):
     command.result("materialize", np.ones(2))
     assert_same(np.load(target), np.ones(2))
     assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_dash_is_standard_input_and_output(command):
+    x = np.arange(20_000, dtype=np.float32).reshape(-1, 2)
+    printed = command.run("matmul", "-", np.eye(2, dtype="f4"), "-o", "-", stdin=npy(x)).stdout
+    assert printed == npy(x)
+    quantized = command.run("quantize", "-", "--scale", 1000, "-o", "-", stdin=npy(x))
+    assert quantized.stdout == npy(np.rint(x / 1000).astype(np.int8))
+    assert b"scales" in quantized.stderr
+    twice = command.run("matmul", "-", "-", "-o", "-", stdin=npy(x), status=1)
+    assert b"only one input" in twice.stderr
+    assert not (command.folder / "-").exists()
+
+
+def test_a_program_or_its_input_may_be_piped(command):
+    g, x = tw.Graph(), np.ones(2, np.float32)
+    g.save(command.folder / "double.tw", {"y": g.input("x", "float32", (2,)) * 2})
+    program = (command.folder / "double.tw").read_bytes()
+    assert command.run("run", "double.tw", "x=-", "-o", "y=-", stdin=npy(x)).stdout == npy(2 * x)
+    assert command.run("run", "-", x, "-o", "-", stdin=program).stdout == npy(2 * x)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "int16", "bool"])
+@pytest.mark.parametrize(("op", "option"), [("matmul", "--a-as"), ("conv", "--x-as")])
+def test_the_advice_to_cast_works(command, op, option, dtype):
+    x, w = np.ones((1, 1, 1), dtype), np.full((1, 1, 1), 0.5, np.float32)
+    advice = command.error(op, x, w)
+    assert option in advice
+    advised = re.search(r"cast .*?(float\d+)", advice)[1]
+    assert_same(command.result(op, x, w, option, advised), w.astype(advised))
+
+
+def test_the_advice_to_cast_a_programs_input_works(command):
+    g, x = tw.Graph(), np.array([1, 200], np.uint8)
+    g.save(command.folder / "half.tw", {"y": g.input("x", "float32", (2,)) / 2})
+    advice = command.error("run", "half.tw", x).partition("cast it with ")[2].split()
+    assert_same(command.result("run", "half.tw", x, *advice), x / np.float32(2))
+
+
+def test_a_cast_to_integers_loses_nothing(command):
+    assert_same(command.result("materialize", np.array([-3, 4]), "--as", "int8"), np.int8([-3, 4]))
+    assert "300 does not fit" in command.error("materialize", np.array([300]), "--as", "int8")
+    assert "0.5 does not fit" in command.error("materialize", np.array([0.5]), "--as", "int8")

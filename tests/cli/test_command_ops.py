@@ -167,7 +167,7 @@ def test_explain_prints_the_plan_and_writes_nothing(command):
         ("--a-view turn(1)", '"turn"'),
         ("--a-view slice(1)", "START:STOP"),
         ("--a-view reshape(5)", "reshape"),
-        ("--b-as int8", "cannot be read as int8"),
+        ("--b-as int7", "int7"),
         ("--timeout soon", "--timeout"),
     ],
 )

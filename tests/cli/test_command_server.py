@@ -77,6 +77,10 @@ def test_tokens_come_from_a_flag_a_variable_or_a_file(command, start_server):
     info = ["-s", start_server("--token-file", command.folder / "token").address, "info"]
     command.run(*info, "--token", "a-token-for-tests")
     command.run(*info, "--token-file", "token")
+    (command.folder / "marked").write_text("a-token-for-tests\r\n", "utf-8-sig")
+    command.run(*info, "--token-file", "marked")
+    (command.folder / "wide").write_text("a-token-for-tests", "utf-16")
+    assert "UTF-16" in command.run(*info, "--token-file", "wide", status=1).stderr
     command.run(*info, env={"TILEWIRE_TOKEN": "a-token-for-tests"})
     refused = command.run(*info, "--token", "another-token", status=1).stderr
     assert "UNAUTHENTICATED" in refused

@@ -10,7 +10,10 @@
 #include <filesystem>
 #include <random>
 #include <system_error>
+#include <tuple>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/bytes.h"
 
@@ -19,6 +22,7 @@ namespace {
 
 constexpr int64_t kFirstReadBytes = 4096;
 constexpr mode_t kNewFileMode = 0666;
+constexpr mode_t kPrivateMode = 0600;
 
 absl::Status FileError(const std::string& path) {
   return Invalid(path, ": ", std::generic_category().message(errno));
@@ -35,10 +39,33 @@ bool WriteAll(const Descriptor& file, std::span<const std::span<const std::byte>
   return true;
 }
 
+Descriptor Open(const std::string& path, int access) {
+  const bool reads = access == O_RDONLY;
+  if (path == (reads ? kStandardInput : kStandardOutput)) {
+    return Descriptor(fcntl(reads ? STDIN_FILENO : STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  }
+  return Descriptor(open(path.c_str(), access | O_CLOEXEC));
+}
+
+// Where a chain of links ends, whether or not a file is there. The chain must have no loop.
+std::filesystem::path FollowLinks(const std::filesystem::path& path) {
+  std::error_code is_no_link;
+  const std::filesystem::path target = std::filesystem::read_symlink(path, is_no_link);
+  return is_no_link ? path : FollowLinks(path.parent_path() / target);
+}
+
+// Only a privileged process may give a file away, so the owner is kept only where that is allowed.
+void CopyPermissions(const struct stat& from, const Descriptor& to) {
+  if (fchown(to.get(), from.st_uid, from.st_gid) != 0) {
+    std::ignore = fchown(to.get(), static_cast<uid_t>(-1), from.st_gid);
+  }
+  fchmod(to.get(), from.st_mode & ALLPERMS);
+}
+
 }  // namespace
 
 absl::StatusOr<Block> ReadFile(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file = Open(path, O_RDONLY);
   struct stat status = {};
   if (!file.valid() || fstat(file.get(), &status) != 0) return FileError(path);
 
@@ -69,23 +96,24 @@ absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path,
   StagedFile staged;
   struct stat existing = {};
   const bool exists = stat(path.c_str(), &existing) == 0;
-  if (exists && !S_ISREG(existing.st_mode)) {
-    const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  if (path == kStandardOutput || (exists && !S_ISREG(existing.st_mode))) {
+    const Descriptor device = Open(path, O_WRONLY);
     if (!device.valid() || !WriteAll(device, parts)) return FileError(path);
     return staged;
   }
+  if (!exists && errno != ENOENT) return FileError(path);
 
-  // A link keeps pointing at the file, and the file keeps its permissions.
-  std::error_code unresolved;
-  staged.path_ = std::filesystem::canonical(path, unresolved);
-  if (unresolved) staged.path_ = path;
-  const std::string temporary = absl::StrCat(staged.path_, ".", std::random_device()(), ".tmp");
-  const Descriptor file(
-      open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kNewFileMode));
+  // A link keeps pointing at the file, and nobody may open the new file who could not open the old.
+  const std::filesystem::path target = FollowLinks(path);
+  staged.path_ = target;
+  const std::string temporary =
+      target.parent_path() / absl::StrCat("tilewire-", std::random_device()(), ".partial");
+  const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                             exists ? kPrivateMode : kNewFileMode));
   if (!file.valid()) return FileError(path);
   staged.temporary_ = temporary;
-  if (exists) fchmod(file.get(), existing.st_mode & ACCESSPERMS);
   if (!WriteAll(file, parts)) return FileError(path);
+  if (exists) CopyPermissions(existing, file);
   return staged;
 }
 
@@ -98,6 +126,10 @@ absl::Status StagedFile::Commit() {
     return FileError(path_);
   temporary_.clear();
   return absl::OkStatus();
+}
+
+absl::string_view TrimToken(absl::string_view text) {
+  return absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
 }
 
 }  // namespace tilewire::internal

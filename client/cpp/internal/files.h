@@ -33,6 +33,10 @@ class Descriptor {
   int number_;
 };
 
+// These two paths stand for the open descriptors, which the process may not be allowed to reopen.
+inline constexpr char kStandardInput[] = "/dev/stdin";
+inline constexpr char kStandardOutput[] = "/dev/stdout";
+
 // Errors name the path.
 absl::StatusOr<Block> ReadFile(const std::string& path);
 absl::StatusOr<std::string> ReadText(const std::string& path);
@@ -57,5 +61,8 @@ class StagedFile {
   std::string path_;
   std::string temporary_;
 };
+
+// A token as a file may hold it, without its byte-order mark and the white space around it.
+absl::string_view TrimToken(absl::string_view text);
 
 }  // namespace tilewire::internal
