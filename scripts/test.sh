@@ -45,7 +45,7 @@ test_cross() {
 }
 
 test_python() {
-  build default tilewire-server tilewire tilewire-demo
+  build default tilewire-server tilewire tilewire-demo tilewire-test-driver
   need_pytest
   step "Running pytest"
   run_pytest --junit-xml "$REPORTS/$part.xml" "$@"

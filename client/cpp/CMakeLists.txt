@@ -15,6 +15,7 @@ tilewire_library(
           internal/copy.cc
           internal/describe.cc
           internal/exchange.cc
+          internal/failures.cc
           internal/files.cc
           internal/graph_state.cc
           internal/mapping.cc

@@ -8,26 +8,27 @@
 #include "tilewire/client/internal/program_file.h"
 #include "tilewire/client/internal/reports.h"
 #include "tilewire/client/internal/session.h"
+#include "tilewire/client/internal/transfer.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/fields.h"
 
 namespace tilewire {
 namespace {
 
+using internal::Destination;
 using internal::kResultName;
 using internal::OperationState;
 using internal::Reply;
 using internal::Request;
 using internal::Session;
-using internal::Visit;
 
 // grpc.health.v1, whose request and reply each have one field.
 constexpr char kHealthCheckPath[] = "/grpc.health.v1.Health/Check";
 constexpr int kHealthField = 1;
 constexpr uint64_t kServing = 1;
 
-absl::StatusOr<Reply> Call(Session& session, const OperationState& operation,
-                           const CallOptions& options, bool explain = false) {
+absl::StatusOr<Reply> SendOperation(Session& session, const OperationState& operation,
+                                    const CallOptions& options, bool explain = false) {
   Request request;
   request.explain = explain;
   TW_RETURN_IF_ERROR(Annotate(request.SetOperation(operation), operation.name));
@@ -36,7 +37,7 @@ absl::StatusOr<Reply> Call(Session& session, const OperationState& operation,
 
 absl::StatusOr<Tensor> Compute(Session& session, const Operation& operation,
                                const CallOptions& options) {
-  TW_ASSIGN_OR_RETURN(Reply reply, Call(session, operation.state(), options));
+  TW_ASSIGN_OR_RETURN(Reply reply, SendOperation(session, operation.state(), options));
   return std::move(reply.results.at(kResultName));
 }
 
@@ -54,12 +55,12 @@ absl::StatusOr<Tensor> ContentOf(Session& session, const TensorView& view,
   return Compute(session, Operation::Materialize(view), options);
 }
 
-absl::Status ListReplica(Session& session, const Visit& visit,
+absl::Status ListReplica(Session& session, const Destination& to,
                          std::map<std::string, TensorInfo>& found) {
   Request request;
   v1::ListTensorsRequest& list = *request.header.mutable_list_tensors();
   do {
-    TW_ASSIGN_OR_RETURN(const Reply reply, session.Send(request, visit));
+    TW_ASSIGN_OR_RETURN(const Reply reply, session.Send(request, to));
     for (const v1::TensorInfo& tensor : reply.header.list_tensors().tensors()) {
       TW_ASSIGN_OR_RETURN(found[tensor.handle()], internal::FromProto(tensor));
     }
@@ -81,9 +82,13 @@ absl::StatusOr<Client::Quantized> Client::Quantize(TensorView x, QuantizeTarget 
   const Operation operation =
       Operation::Quantize(std::move(x), std::move(target), std::move(options));
   TW_ASSIGN_OR_RETURN(Reply reply,
-                      Call(*session_, operation.state(), operation.state().result.call));
-  return Quantized{std::move(reply.results.at(kResultName)),
-                   wire::FromProto(reply.header.quantize().quantization())};
+                      SendOperation(*session_, operation.state(), operation.state().result.call));
+  const auto refuse_tensor = [](const v1::Tensor&, const std::string& name) -> absl::StatusOr<int> {
+    return internal::BadReply(name + " is a tensor");
+  };
+  TW_ASSIGN_OR_RETURN(Quantization used,
+                      wire::FromProto(reply.header.quantize().quantization(), refuse_tensor));
+  return Quantized{std::move(reply.results.at(kResultName)), std::move(used)};
 }
 
 absl::StatusOr<Tensor> Client::Execute(const Operation& operation) const {
@@ -104,15 +109,15 @@ Future<Tensor> Client::Start(Operation operation) const {
 absl::StatusOr<CallPlan> Client::Explain(const Operation& operation) const {
   const OperationState& state = operation.state();
   TW_ASSIGN_OR_RETURN(const Reply reply,
-                      Call(*session_, state, state.result.call, /*explain=*/true));
+                      SendOperation(*session_, state, state.result.call, /*explain=*/true));
   return internal::FromProto(reply.header.explain());
 }
 
 absl::StatusOr<Resident> Client::Put(const TensorView& tensor, const CallOptions& options) const {
   TW_ASSIGN_OR_RETURN(const Tensor content, ContentOf(*session_, tensor, options));
   const internal::ResidentPtr state = internal::ResidentState::Of(content);
-  const auto store = [&](const Visit& visit) {
-    return session_->Store(state->handle(), content, visit);
+  const auto store = [&](const Destination& to) {
+    return session_->Store(state->handle(), content, to);
   };
   if (session_->options().snapshots) {
     TW_RETURN_IF_ERROR(session_->OnAny(options, store));
@@ -142,7 +147,7 @@ absl::StatusOr<Tensor> Client::Get(const Resident& tensor, const ResultOptions& 
 absl::StatusOr<std::vector<TensorInfo>> Client::ListTensors(const CallOptions& options) const {
   std::map<std::string, TensorInfo> found;
   TW_RETURN_IF_ERROR(session_->OnAll(
-      options, [&](const Visit& visit) { return ListReplica(*session_, visit, found); }));
+      options, [&](const Destination& to) { return ListReplica(*session_, to, found); }));
   std::vector<TensorInfo> tensors;
   tensors.reserve(found.size());
   for (auto& [handle, tensor] : found) tensors.push_back(std::move(tensor));
@@ -158,8 +163,8 @@ absl::StatusOr<bool> Client::Delete(const std::string& handle, const CallOptions
   Request request;
   request.header.mutable_delete_tensor()->set_handle(handle);
   bool deleted = false;
-  TW_RETURN_IF_ERROR(session_->OnAll(options, [&](const Visit& visit) -> absl::Status {
-    TW_ASSIGN_OR_RETURN(const Reply reply, session_->Send(request, visit));
+  TW_RETURN_IF_ERROR(session_->OnAll(options, [&](const Destination& to) -> absl::Status {
+    TW_ASSIGN_OR_RETURN(const Reply reply, session_->Send(request, to));
     deleted |= reply.header.delete_tensor().deleted();
     return absl::OkStatus();
   }));
@@ -181,7 +186,7 @@ absl::StatusOr<Program> Client::LoadFile(const std::string& path,
 absl::StatusOr<Tensor> Client::AllocateShared(DType dtype, DimSpan shape,
                                               const ResultLayout& layout) const {
   TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(dtype, shape, layout));
-  TW_ASSIGN_OR_RETURN(internal::Block block, session_->shared_memory().Allocate(result.bytes));
+  TW_ASSIGN_OR_RETURN(internal::Block block, session_->AllocateShared(result.bytes));
   return Tensor(dtype, shape, layout, block.bytes, std::move(block.owner));
 }
 
@@ -195,9 +200,9 @@ absl::StatusOr<ServerInfo> Client::GetInfo(const CallOptions& options) const {
 absl::Status Client::CheckHealth(const std::string& service, const CallOptions& options) const {
   const wire::Payload request(wire::DelimitedHeader(kHealthField, std::ssize(service)) + service);
   bool serving = false;
-  const absl::Status status = session_->OnAny(options, [&](const Visit& visit) -> absl::Status {
+  const absl::Status status = session_->OnAny(options, [&](const Destination& to) -> absl::Status {
     TW_ASSIGN_OR_RETURN(const wire::Payload reply,
-                        visit.replica.channel()->Call(kHealthCheckPath, request, visit.context));
+                        to.replica.channel()->Call(kHealthCheckPath, request, to.context));
     const std::optional<wire::Field> field = wire::FieldReader(reply).Next(reply.size());
     serving = field && field->number == kHealthField && field->varint == kServing;
     return absl::OkStatus();

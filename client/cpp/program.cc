@@ -69,12 +69,12 @@ absl::StatusOr<Program> Program::Load(std::shared_ptr<internal::Session> session
   request.program = &source;
   *request.header.mutable_load_program()->mutable_program() = source.program;
   auto state = std::make_shared<ProgramState>();
-  TW_RETURN_IF_ERROR(session->OnAny(options, [&](const internal::Visit& visit) -> absl::Status {
-    TW_ASSIGN_OR_RETURN(const internal::Reply reply, session->Send(request, visit));
+  TW_RETURN_IF_ERROR(session->OnAny(options, [&](const internal::Destination& to) -> absl::Status {
+    TW_ASSIGN_OR_RETURN(const internal::Reply reply, session->Send(request, to));
     state->handle = reply.header.load_program().handle();
     for (const auto& [handle, weight] : source.weights) {
       const std::optional<Tensor> snapshot = weight->snapshot();
-      if (snapshot) TW_RETURN_IF_ERROR(session->Store(handle, *snapshot, visit));
+      if (snapshot) TW_RETURN_IF_ERROR(session->Store(handle, *snapshot, to));
     }
     return absl::OkStatus();
   }));

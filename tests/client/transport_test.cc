@@ -1,10 +1,14 @@
 // Unary calls, streams and shared memory; progress, futures and cancellation.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <filesystem>
+#include <optional>
 
 #include "tilewire/client/client.h"
 #include "tilewire/tests/client/server_process.h"
@@ -181,6 +185,53 @@ TEST(SharedMemory, TensorsThatAreKeptDoNotUseUpDescriptors) {
   }
   EXPECT_LT(descriptors() - before, 150);
   EXPECT_EQ(Values(kept.front()), Values(x));
+}
+
+TEST(SharedMemory, AForkedProcessIsRefusedAndKeepsItsResults) {
+  std::optional<Client> client = ServerProcess::Shared().Connect();
+  const Tensor x = Small({kRows, 8});
+  std::optional<Tensor> result = Must(client->Materialize(x));
+  std::array<int, 2> go = {};
+  ASSERT_EQ(pipe(go.data()), 0);
+  const pid_t child = fork();
+  if (child == 0) {
+    close(go[1]);
+    char byte = 0;
+    EXPECT_EQ(read(go[0], &byte, 1), 0);
+    EXPECT_EQ(Values(*result), Values(x));
+    EXPECT_THAT(client->Materialize(x), Fails(StatusCode::kFailedPrecondition, "new client"));
+    EXPECT_FALSE(client->AllocateShared(DType::kFloat32, {1}).ok());
+    result.reset();
+    client.reset();
+    _exit(HasFailure() ? 1 : 0);
+  }
+  result.reset();
+  for (int seed = 1; seed < 4; ++seed)
+    EXPECT_TRUE(client->Materialize(Small({kRows, 8}, seed)).ok());
+  for (const int end : go) close(end);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  CallInfo info;
+  EXPECT_EQ(Values(client->Materialize(x, {.call = {.info = &info}})), Values(x));
+  EXPECT_EQ(info.transport, Transport::kSharedMemory);
+}
+
+TEST(Outs, MayInterleaveButNotOverlap) {
+  const Client client = ServerProcess::Shared().Connect();
+  GraphBuilder graph;
+  const TensorView input = graph.Input("x", DType::kFloat32, {2});
+  const Program program = Must(client.Load(graph, {{"a", input + 1}, {"b", input + 2}}));
+  std::vector<float> memory(4);
+  const auto run = [&](int64_t b_start, int64_t stride) {
+    return program.Run({{"x", Make({2}, {1, 1})}},
+                       {.out = {{"a", TensorRef(memory.data(), {2}, {stride})},
+                                {"b", TensorRef(&memory[b_start], {2}, {stride})}}});
+  };
+  EXPECT_TRUE(run(1, 2).ok());
+  EXPECT_THAT(memory, testing::ElementsAre(2, 3, 2, 3));
+  EXPECT_THAT(run(1, 1), IsRefused("a and b overlap"));
+  EXPECT_THAT(run(1, 0), IsRefused("overlap"));
 }
 
 TEST(Futures, ManyRunAtOnce) {

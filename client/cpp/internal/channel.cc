@@ -33,18 +33,24 @@ using RawStream = grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr int kConnectTimeoutMs = 5000;
 constexpr int kMaxReconnectBackoffMs = 2000;
-// Pings during a call find a server that vanished without closing its connection.
-constexpr int kKeepaliveMs = 30'000;
+// Pings during a call find a server that is frozen or has vanished.
+struct Pings {
+  int interval_ms;
+  int timeout_ms;
+};
+constexpr Pings kPingsAmongReplicas = {2'000, 4'000};
+constexpr Pings kPingsToOneServer = {30'000, 20'000};
 constexpr int kMaxTrailerBytes = 1 << 20;
 constexpr int kMaxFrameBytes = 4 << 20;
 
-grpc::ChannelArguments ArgumentsFor(const std::string& authority) {
+grpc::ChannelArguments ArgumentsFor(const std::string& authority, const Pings& pings) {
   grpc::ChannelArguments arguments;
   if (!authority.empty()) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, authority);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, kMaxTrailerBytes);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMaxFrameBytes);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, pings.interval_ms);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, pings.timeout_ms);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxReconnectBackoffMs);
@@ -62,7 +68,7 @@ grpc::ChannelArguments ArgumentsFor(const std::string& authority) {
 // gRPC reads into memory from malloc, which glibc gives back to the system after each chunk and
 // then faults in again, until it has once seen a larger block freed. Unlike mallopt, this changes
 // nothing that the program could not cause by accident, and overrides none of its settings.
-void TeachMallocToKeepBuffers() {
+void RaiseMallocTrimThreshold() {
   constexpr size_t kBlockBytes = size_t{8} << 20;
   void* volatile block = std::malloc(kBlockBytes);
   std::free(block);
@@ -198,20 +204,31 @@ std::string TrailerOf(const absl::Status& status, const char* key) {
 }
 
 Channel::Channel(const std::string& target, const std::string& authority,
-                 const std::optional<Credentials>& tls)
+                 const std::optional<Credentials>& tls, bool has_peers)
     : channel_(grpc::CreateCustomChannel(
           target,
           tls ? grpc::SslCredentials({tls->roots, tls->key, tls->certificate})
               : grpc::InsecureChannelCredentials(),
-          ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority))),
+          ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority,
+                       has_peers ? kPingsAmongReplicas : kPingsToOneServer))),
       poller_(std::make_unique<Poller>()) {
   static std::once_flag once;
-  std::call_once(once, TeachMallocToKeepBuffers);
+  std::call_once(once, RaiseMallocTrimThreshold);
 }
 
 Channel::~Channel() = default;
 
 bool Channel::IsConnected() const { return channel_->GetState(true) == GRPC_CHANNEL_READY; }
+
+bool Channel::AwaitConnection(Clock::time_point give_up) const {
+  const auto deadline = std::chrono::system_clock::now() + (give_up - Clock::now());
+  while (true) {
+    const grpc_connectivity_state state = channel_->GetState(true);
+    if (state == GRPC_CHANNEL_READY) return true;
+    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) return false;
+    if (!channel_->WaitForStateChange(state, deadline)) return false;
+  }
+}
 
 bool Channel::HasFailed() const {
   return channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE;

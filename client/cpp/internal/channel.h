@@ -1,6 +1,7 @@
 // A connection to one address, which carries serialized messages. gRPC stays behind this header.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -32,6 +33,12 @@ struct Credentials {
 
 // What all attempts of one call share.
 struct CallContext {
+  // The end of a wait that starts now, or the deadline if that comes sooner.
+  Clock::time_point Within(Clock::duration wait) const {
+    return std::min(Clock::now() + wait, deadline.value_or(Clock::time_point::max()));
+  }
+  bool HasExpired() const { return deadline && Clock::now() >= *deadline; }
+
   std::optional<Clock::time_point> deadline;
   Metadata metadata;
   std::stop_token stop;
@@ -59,13 +66,16 @@ class Stream {
 class Channel {
  public:
   // Connects on first use. `target` is gRPC's name for one socket, such as "ipv4:10.0.0.1:50051".
+  // Where the server `has_peers` that a call could go to, it is soon given up when it falls silent.
   Channel(const std::string& target, const std::string& authority,
-          const std::optional<Credentials>& tls);
+          const std::optional<Credentials>& tls, bool has_peers);
   ~Channel();
 
   // Starts connecting if it is not.
   bool IsConnected() const;
   bool HasFailed() const;
+  // Waits until it is connected or has failed, and says whether it is connected.
+  bool AwaitConnection(Clock::time_point give_up) const;
 
   // `method` must last as long as the channel.
   absl::StatusOr<wire::Payload> Call(const char* method, const wire::Payload& request,

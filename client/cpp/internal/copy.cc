@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "tilewire/wire/bytes.h"
 
 namespace tilewire::internal {
@@ -47,6 +48,25 @@ std::vector<Loop> LoopsOf(const Tensor& from, const Tensor& to) {
   }
   if (loops.empty()) loops.push_back({1, size, size});
   return loops;
+}
+
+// Whether `holds` is true of the address of any byte of any element.
+bool AnyByte(const Tensor& tensor, absl::FunctionRef<bool(const std::byte*)> holds) {
+  if (tensor.tiling() || tensor.is_row_major() || tensor.size() == 0) {
+    return std::ranges::any_of(tensor.storage(),
+                               [&](const std::byte& byte) { return holds(&byte); });
+  }
+  const int64_t size = SizeOf(tensor.dtype());
+  for (int64_t index = 0; index < tensor.size() * size; ++index) {
+    const std::byte* byte = static_cast<const std::byte*>(tensor.data()) + index % size;
+    int64_t rest = index / size;
+    for (size_t axis = 0; axis < tensor.shape().size(); ++axis) {
+      byte += rest % tensor.shape()[axis] * tensor.strides()[axis] * size;
+      rest /= tensor.shape()[axis];
+    }
+    if (holds(byte)) return true;
+  }
+  return false;
 }
 
 Dims CompactStrides(const Tensor& tensor) {
@@ -96,6 +116,19 @@ bool Overlap(const Tensor& a, const Tensor& b) {
     return std::less_equal()(first.data() + first.size(), second.data());
   };
   return !precedes(a.storage(), b.storage()) && !precedes(b.storage(), a.storage());
+}
+
+bool ElementsOverlap(const Tensor& a, const Tensor& b) {
+  if (!Overlap(a, b)) return false;
+  const std::byte* first = a.storage().data();
+  std::vector<bool> in_a(a.storage().size());
+  AnyByte(a, [&](const std::byte* byte) {
+    in_a[byte - first] = true;
+    return false;
+  });
+  return AnyByte(b, [&](const std::byte* byte) {
+    return byte >= first && byte - first < std::ssize(in_a) && in_a[byte - first];
+  });
 }
 
 void CopyElements(const Tensor& from, const Tensor& to) {

@@ -18,7 +18,9 @@ bool HasGaps(const Tensor& tensor);
 // Whether the two read the same positions of storages of the same size.
 bool SameLayout(const Tensor& a, const Tensor& b);
 
+// Whether the two storages overlap, and whether any elements do.
 bool Overlap(const Tensor& a, const Tensor& b);
+bool ElementsOverlap(const Tensor& a, const Tensor& b);
 
 // The tensors have one dtype and shape. Tilings and block formats must have the same layout.
 void CopyElements(const Tensor& from, const Tensor& to);

@@ -17,6 +17,7 @@ namespace {
 // Refusing a call costs a server most of what receiving its operands does. So one that is busy is
 // asked before it is sent this many bytes.
 constexpr int64_t kMinBytesWorthAsking = int64_t{128} << 10;
+constexpr std::chrono::seconds kRegistrationTimeout(2);
 
 // The server writes over the socket without gaps, so a gapped `out` is asked for in its axes'
 // order.
@@ -38,12 +39,12 @@ absl::Status CheckFits(const Download& download, const TensorSpec& result) {
 }
 
 // The caller's memory is lent to gRPC, which may hold on to it a moment longer than the call lasts.
-class Loans {
+class BorrowedMemory {
  public:
-  Loans() = default;
-  Loans(const Loans&) = delete;
-  Loans& operator=(const Loans&) = delete;
-  ~Loans() {
+  BorrowedMemory() = default;
+  BorrowedMemory(const BorrowedMemory&) = delete;
+  BorrowedMemory& operator=(const BorrowedMemory&) = delete;
+  ~BorrowedMemory() {
     if (!token_) return;
     token_.reset();
     returned_.wait();
@@ -65,7 +66,8 @@ class Loans {
 
 class Attempt {
  public:
-  Attempt(Request& request, const Route& route) : request_(request), route_(route) {}
+  Attempt(Request& request, const Route& route)
+      : request_(request), route_(route), socket_(route.socket) {}
 
   absl::StatusOr<Reply> Run() {
     for (Upload& upload : request_.uploads) TW_RETURN_IF_ERROR(Place(upload));
@@ -83,7 +85,7 @@ class Attempt {
  private:
   absl::Status Place(const Upload& upload) {
     upload.message->set_keep(upload.keep);
-    if (route_.socket && (Share(upload) || Stage(upload))) return absl::OkStatus();
+    if (socket_ && (Share(upload) || Stage(upload))) return absl::OkStatus();
     if (!HasGaps(upload.elements)) {
       Attach(upload.elements, nullptr, upload.message);
       return absl::OkStatus();
@@ -104,7 +106,7 @@ class Attempt {
     }
     message->mutable_streamed()->set_id(payloads_.size());
     message->mutable_streamed()->set_size(std::ssize(bytes));
-    payloads_.emplace_back(bytes, owner ? owner : loans_.token());
+    payloads_.emplace_back(bytes, owner ? owner : borrowed_.token());
   }
 
   // An operand that already lies in shared memory.
@@ -137,7 +139,7 @@ class Attempt {
     const Dims& shape = download.spec->shape();
     const ResultLayout layout = DenseLayout(download);
     TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(dtype, shape, layout));
-    if (route_.socket && Share(download)) return absl::OkStatus();
+    if (socket_ && Share(download)) return absl::OkStatus();
     if (const std::optional<Staging> staging = StagingFor(result.bytes)) {
       *download.message->mutable_shared() = staging->range;
       reply_.results.emplace(
@@ -174,7 +176,7 @@ class Attempt {
   };
 
   std::optional<Staging> StagingFor(int64_t size) {
-    if (!route_.socket || size < kMinStagedBytes) return std::nullopt;
+    if (!socket_ || size < kMinStagedBytes) return std::nullopt;
     const std::shared_ptr<Region> region = route_.memory.Stage(size);
     if (!region) return std::nullopt;
     const std::span<std::byte> bytes = region->bytes().first(size);
@@ -186,9 +188,13 @@ class Attempt {
   // Nothing if there is no region or the server does not take it, which leaves the socket.
   std::optional<v1::SharedRange> Register(const std::shared_ptr<Region>& region,
                                           std::span<const std::byte> bytes) {
-    if (!region) return std::nullopt;
-    absl::StatusOr<std::string> id = region->IdAt(route_.socket);
-    if (absl::IsUnavailable(id.status())) route_.replica.SetSharedSocket("");
+    if (!region || !socket_) return std::nullopt;
+    absl::StatusOr<std::string> id =
+        region->IdAt(socket_, route_.context.Within(kRegistrationTimeout));
+    if (absl::IsUnavailable(id.status())) {
+      socket_ = nullptr;
+      if (!route_.context.HasExpired()) route_.replica.SetSharedSocket("");
+    }
     if (!id.ok()) return std::nullopt;
     regions_.push_back(region);
     v1::SharedRange range;
@@ -244,7 +250,8 @@ class Attempt {
 
   Request& request_;
   const Route& route_;
-  Loans loans_;  // Outlives the payloads.
+  SharedSocket socket_;      // Null once it has failed to answer.
+  BorrowedMemory borrowed_;  // Outlives the payloads.
   wire::Payloads payloads_;
   std::vector<std::shared_ptr<Region>> regions_;
   int64_t upload_bytes_ = 0;  // Over the socket.

@@ -34,7 +34,7 @@ struct Route {
 };
 
 // Below this, copying a tensor through the socket costs no more than a region's bookkeeping.
-inline constexpr int64_t kMinStagedBytes = int64_t{128} << 10;
+inline constexpr int64_t kMinStagedBytes = int64_t{64} << 10;
 
 // Leaves the request's uploads described but without storage, and its results row-major.
 void ResetPlacement(Request& request);

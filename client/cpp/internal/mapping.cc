@@ -5,6 +5,8 @@
 
 #include <new>
 
+#include "tilewire/client/internal/pool.h"
+
 namespace tilewire::internal {
 namespace {
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <condition_variable>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -24,6 +26,9 @@ constexpr std::chrono::milliseconds kRestAfterFailure(250);
 constexpr std::chrono::seconds kBusyAfterRefusal(1);
 constexpr std::chrono::seconds kNameLifetime(10);
 constexpr std::chrono::milliseconds kNameLifetimeAfterFailure(250);
+// How long a call waits for a name whose last addresses are known, and for one that has none.
+constexpr std::chrono::milliseconds kWaitForNewAddresses(250);
+constexpr std::chrono::hours kWaitForFirstAddresses(1);
 constexpr std::chrono::seconds kNoSharedMemoryLifetime(30);
 constexpr int kMaxPort = 65535;
 
@@ -85,23 +90,38 @@ std::string Replica::address() const {
   return std::string(absl::StripPrefix(absl::StripPrefix(endpoint_.target, "ipv4:"), "ipv6:"));
 }
 
+void Replica::Connect() {
+  channel_ = std::make_shared<Channel>(endpoint_.target, endpoint_.authority, tls_, has_peers_);
+}
+
+void Replica::SetHasPeers(bool has_peers) {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(has_peers_, has_peers) != has_peers && channel_) Connect();
+}
+
 std::shared_ptr<Channel> Replica::channel() {
   const std::scoped_lock lock(mutex_);
-  if (!channel_ || (down_ && channel_->HasFailed())) {
-    channel_ = std::make_shared<Channel>(endpoint_.target, endpoint_.authority, tls_);
-  }
+  if (!channel_ || (down_ && channel_->HasFailed())) Connect();
   return channel_;
 }
 
 bool Replica::IsHealthy() {
   if (!down_) return true;
   const std::scoped_lock lock(mutex_);
-  return Clock::now() >= down_until_ && channel_->IsConnected();
+  return Clock::now() >= down_until_ && channel_ && channel_->IsConnected();
 }
 
 void Replica::MarkDown() {
   ForgetSharedSocket();
   const std::scoped_lock lock(mutex_);
+  down_until_ = Clock::now() + kRestAfterFailure;
+  down_ = true;
+}
+
+void Replica::MarkSilent() {
+  const std::scoped_lock lock(mutex_);
+  if (!has_peers_) return;
+  if (!channel_ || channel_->IsConnected()) Connect();
   down_until_ = Clock::now() + kRestAfterFailure;
   down_ = true;
 }
@@ -141,41 +161,86 @@ absl::StatusOr<std::vector<Address>> ReplicaSet::Parse(std::string_view addresse
   return parsed;
 }
 
-absl::StatusOr<Replicas> ReplicaSet::Rotate(bool after_failure) {
-  ResolveIfStale(after_failure ? kNameLifetimeAfterFailure : kNameLifetime);
-  std::unique_lock lock(mutex_);
-  if (replicas_.empty()) return resolution_;
-  Replicas all = replicas_;
-  lock.unlock();
-  if (all.size() == 1) return all;
-
-  Replicas order;
-  Replicas unhealthy;
-  for (auto& replica : all)
-    (replica->IsHealthy() ? order : unhealthy).push_back(std::move(replica));
-  if (!order.empty()) {
-    std::ranges::rotate(order, order.begin() + static_cast<ptrdiff_t>(turn_++ % order.size()));
+// Resolves names on a thread of its own, since getaddrinfo knows no deadline.
+class ReplicaSet::Lookup {
+ public:
+  static std::shared_ptr<Lookup> Start(std::vector<Address> addresses) {
+    auto lookup = std::make_shared<Lookup>();
+    lookup->addresses_ = std::move(addresses);
+    std::thread([lookup] { lookup->Run(); }).detach();
+    return lookup;
   }
-  order.insert(order.end(), unhealthy.begin(), unhealthy.end());
+
+  // Whether it has finished. Only then may its results be read.
+  bool Await(Clock::time_point give_up, const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    return finished_.wait_until(lock, stop, give_up, [this] { return has_finished_; });
+  }
+  const std::vector<Address>& addresses() const { return addresses_; }
+  const absl::Status& status() const { return status_; }
+
+ private:
+  void Run() {
+    for (Address& address : addresses_) {
+      // A name that stops resolving keeps its last addresses.
+      absl::StatusOr<std::vector<Endpoint>> endpoints = Resolve(address);
+      status_.Update(endpoints.status());
+      if (endpoints.ok()) address.endpoints = *std::move(endpoints);
+    }
+    const std::scoped_lock lock(mutex_);
+    has_finished_ = true;
+    finished_.notify_all();
+  }
+
+  std::vector<Address> addresses_;
+  absl::Status status_;
+  std::mutex mutex_;
+  std::condition_variable_any finished_;
+  bool has_finished_ = false;
+};
+
+absl::StatusOr<Replicas> ReplicaSet::Rotate(bool after_failure, const CallContext& context) {
+  ResolveIfStale(after_failure ? kNameLifetimeAfterFailure : kNameLifetime, context);
+  std::unique_lock lock(mutex_);
+  if (replicas_.empty()) {
+    if (!resolution_.ok()) return resolution_;
+    if (context.stop.stop_requested()) return absl::CancelledError("the call was cancelled");
+    return absl::DeadlineExceededError("the deadline passed before any address was resolved");
+  }
+  Replicas order = replicas_;
+  lock.unlock();
+  if (order.size() == 1) return order;
+
+  const auto unhealthy = std::stable_partition(
+      order.begin(), order.end(), [](const auto& replica) { return replica->IsHealthy(); });
+  const auto last = unhealthy == order.begin() ? order.end() : unhealthy;
+  const auto count = static_cast<size_t>(last - order.begin());
+  std::rotate(order.begin(), order.begin() + static_cast<ptrdiff_t>(turn_++ % count), last);
   return order;
 }
 
-void ReplicaSet::ResolveIfStale(Clock::duration lifetime) {
+void ReplicaSet::ResolveIfStale(Clock::duration lifetime, const CallContext& context) {
   std::unique_lock lock(mutex_);
   if (!replicas_.empty() && Clock::now() < resolved_at_ + lifetime) return;
-  resolved_at_ = Clock::now();  // Other calls carry on with the old list meanwhile.
-  lock.unlock();
-
-  const std::scoped_lock resolving(resolver_mutex_);
-  absl::Status resolution;
-  for (Address& address : addresses_) {
-    // A name that stops resolving keeps its last addresses.
-    absl::StatusOr<std::vector<Endpoint>> endpoints = Resolve(address);
-    resolution.Update(endpoints.status());
-    if (endpoints.ok()) address.endpoints = *std::move(endpoints);
+  Clock::duration wait{};  // Other calls carry on with the old list meanwhile.
+  if (!lookup_) {
+    lookup_ = Lookup::Start(addresses_);
+    wait = kWaitForNewAddresses;
   }
-
+  if (replicas_.empty()) wait = kWaitForFirstAddresses;
+  const std::shared_ptr<Lookup> lookup = lookup_;
+  lock.unlock();
+  if (!lookup->Await(context.Within(wait), context.stop)) return;
   lock.lock();
+  if (lookup != lookup_) return;
+  Adopt(*lookup);
+  lookup_ = nullptr;
+}
+
+void ReplicaSet::Adopt(const Lookup& lookup) {
+  addresses_ = lookup.addresses();
+  resolution_ = lookup.status();
+  resolved_at_ = Clock::now();
   Replicas replicas;
   for (const Address& address : addresses_) {
     for (const Endpoint& endpoint : address.endpoints) {
@@ -184,8 +249,9 @@ void ReplicaSet::ResolveIfStale(Clock::duration lifetime) {
       replicas.push_back(known ? known : std::make_shared<Replica>(endpoint, tls_));
     }
   }
+  for (const std::shared_ptr<Replica>& replica : replicas)
+    replica->SetHasPeers(replicas.size() > 1);
   replicas_ = std::move(replicas);
-  resolution_ = resolution;
 }
 
 }  // namespace tilewire::internal

@@ -41,6 +41,11 @@ class Replica {
   bool IsHealthy();
   void MarkUp() { down_ = false; }
   void MarkDown();
+  // After a missed deadline. A frozen server's connection looks sound, so a new one is made.
+  void MarkSilent();
+
+  // Whether the client has other replicas.
+  void SetHasPeers(bool has_peers);
 
   // Whether it has lately refused a call for lack of room.
   bool IsBusy() const;
@@ -52,12 +57,15 @@ class Replica {
   void ForgetSharedSocket();
 
  private:
+  void Connect();  // Needs the lock.
+
   const Endpoint endpoint_;
   const std::optional<Credentials> tls_;
   std::atomic<bool> down_ = false;
   std::atomic<Clock::time_point> busy_until_;
 
   std::mutex mutex_;
+  bool has_peers_ = false;
   std::shared_ptr<Channel> channel_;
   Clock::time_point down_until_;
   SharedSocket shared_socket_;
@@ -82,18 +90,20 @@ class ReplicaSet {
 
   // Every replica: the healthy ones first, starting one further along with each call. Names are
   // looked up again now and then, and sooner `after_failure`. UNAVAILABLE if none resolves.
-  absl::StatusOr<Replicas> Rotate(bool after_failure);
+  absl::StatusOr<Replicas> Rotate(bool after_failure, const CallContext& context);
 
  private:
-  void ResolveIfStale(Clock::duration lifetime);
+  class Lookup;
+
+  void ResolveIfStale(Clock::duration lifetime, const CallContext& context);
+  void Adopt(const Lookup& lookup);  // Needs the lock.
 
   const std::optional<Credentials> tls_;
   std::atomic<size_t> turn_ = 0;
 
-  std::mutex resolver_mutex_;  // Taken before mutex_.
-  std::vector<Address> addresses_;
-
   std::mutex mutex_;
+  std::vector<Address> addresses_;
+  std::shared_ptr<Lookup> lookup_;  // The one under way.
   Clock::time_point resolved_at_;
   absl::Status resolution_;
   Replicas replicas_;

@@ -1,6 +1,7 @@
 // Collects a call's operands and results, and rewrites it for a replica that lacks something.
 #include "tilewire/client/internal/request.h"
 
+#include "tilewire/client/internal/copy.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire::internal {
@@ -50,6 +51,11 @@ absl::Status Request::SetOperation(const OperationState& operation) {
 absl::Status Request::AddDownload(std::string name, v1::ResultOptions* message, ResultLayout layout,
                                   std::optional<Tensor> out) {
   if (out) TW_RETURN_IF_ERROR(Annotate(CheckOut(*out, layout), "out"));
+  for (const Download& other : downloads) {
+    if (out && other.out && ElementsOverlap(*out, *other.out)) {
+      return Invalid("out: the tensors for ", other.name, " and ", name, " overlap");
+    }
+  }
   downloads.push_back({std::move(name), message, std::move(layout), std::move(out)});
   return absl::OkStatus();
 }
@@ -61,7 +67,7 @@ v1::ExplainRequest Request::ToExplain() {
   return message;
 }
 
-bool Request::Carry(const std::string& handle) {
+bool Request::Inline(const std::string& handle) {
   if (header.has_run() && header.run().handle() == handle) {
     *header.mutable_run()->mutable_program() = program->program;
     header.mutable_run()->set_keep(true);

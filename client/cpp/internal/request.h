@@ -59,7 +59,7 @@ class Request final : public Binder {
 
   // Makes the next attempt carry a resident operand's snapshot, or the program, and ask the server
   // to keep it. False if the request has none under this handle.
-  bool Carry(const std::string& handle);
+  bool Inline(const std::string& handle);
 
   // The snapshot of any resident tensor that the request uses.
   std::optional<Tensor> FindSnapshot(const std::string& handle) const;

@@ -1,13 +1,20 @@
 // Balances calls over replicas, retries them, and restores what a replica has lost.
 #include "tilewire/client/internal/session.h"
 
+#include <sys/random.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <random>
 #include <set>
+#include <tuple>
 
-#include "absl/strings/numbers.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
+#include "tilewire/client/internal/failures.h"
 #include "tilewire/client/internal/files.h"
 #include "tilewire/client/internal/reports.h"
 #include "tilewire/client/internal/transfer.h"
@@ -24,8 +31,11 @@ constexpr size_t kMaxRepeats = 3;
 // Beyond this, the store is evicting a program's weights as fast as they arrive.
 constexpr size_t kMaxRepairs = 256;
 // Below this, asking whether the server has a tensor costs more than sending it.
-constexpr int64_t kMinSkippedUploadBytes = int64_t{256} << 10;
+constexpr int64_t kMinSkippedUploadBytes = int64_t{64} << 10;
 constexpr size_t kMaxKnownResults = 256;
+// One may be a proxy's lost server. Two are its limit on the size of a request.
+constexpr int kMaxResets = 1;
+constexpr milliseconds kWaitForDownReplica(500);
 // Keeps deadlines clear of overflow.
 constexpr std::chrono::nanoseconds kLongestWait = std::chrono::years(10);
 
@@ -47,6 +57,25 @@ absl::StatusOr<Credentials> ReadCredentials(const TlsOptions& tls) {
   return credentials;
 }
 
+std::string HeaderIn(const Metadata& metadata, std::string_view key) {
+  const auto found = std::ranges::find(metadata, key, &Metadata::value_type::first);
+  return found == metadata.end() ? "" : found->second;
+}
+
+// Names the call as a server would, since no reply tells its id once the deadline passes.
+void AddRequestId(Metadata& metadata) {
+  if (!HeaderIn(metadata, wire::kRequestIdKey).empty()) return;
+  std::array<char, 16> random = {};
+  std::ignore = getrandom(random.data(), random.size(), 0);
+  std::string id = absl::BytesToHexString({random.data(), random.size()});
+  const std::vector<std::string> trace =
+      absl::StrSplit(HeaderIn(metadata, wire::kTraceParentKey), '-');
+  if (trace.size() > 2 && trace[1].size() == id.size() && trace[1] != std::string(id.size(), '0')) {
+    id = trace[1];
+  }
+  metadata.emplace_back(wire::kRequestIdKey, std::move(id));
+}
+
 absl::StatusOr<CallContext> ContextFor(const CallOptions& call, const ClientOptions& client) {
   TW_RETURN_IF_ERROR(CheckMetadata(call.metadata));
   CallContext context{.metadata = call.metadata, .stop = call.stop};
@@ -55,31 +84,16 @@ absl::StatusOr<CallContext> ContextFor(const CallOptions& call, const ClientOpti
   }
   if (const auto timeout = call.timeout ? call.timeout : client.timeout) {
     context.deadline = Clock::now() + std::clamp(*timeout, {}, kLongestWait);
+    AddRequestId(context.metadata);
   }
   return context;
 }
 
-// A server that stops cancels the calls that it has not finished.
-bool IsOutage(const absl::Status& status, const CallContext& context) {
-  return absl::IsUnavailable(status) ||
-         (absl::IsCancelled(status) && !context.stop.stop_requested());
-}
-
-// The least wait before a retry, or nothing if none can help.
-std::optional<milliseconds> PushbackOf(const absl::Status& status, const CallContext& context) {
-  if (IsOutage(status, context)) return milliseconds(0);
-  int32_t wait = 0;
-  if (absl::SimpleAtoi(TrailerOf(status, wire::kRetryPushbackKey), &wait) && wait >= 0) {
-    return milliseconds(wait);
-  }
-  return std::nullopt;
-}
-
-// From half the backoff to all of it, so that callers who failed together do not return together.
+// Within a quarter of the backoff, so that callers who failed together do not return together.
 Clock::duration Jitter(Clock::duration backoff) {
   thread_local std::minstd_rand random(std::random_device{}());
   return Clock::duration(
-      std::uniform_int_distribution(backoff.count() / 2, backoff.count())(random));
+      std::uniform_int_distribution(backoff.count() / 4 * 3, backoff.count() / 4 * 5)(random));
 }
 
 void SleepUntil(Clock::time_point time, const std::stop_token& stop) {
@@ -88,15 +102,29 @@ void SleepUntil(Clock::time_point time, const std::stop_token& stop) {
   std::condition_variable_any().wait_until(lock, stop, time, [] { return false; });
 }
 
-absl::Status Run(Session::Task task, const Visit& visit) {
-  absl::Status status = task(visit);
-  if (!IsOutage(status, visit.context)) {
-    if (status.ok() || !ReasonOf(status).empty()) visit.replica.MarkUp();
-    if (!status.ok() && PushbackOf(status, visit.context)) visit.replica.MarkBusy();
-    return status;
+// Runs the task, and notes what its outcome shows of the replica.
+absl::Status RunAt(Session::Task task, const Destination& to) {
+  absl::Status status = task(to);
+  if (status.ok()) {
+    to.replica.MarkUp();
+  } else if (IsOutage(status, to.context)) {
+    to.replica.MarkDown();
+    status = Annotate(status, to.replica.address());
+  } else if (!ReasonOf(status).empty()) {
+    to.replica.MarkUp();
+    if (PushbackOf(status, to.context)) to.replica.MarkBusy();
+  } else if (absl::IsDeadlineExceeded(status)) {
+    to.replica.MarkSilent();
+    status.SetPayload(wire::kRequestIdKey,
+                      absl::Cord(HeaderIn(to.context.metadata, wire::kRequestIdKey)));
   }
-  visit.replica.MarkDown();
-  return Annotate(status, visit.replica.address());
+  return status.ok() ? status : WithProxyAdvice(status);
+}
+
+// Which replica's failure decides: a busy one may yet answer, and an outage says least.
+int WeightOf(const absl::Status& failure, const CallContext& context) {
+  if (IsOutage(failure, context)) return 0;
+  return absl::IsNotFound(failure) ? 1 : 2;
 }
 
 bool NeedsShape(const Download& download) {
@@ -108,6 +136,7 @@ bool NeedsShape(const Download& download) {
 absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::string_view addresses,
                                                        ClientOptions options) {
   TW_ASSIGN_OR_RETURN(std::vector<ReplicaSet::Address> parsed, ReplicaSet::Parse(addresses));
+  options.token = std::string(TrimToken(options.token));
   if (!CheckMetadata({{wire::kAuthorizationKey, options.token}}).ok()) {
     return Invalid("the token is not printable ASCII");
   }
@@ -121,18 +150,41 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::string_view addresse
   if (options.tls) {
     TW_ASSIGN_OR_RETURN(tls, Annotate(ReadCredentials(*options.tls), "tls"));
   }
-  return std::make_shared<Session>(std::move(parsed), std::move(tls), std::move(options));
+  // A forked process leaves it standing, since closing its connections would end the parent's.
+  const auto destroy_if_owned = [](Session* session) {
+    if (session->CheckProcess().ok()) delete session;
+  };
+  return std::shared_ptr<Session>(
+      new Session(std::move(parsed), std::move(tls), std::move(options)), destroy_if_owned);
+}
+
+absl::Status Session::CheckProcess() {
+  const pid_t self = getpid();
+  pid_t owner = process_;
+  if (owner == 0 && process_.compare_exchange_strong(owner, self)) owner = self;
+  if (owner == self) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the client was in use before this process was forked; make a new client");
+}
+
+absl::StatusOr<Block> Session::AllocateShared(int64_t size) {
+  TW_RETURN_IF_ERROR(CheckProcess());
+  return memory_.Allocate(size);
 }
 
 absl::Status Session::Retry(const CallOptions& options, Round round) {
+  TW_RETURN_IF_ERROR(CheckProcess());
   TW_ASSIGN_OR_RETURN(const CallContext context, ContextFor(options, options_));
   milliseconds backoff = options_.first_backoff;
+  int resets = 0;
   for (int retried = 0; !context.stop.stop_requested(); ++retried) {
-    const absl::StatusOr<Replicas> replicas = replicas_.Rotate(/*after_failure=*/retried > 0);
+    const absl::StatusOr<Replicas> replicas =
+        replicas_.Rotate(/*after_failure=*/retried > 0, context);
     absl::Status status = replicas.ok() ? round(*replicas, context) : replicas.status();
     if (status.ok()) return status;
     const std::optional<milliseconds> pushback = PushbackOf(status, context);
-    if (!pushback || retried == options_.retries) return status;
+    if (IsReset(status)) ++resets;
+    if (!pushback || retried == options_.retries || resets > kMaxResets) return status;
 
     // Where no time is left for another try, the cause says more than DEADLINE_EXCEEDED would.
     const Clock::time_point next =
@@ -148,10 +200,12 @@ absl::Status Session::OnAny(const CallOptions& options, Task task) {
   return Retry(options, [&](const Replicas& replicas, const CallContext& context) {
     absl::Status failure;
     for (const std::shared_ptr<Replica>& replica : replicas) {
-      absl::Status status = Run(task, {*replica, context, options});
+      absl::Status status = RunAt(task, {*replica, context, options});
       // Another replica may hold what this one lacks.
       if (!absl::IsNotFound(status) && !PushbackOf(status, context)) return status;
-      if (failure.ok() || IsOutage(failure, context)) failure = std::move(status);
+      if (failure.ok() || WeightOf(status, context) > WeightOf(failure, context)) {
+        failure = std::move(status);
+      }
     }
     return failure;
   });
@@ -162,7 +216,12 @@ absl::Status Session::OnAll(const CallOptions& options, Task task) {
     absl::Status outage;
     bool reached = false;
     for (const std::shared_ptr<Replica>& replica : replicas) {
-      absl::Status status = Run(task, {*replica, context, options});
+      // A frozen replica must not use up the whole call.
+      if (reached && !replica->IsHealthy() &&
+          !replica->channel()->AwaitConnection(context.Within(kWaitForDownReplica))) {
+        continue;
+      }
+      absl::Status status = RunAt(task, {*replica, context, options});
       if (!status.ok() && !IsOutage(status, context)) return status;
       reached |= status.ok();
       outage.Update(status);
@@ -173,11 +232,11 @@ absl::Status Session::OnAll(const CallOptions& options, Task task) {
 
 absl::StatusOr<Reply> Session::Call(Request& request, const CallOptions& options) {
   std::optional<Reply> answer;
-  TW_RETURN_IF_ERROR(OnAny(options, [&](const Visit& visit) -> absl::Status {
-    TW_ASSIGN_OR_RETURN(Reply reply, Send(request, visit));
+  TW_RETURN_IF_ERROR(OnAny(options, [&](const Destination& to) -> absl::Status {
+    TW_ASSIGN_OR_RETURN(Reply reply, Send(request, to));
     if (options.info != nullptr) {
       *options.info = FromProto(reply.info);
-      options.info->replica = visit.replica.address();
+      options.info->replica = to.replica.address();
       options.info->transport = reply.transport;
     }
     answer = std::move(reply);
@@ -186,43 +245,43 @@ absl::StatusOr<Reply> Session::Call(Request& request, const CallOptions& options
   return std::move(answer).value();
 }
 
-absl::StatusOr<Reply> Session::Send(Request& request, const Visit& visit) {
+absl::StatusOr<Reply> Session::Send(Request& request, const Destination& to) {
   // A server names only so many handles at once, so only the same failure must not recur.
   std::multiset<std::string> failures;
   while (true) {
-    absl::StatusOr<Reply> reply = SendOnce(request, visit);
+    absl::StatusOr<Reply> reply = SendOnce(request, to);
     if (reply.ok()) return reply;
     const std::string missing = TrailerOf(reply.status(), wire::kMissingHandlesKey);
     if (failures.count(missing) == kMaxRepeats || failures.size() == kMaxRepairs) return reply;
     failures.insert(missing);
-    TW_ASSIGN_OR_RETURN(const bool repaired, Repair(request, reply.status(), visit));
+    TW_ASSIGN_OR_RETURN(const bool repaired, Repair(request, reply.status(), to));
     if (!repaired) return reply;
   }
 }
 
-absl::StatusOr<Reply> Session::SendOnce(Request& request, const Visit& visit) {
-  TW_ASSIGN_OR_RETURN(SharedSocket socket, SharedSocketFor(request, visit));
+absl::StatusOr<Reply> Session::SendOnce(Request& request, const Destination& to) {
+  TW_ASSIGN_OR_RETURN(SharedSocket socket, SharedSocketFor(request, to));
   const auto unknown = [&](const Download& download) {
     return NeedsShape(download) || (socket && !download.spec);
   };
   if (std::ranges::any_of(request.downloads, unknown))
-    TW_RETURN_IF_ERROR(LearnResults(request, visit));
+    TW_RETURN_IF_ERROR(LearnResults(request, to));
   if (request.explain) {
     ResetPlacement(request);
     for (const Download& download : request.downloads) TW_RETURN_IF_ERROR(AskForLayout(download));
-    return Explain(request.ToExplain(), visit);
+    return Explain(request.ToExplain(), to);
   }
-  return Exchange(request, {visit.replica, visit.context, visit.options.progress,
-                            options_.stream_threshold, memory_, std::move(socket)});
+  return Exchange(request, {to.replica, to.context, to.options.progress, options_.stream_threshold,
+                            memory_, std::move(socket)});
 }
 
 absl::StatusOr<bool> Session::Repair(Request& request, const absl::Status& failure,
-                                     const Visit& visit) {
+                                     const Destination& to) {
   const std::string reason = ReasonOf(failure);
   if (reason == "missing_region") {
     // Once means that the server has restarted. Twice, that its socket leads to another server.
-    visit.replica.ForgetSharedSocket();
-    if (std::exchange(request.lost_region, true)) visit.replica.SetSharedSocket("");
+    to.replica.ForgetSharedSocket();
+    if (std::exchange(request.lost_region, true)) to.replica.SetSharedSocket("");
     return true;
   }
   // gRPC refuses an oversized message before the server can give a reason.
@@ -234,28 +293,32 @@ absl::StatusOr<bool> Session::Repair(Request& request, const absl::Status& failu
   const std::string missing = TrailerOf(failure, wire::kMissingHandlesKey);
   for (const absl::string_view text : absl::StrSplit(missing, ',', absl::SkipEmpty())) {
     const std::string handle(text);
-    if (!request.Carry(handle)) {
+    if (!request.Inline(handle)) {
       const std::optional<Tensor> snapshot = request.FindSnapshot(handle);
       if (!snapshot) return false;
-      TW_RETURN_IF_ERROR(Store(handle, *snapshot, visit));
+      TW_RETURN_IF_ERROR(Store(handle, *snapshot, to));
     }
     repaired = true;
   }
   return repaired;
 }
 
-absl::Status Session::Store(const std::string& handle, const Tensor& content, const Visit& visit) {
+absl::Status Session::Store(const std::string& handle, const Tensor& content,
+                            const Destination& to) {
   if (std::ssize(content.storage()) >= kMinSkippedUploadBytes) {
     Request probe;
     probe.header.mutable_get_tensor()->set_handle(handle);
     probe.header.mutable_get_tensor()->set_info_only(true);
-    absl::Status found = Send(probe, visit).status();
-    if (!absl::IsNotFound(found)) return found;
+    probe.header.mutable_get_tensor()->set_missing_ok(true);
+    const absl::StatusOr<Reply> found = Send(probe, to);
+    if (found.ok() && found->header.get_tensor().has_tensor()) return absl::OkStatus();
+    // A server without `missing_ok` answers NOT_FOUND.
+    if (!found.ok() && !absl::IsNotFound(found.status())) return found.status();
   }
   Request request;
   TW_RETURN_IF_ERROR(
       request.Bind("tensor", content, request.header.mutable_put_tensor()->mutable_tensor()));
-  TW_ASSIGN_OR_RETURN(const Reply reply, Send(request, visit));
+  TW_ASSIGN_OR_RETURN(const Reply reply, Send(request, to));
   if (reply.header.put_tensor().tensor().handle() == handle) return absl::OkStatus();
   return absl::DataLossError(
       "put: the server stored other content than was hashed; did it change meanwhile?");
@@ -274,8 +337,9 @@ absl::StatusOr<Tensor> Session::Fetch(const ResidentPtr& resident, const ResultO
   return std::move(reply.results.at(kResultName));
 }
 
-absl::StatusOr<SharedSocket> Session::SharedSocketFor(const Request& request, const Visit& visit) {
-  if (!options_.shared_memory || request.explain || !visit.replica.endpoint().local) return nullptr;
+absl::StatusOr<SharedSocket> Session::SharedSocketFor(const Request& request,
+                                                      const Destination& to) {
+  if (!options_.shared_memory || request.explain || !to.replica.endpoint().local) return nullptr;
   const auto is_worth_it = [this](const Tensor& tensor) {
     return std::ssize(tensor.storage()) >= kMinStagedBytes || memory_.Find(tensor.storage());
   };
@@ -286,15 +350,15 @@ absl::StatusOr<SharedSocket> Session::SharedSocketFor(const Request& request, co
           [&](const Download& download) { return download.out && is_worth_it(*download.out); })) {
     return nullptr;
   }
-  if (std::optional<SharedSocket> known = visit.replica.shared_socket()) return *std::move(known);
+  if (std::optional<SharedSocket> known = to.replica.shared_socket()) return *std::move(known);
   Request question;
   question.header.mutable_get_info();
-  TW_ASSIGN_OR_RETURN(const Reply reply, Send(question, visit));
-  visit.replica.SetSharedSocket(reply.header.get_info().shared_memory_socket());
-  return visit.replica.shared_socket().value_or(nullptr);
+  TW_ASSIGN_OR_RETURN(const Reply reply, Send(question, to));
+  to.replica.SetSharedSocket(reply.header.get_info().shared_memory_socket());
+  return to.replica.shared_socket().value_or(nullptr);
 }
 
-absl::Status Session::LearnResults(Request& request, const Visit& visit) {
+absl::Status Session::LearnResults(Request& request, const Destination& to) {
   ResetPlacement(request);
   v1::ExplainRequest question = request.ToExplain();
   wire::Sha256 hash;
@@ -304,7 +368,7 @@ absl::Status Session::LearnResults(Request& request, const Visit& visit) {
   std::unique_lock lock(mutex_);
   if (!known_results_.contains(key)) {
     lock.unlock();
-    TW_ASSIGN_OR_RETURN(const Reply reply, Explain(std::move(question), visit));
+    TW_ASSIGN_OR_RETURN(const Reply reply, Explain(std::move(question), to));
     TW_ASSIGN_OR_RETURN(CallPlan plan, FromProto(reply.header.explain()));
     lock.lock();
     if (known_results_.size() >= kMaxKnownResults) known_results_.clear();
@@ -318,10 +382,10 @@ absl::Status Session::LearnResults(Request& request, const Visit& visit) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Reply> Session::Explain(v1::ExplainRequest message, const Visit& visit) {
+absl::StatusOr<Reply> Session::Explain(v1::ExplainRequest message, const Destination& to) {
   Request request;
   *request.header.mutable_explain() = std::move(message);
-  return SendOnce(request, visit);
+  return SendOnce(request, to);
 }
 
 }  // namespace tilewire::internal

@@ -2,6 +2,8 @@
 #include "tilewire/client/internal/shared_memory.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -19,10 +21,19 @@
 namespace tilewire::internal {
 namespace {
 
+using std::chrono::steady_clock;
+
 constexpr size_t kMaxStagedRegions = 64;
 constexpr int64_t kSlabBytes = int64_t{8} << 20;
 constexpr int64_t kMaxBytesInSlab = kSlabBytes / 8;
-constexpr timeval kRegistrationTimeout = {.tv_sec = 2};
+
+// How often this process and its ancestors have forked since the first region was used.
+int64_t ForkCount() {
+  static std::atomic<int64_t> forks = 0;
+  static std::once_flag once;
+  std::call_once(once, [] { pthread_atfork([] { ++forks; }, nullptr, nullptr); });
+  return forks;
+}
 
 absl::Status Failure(absl::StatusCode code, const char* action) {
   return {code,
@@ -35,10 +46,7 @@ absl::StatusOr<Descriptor> Connect(const std::string& path) {
     return absl::UnavailableError("shared memory: the socket's path is too long");
   }
   std::ranges::copy(path, address.sun_path);
-  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    setsockopt(connection.get(), SOL_SOCKET, option, &kRegistrationTimeout, sizeof(timeval));
-  }
+  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
     return Failure(absl::StatusCode::kUnavailable, "connect");
   }
@@ -61,12 +69,24 @@ bool SendDescriptor(const Descriptor& connection, int descriptor) {
   return TEMP_FAILURE_RETRY(sendmsg(connection.get(), &message, MSG_NOSIGNAL)) == 1;
 }
 
-absl::StatusOr<std::string> ReceiveId(const Descriptor& connection) {
+bool AwaitReply(const Descriptor& connection, steady_clock::time_point give_up) {
+  pollfd watched = {.fd = connection.get(), .events = POLLIN};
+  const auto milliseconds_left = [&] {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(give_up - steady_clock::now());
+    return std::max(static_cast<int>(left.count()), 0);
+  };
+  return TEMP_FAILURE_RETRY(poll(&watched, 1, milliseconds_left())) == 1;
+}
+
+absl::StatusOr<std::string> ReceiveId(const Descriptor& connection,
+                                      steady_clock::time_point give_up) {
   std::array<char, 1024> buffer = {};
   size_t size = 0;
   while (size == 0 || buffer[size - 1] != '\n') {
     const ssize_t count =
-        TEMP_FAILURE_RETRY(recv(connection.get(), buffer.data() + size, buffer.size() - size, 0));
+        AwaitReply(connection, give_up)
+            ? recv(connection.get(), buffer.data() + size, buffer.size() - size, 0)
+            : 0;
     if (count <= 0) return absl::UnavailableError("shared memory: the server did not answer");
     size += count;
   }
@@ -87,16 +107,37 @@ absl::StatusOr<std::unique_ptr<Region>> Region::Create(int64_t size) {
   return std::make_unique<Region>(std::move(file), std::move(mapping));
 }
 
-absl::StatusOr<std::string> Region::IdAt(const SharedSocket& socket) {
+// Closing would not end a connection of which a forked process holds a copy.
+Region::~Region() {
+  if (process_ != getpid()) return;
+  for (const Registration& registration : registrations_) {
+    shutdown(registration.connection.get(), SHUT_RDWR);
+  }
+}
+
+void Region::BeginUse() { forks_before_use_ = ForkCount(); }
+
+bool Region::reusable() const { return reusable_ && forks_before_use_ == ForkCount(); }
+
+std::optional<std::string> Region::KnownId(const SharedSocket& socket) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(registrations_, [](const Registration& old) { return old.socket.expired(); });
   for (const Registration& registration : registrations_) {
     if (registration.socket.lock() == socket) return registration.id;
   }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> Region::IdAt(const SharedSocket& socket,
+                                         steady_clock::time_point give_up) {
+  if (std::optional<std::string> known = KnownId(socket)) return *std::move(known);
+  // No lock is held meanwhile, since another call may have an earlier deadline.
   TW_ASSIGN_OR_RETURN(Descriptor connection, Connect(*socket));
   if (!SendDescriptor(connection, file_.get()))
     return Failure(absl::StatusCode::kUnavailable, "send");
-  TW_ASSIGN_OR_RETURN(std::string id, ReceiveId(connection));
+  TW_ASSIGN_OR_RETURN(std::string id, ReceiveId(connection, give_up));
+  if (std::optional<std::string> known = KnownId(socket)) return *std::move(known);
+  const std::scoped_lock lock(mutex_);
   registrations_.push_back({socket, std::move(connection), id});
   return id;
 }
@@ -107,16 +148,19 @@ absl::StatusOr<Block> SharedMemory::Allocate(int64_t size) {
     return Block{region->bytes().first(size), region};
   }
   const std::scoped_lock lock(slab_mutex_);
-  if (!slab_ || slab_used_ + size > kSlabBytes) {
-    TW_ASSIGN_OR_RETURN(slab_, Take(kSlabBytes));
+  std::shared_ptr<Region> slab = slab_.lock();
+  if (!slab || slab_used_ + size > kSlabBytes) {
+    TW_ASSIGN_OR_RETURN(slab, Take(kSlabBytes));
+    slab_ = slab;
     slab_used_ = 0;
   }
   const int64_t offset = std::exchange(slab_used_, RoundUp(slab_used_ + size, kCacheLineBytes));
-  return Block{slab_->bytes().subspan(offset, size), slab_};
+  return Block{slab->bytes().subspan(offset, size), slab};
 }
 
 absl::StatusOr<std::shared_ptr<Region>> SharedMemory::Take(int64_t size) {
   TW_ASSIGN_OR_RETURN(std::shared_ptr<Region> region, pool_->Take(size));
+  region->BeginUse();
   const std::scoped_lock lock(mutex_);
   std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
   in_use_[region->bytes().data()] = region;

@@ -1,12 +1,16 @@
 // Memory that a server on the same host maps too.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +18,7 @@
 #include "absl/status/statusor.h"
 #include "tilewire/client/internal/files.h"
 #include "tilewire/client/internal/mapping.h"
+#include "tilewire/client/internal/pool.h"
 
 namespace tilewire::internal {
 
@@ -28,16 +33,23 @@ class Region {
 
   Region(Descriptor file, std::unique_ptr<Mapping> mapping)
       : file_(std::move(file)), mapping_(std::move(mapping)) {}
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  ~Region();
 
   std::span<std::byte> bytes() const { return mapping_->bytes(); }
 
   // The server's name for the region, which is registered on first use. UNAVAILABLE means that the
-  // socket is out of reach, and RESOURCE_EXHAUSTED that the server refused this region.
-  absl::StatusOr<std::string> IdAt(const SharedSocket& socket);
+  // socket is out of reach or silent, and RESOURCE_EXHAUSTED that the server refused this region.
+  absl::StatusOr<std::string> IdAt(const SharedSocket& socket,
+                                   std::chrono::steady_clock::time_point give_up);
 
   // After a failed call the server may still be writing here, so the region must not be used again.
   void Retire() { reusable_ = false; }
-  bool reusable() const { return reusable_; }
+
+  // Nor is it used again if the process forks after BeginUse, since the child may read it.
+  void BeginUse();
+  bool reusable() const;
 
  private:
   struct Registration {
@@ -46,9 +58,13 @@ class Region {
     std::string id;
   };
 
+  std::optional<std::string> KnownId(const SharedSocket& socket);
+
+  const pid_t process_ = getpid();
   Descriptor file_;
   std::unique_ptr<Mapping> mapping_;
   std::atomic<bool> reusable_ = true;
+  int64_t forks_before_use_ = 0;
   std::mutex mutex_;
   std::vector<Registration> registrations_;
 };
@@ -74,7 +90,7 @@ class SharedMemory {
   std::map<const std::byte*, std::weak_ptr<Region>> in_use_;
 
   std::mutex slab_mutex_;  // Taken before mutex_.
-  std::shared_ptr<Region> slab_;
+  std::weak_ptr<Region> slab_;
   int64_t slab_used_ = 0;
 };
 

@@ -76,7 +76,7 @@ def upload(session: Session, tensor: Resident, context: CallContext) -> Procedur
 
 
 def _is_held(session: Session, handle: str, context: CallContext) -> Procedure[bool]:
-    request = Request(service_pb2.GetTensorRequest(handle=handle, info_only=True))
+    request = Request(service_pb2.GetTensorRequest(handle=handle, info_only=True, missing_ok=True))
     try:
         return bool((yield from session.send(request, context)).message.HasField("tensor"))
     except Error as error:
