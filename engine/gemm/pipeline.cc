@@ -259,9 +259,12 @@ class Lowering {
                         ListOf("multipliers", stage.multipliers, stage.multipliers_operand, axis));
     TW_ASSIGN_OR_RETURN(lists.second, NumberList::Make("exponents", stage.exponents,
                                                        stage.exponents_operand, operands_));
-    if (lists.first.size() == lists.second.size()) return lists;
-    return Invalid("there are ", lists.first.size(), " multipliers but ", lists.second.size(),
-                   " exponents");
+    if (lists.first.size() != lists.second.size() && !lists.reads_operands()) {
+      return Invalid("there are ", lists.first.size(), " multipliers but ", lists.second.size(),
+                     " exponents");
+    }
+    TW_RETURN_IF_ERROR(CheckLength("exponents", lists.second.size(), axis));
+    return lists;
   }
 
   absl::Status Lower(const RequantizeStage& stage) {

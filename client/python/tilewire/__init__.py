@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tilewire import stages
 from tilewire._builder import Value
 from tilewire._channels import Tls
+from tilewire._lengths import Length
 from tilewire._transfer import CallInfo
 from tilewire.aio import AsyncClient, AsyncProgram
 from tilewire.blocks import Blocks
@@ -28,6 +29,7 @@ __all__ = [
     "Client",
     "Error",
     "Graph",
+    "Length",
     "Operand",
     "Program",
     "Quantization",

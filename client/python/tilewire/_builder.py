@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
-from tilewire import _dtypes, _fields, _ops, _shapes, resident, views
+from tilewire import _dtypes, _fields, _ops, resident, views
 from tilewire._definition import Definition, tensors_in
-from tilewire._shapes import Spec
+from tilewire._lengths import Length
+from tilewire._shapes import Shape, Spec
 from tilewire.blocks import Blocks
 from tilewire.errors import Error, invalid
 from tilewire.resident import Resident
@@ -19,10 +20,17 @@ from tilewire.v1 import program_pb2
 from tilewire.v1.tensor_pb2 import Tensor, ViewStep
 from tilewire.views import Operand, View, Viewable
 
-if TYPE_CHECKING:
-    from tilewire.graph import Graph
-
 _LARGEST_INLINE_CONSTANT = 64  # Bytes. Larger constants become resident, and are shared by content.
+
+
+class Arithmetic(Protocol):
+    """The ops that a value's operators stand for."""
+
+    def add(self, a: Operand, b: Operand) -> Value: ...
+    def subtract(self, a: Operand, b: Operand) -> Value: ...
+    def multiply(self, a: Operand, b: Operand) -> Value: ...
+    def divide(self, a: Operand, b: Operand) -> Value: ...
+    def matmul(self, a: Operand, b: Operand) -> Value: ...
 
 
 class Value(Viewable["Value"]):
@@ -30,15 +38,16 @@ class Value(Viewable["Value"]):
 
     __array_ufunc__ = None  # Makes `array + value` come here, instead of looping over the array.
 
-    def __init__(self, graph: Graph, name: str, spec: Spec, steps: Sequence[ViewStep] = ()) -> None:
+    def __init__(
+        self, graph: Arithmetic, name: str, spec: Spec, steps: Sequence[ViewStep] = ()
+    ) -> None:
         self._graph = graph
         self._name = name
         self._spec = spec
         self._steps = tuple(steps)
 
-    def _then(self, step: ViewStep) -> Value:
-        spec = Spec(self._spec.dtype, _shapes.after_step(self._spec.shape, step))
-        return Value(self._graph, self._name, spec, (*self._steps, step))
+    def _then(self, step: ViewStep, shape: Shape | None) -> Value:
+        return Value(self._graph, self._name, Spec(self._spec.dtype, shape), (*self._steps, step))
 
     def __add__(self, other: Operand) -> Value:
         return self._graph.add(self, other)
@@ -77,18 +86,25 @@ class Value(Viewable["Value"]):
 class Builder:
     """Collects the inputs, nodes and weights of a program."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Arithmetic) -> None:
         self._graph = graph
         self._program = program_pb2.Program()
         self._names: set[str] = set()
         self._weights: dict[str, Resident] = {}
 
-    def input(self, name: str, dtype: npt.DTypeLike, shape: Sequence[int | None]) -> Value:
+    def input(self, name: str, dtype: npt.DTypeLike, shape: Sequence[Any]) -> Value:
         """Declares an input."""
         code = _dtypes.parse(f"input {name!r}", dtype)
-        lengths = [-1 if n is None else _fields.integer("shape", n) for n in _fields.entries(shape)]
-        self._program.inputs.add(name=self._claim(name), dtype=code, shape=lengths)
-        return Value(self._graph, name, Spec(code, tuple(None if n < 0 else n for n in lengths)))
+        axes = [_declared(entry) for entry in _fields.entries(shape)]
+        names = [str(n) if isinstance(n, Length) else "" for n in axes]
+        self._program.inputs.add(
+            name=self._claim(name),
+            dtype=code,
+            shape=[n if isinstance(n, int) else -1 for n in axes],
+            axis_names=names if any(names) else [],
+        )
+        lengths = tuple(None if isinstance(n, int) and n < 0 else n for n in axes)
+        return Value(self._graph, name, Spec(code, lengths))
 
     @contextmanager
     def node(self, kind: str, name: str | None) -> Iterator[program_pb2.Node]:
@@ -100,6 +116,16 @@ class Builder:
             self._names.remove(node.name)
             raise invalid(f"node {node.name!r}: {error.message}") from None
         self._program.nodes.append(node)
+
+    def named_op(self, node: program_pb2.Node, op: str, x: Operand | None, **options: Any) -> Spec:
+        """Makes `node` an op that has no message of its own, and returns what is known of `x`.
+
+        Each option is a dict of the one field that its `Argument` has.
+        """
+        node.named.name = op
+        for name, value in options.items():
+            node.named.arguments.add(name=name, **value)
+        return Spec() if x is None else self.bind(node.named.arguments.add(name="x").tensor, "x", x)
 
     def result(self, node: program_pb2.Node, spec: Spec) -> Value:
         """The node's first output."""
@@ -129,13 +155,18 @@ class Builder:
             self._weights[source.handle] = source
         return constant._spec
 
+    def materialize(self, x: Operand, name: str | None) -> Value:
+        """A copy of a view."""
+        with self.node("materialize", name) as node:
+            return self.result(node, self.bind(node.materialize.x, "x", x))
+
     def finish(self, outputs: Mapping[str, Operand], math: _ops.Math) -> Definition:
         """The program that computes `outputs`, without the nodes that they do not need."""
         if not isinstance(outputs, Mapping) or not outputs:
             raise invalid("outputs must map at least one name to a value of the graph")
         program = program_pb2.Program(inputs=self._program.inputs, math=_ops.parse_math(math))
         for name, value in outputs.items():
-            named = value if isinstance(value, Value) else self._graph.materialize(value)
+            named = value if isinstance(value, Value) else self.materialize(value, None)
             self.bind(program.outputs.add(name=name).value, f"output {name!r}", named)
 
         needed = {output.value.name for output in program.outputs}
@@ -161,6 +192,12 @@ class Builder:
             raise invalid(f"the graph already has an input or a node named {name!r}")
         self._names.add(name)
         return name
+
+
+def _declared(axis: Any) -> int | Length:
+    if isinstance(axis, str | Length):
+        return Length(str(axis))
+    return -1 if axis is None else _fields.integer("shape", axis)
 
 
 def _resident_if_large(constant: View) -> View:

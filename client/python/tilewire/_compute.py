@@ -11,7 +11,8 @@ import numpy.typing as npt
 
 from tilewire import _fields, _ops, _shapes
 from tilewire._effects import Procedure
-from tilewire._fields import Integers, Reals
+from tilewire._fields import Integers
+from tilewire._lists import IntegerList, RealList
 from tilewire._ops import Math, Pads, Window
 from tilewire._pipeline import Pipeline
 from tilewire._request import Request
@@ -70,9 +71,9 @@ def matmul(
     a: Operand,
     b: Operand,
     *,
-    a_zero_point: Integers = 0,
-    b_zero_point: Integers = 0,
-    dequantize: Reals | None = None,
+    a_zero_point: IntegerList = 0,
+    b_zero_point: IntegerList = 0,
+    dequantize: RealList | None = None,
     alpha: float = 1.0,
     bias: Operand | None = None,
     bias_axis: int | None = None,
@@ -101,7 +102,8 @@ def matmul(
         a_zero_point: Subtracted from 8-bit `a`: one value, or one for each row.
         b_zero_point: Subtracted from 8-bit `b`: one value, or one for each column.
         dequantize: Turns integer sums into float32, by one scale or one for each column. An integer
-            bias is added before it, and a float bias after.
+            bias is added before it, and a float bias after. Like the zero points, the scales may be
+            a resident tensor.
         alpha: Multiplies the sums.
         bias: A vector to add. It never promotes the product.
         bias_axis: The result's axis that `bias` runs along: -1 for columns, the default, or -2.
@@ -152,7 +154,7 @@ def conv(
     channels_last: bool = False,
     x_zero_point: int = 0,
     w_zero_point: Integers = 0,
-    dequantize: Reals | None = None,
+    dequantize: RealList | None = None,
     alpha: float = 1.0,
     bias: Operand | None = None,
     bias_axis: int | None = None,
@@ -290,8 +292,8 @@ def unpack(
 def quantize(
     self: HasSession,
     x: Operand,
-    scale: Reals | None = None,
-    zero_point: Integers = 0,
+    scale: RealList | None = None,
+    zero_point: IntegerList = 0,
     axis: int | None = None,
     *,
     dtype: npt.DTypeLike = "int8",
@@ -333,8 +335,8 @@ def quantize(
 def dequantize(
     self: HasSession,
     x: Operand,
-    scale: Reals | None = None,
-    zero_point: Integers = 0,
+    scale: RealList | None = None,
+    zero_point: IntegerList = 0,
     axis: int | None = None,
     *,
     dtype: npt.DTypeLike = "float32",

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from tilewire._lengths import Length
 from tilewire.errors import invalid
 from tilewire.v1 import tensor_pb2
 
@@ -62,9 +63,14 @@ def pair(name: str, value: Any) -> tuple[Any, Any]:
     return items[0], items[1]
 
 
-def padding(name: str, value: Any) -> tensor_pb2.Padding:
+def both_ends(name: str, value: Any) -> tuple[Any, Any]:
     """One amount for both ends of an axis, or (before, after)."""
-    before, after = (value, value) if isinstance(value, int | np.integer) else pair(name, value)
+    return (value, value) if isinstance(value, int | np.integer | Length) else pair(name, value)
+
+
+def padding(name: str, value: Any) -> tensor_pb2.Padding:
+    """The same in numbers."""
+    before, after = both_ends(name, value)
     return tensor_pb2.Padding(before=integer(name, before), after=integer(name, after))
 
 

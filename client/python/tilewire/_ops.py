@@ -7,20 +7,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
-from tilewire import _dtypes, _fields, _shapes
-from tilewire._fields import Integers, Reals
+from tilewire import _dtypes, _fields, _lists, _shapes
+from tilewire._fields import Integers
+from tilewire._lists import Bind, IntegerList, RealList
 from tilewire._pipeline import Pipeline
 from tilewire._shapes import Spec
 from tilewire.errors import invalid
-from tilewire.quantization import Quantization
-from tilewire.stages import Bind
 from tilewire.tiles import Tiling
 from tilewire.v1 import ops_pb2
-from tilewire.views import Operand
+from tilewire.views import Operand, Viewable
 
 Math: TypeAlias = Literal["strict", "fast"]
 Pads: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["valid", "same_upper", "same_lower"]
@@ -55,7 +55,7 @@ class Window:
             window.pads.extend(_fields.padding("pads", pad) for pad in _fields.entries(self.pads))
 
 
-def _zero_points(name: str, value: Integers) -> list[int]:
+def _zero_points(name: str, value: IntegerList) -> list[int]:
     """A lone zero is left out, since float operands take no zero point."""
     points = _fields.integers(name, value, 32)
     if not points:
@@ -63,18 +63,28 @@ def _zero_points(name: str, value: Integers) -> list[int]:
     return [] if points == [0] else points
 
 
+def _write_zero_points(op: ops_pb2.MatMulRequest, name: str, value: Any, bind: Bind) -> None:
+    """A tensor holds only what the 8-bit types do, so a list that goes beyond them stays one."""
+    if _lists.is_tensor(value) and (
+        isinstance(value, Viewable) or np.isin(value, np.arange(-128, 256)).all()
+    ):
+        bind(getattr(op, f"{name}s_tensor"), name, value)
+    else:
+        getattr(op, f"{name}s").extend(_zero_points(name, value))
+
+
 def matmul(
     op: ops_pb2.MatMulRequest,
     bind: Bind,
     operands: tuple[Operand, Operand],
-    zero_points: tuple[Integers, Integers],
+    zero_points: tuple[IntegerList, IntegerList],
     pipeline: Pipeline,
     math: Math | None,
 ) -> Spec:
     """A matrix product."""
     a, b = bind(op.a, "a", operands[0]), bind(op.b, "b", operands[1])
-    op.a_zero_points.extend(_zero_points("a_zero_point", zero_points[0]))
-    op.b_zero_points.extend(_zero_points("b_zero_point", zero_points[1]))
+    _write_zero_points(op, "a_zero_point", zero_points[0], bind)
+    _write_zero_points(op, "b_zero_point", zero_points[1], bind)
     op.math = parse_math(math)
     dtype = pipeline.write(op.stages, bind, _dtypes.of_product(a.dtype, b.dtype))
     return Spec(dtype, _shapes.matmul(a.shape, b.shape))
@@ -130,15 +140,20 @@ def unpack(
 
 
 def _write_quantization(
-    message: ops_pb2.Quantization, scale: Reals | None, zero_point: Integers, axis: int | None
+    message: ops_pb2.Quantization,
+    bind: Bind,
+    scale: RealList | None,
+    zero_point: IntegerList,
+    axis: int | None,
 ) -> None:
     if scale is not None:
-        if not _fields.entries(scale):
+        _lists.write_reals(message, "scales", "scale", scale, bind)
+        _lists.write_integers(message, "zero_points", "zero_point", zero_point, bind)
+        if not message.scales and not message.HasField("scales_tensor"):
             raise invalid("scale is empty; give one value, or one for each index of the axis")
-        message.CopyFrom(Quantization(scale, zero_point, axis)._message())
-    elif _zero_points("zero_point", zero_point):
+    elif _lists.is_tensor(zero_point) or _zero_points("zero_point", zero_point):
         raise invalid("zero_point is given without a scale")
-    elif axis is not None:
+    if axis is not None:
         message.axis = _fields.integer("axis", axis, 32)
 
 
@@ -146,14 +161,14 @@ def quantize(
     op: ops_pb2.QuantizeRequest,
     bind: Bind,
     x: Operand,
-    parameters: tuple[Reals | None, Integers, int | None],
+    parameters: tuple[RealList | None, IntegerList, int | None],
     dtype: npt.DTypeLike,
     *,
     symmetric: bool,
 ) -> Spec:
     """Floats to integers, by (scale, zero point, axis)."""
     shape = bind(op.x, "x", x).shape
-    _write_quantization(op.quantization, *parameters)
+    _write_quantization(op.quantization, bind, *parameters)
     op.dtype = _dtypes.parse("dtype", dtype)
     op.symmetric = bool(symmetric)
     return Spec(op.dtype, shape)
@@ -163,12 +178,12 @@ def dequantize(
     op: ops_pb2.DequantizeRequest,
     bind: Bind,
     x: Operand,
-    parameters: tuple[Reals | None, Integers, int | None],
+    parameters: tuple[RealList | None, IntegerList, int | None],
     dtype: npt.DTypeLike,
 ) -> Spec:
     """Integers or blocks to floats, by (scale, zero point, axis)."""
     shape = bind(op.x, "x", x).shape
-    _write_quantization(op.quantization, *parameters)
+    _write_quantization(op.quantization, bind, *parameters)
     op.dtype = _dtypes.parse("dtype", dtype)
     return Spec(op.dtype, shape)
 

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy.typing as npt
 
 from tilewire import _dtypes, _fields
-from tilewire._fields import Reals
+from tilewire._lists import Bind, RealList
 from tilewire.errors import invalid
 from tilewire.quantization import Requantize
 from tilewire.stages import (
@@ -17,7 +17,6 @@ from tilewire.stages import (
     Activation,
     Add,
     Bias,
-    Bind,
     Cast,
     Clamp,
     Dequantize,
@@ -31,7 +30,7 @@ from tilewire.views import Operand, Viewable, as_view
 class PipelineOptions(TypedDict, total=False):
     """The fields of `Pipeline`, as the type of `**options`."""
 
-    dequantize: Reals | None
+    dequantize: RealList | None
     alpha: float
     bias: Operand | None
     bias_axis: int | None
@@ -49,7 +48,7 @@ class PipelineOptions(TypedDict, total=False):
 class Pipeline:
     """The keywords that describe an op's output pipeline, in the order in which they apply."""
 
-    dequantize: Reals | None = None
+    dequantize: RealList | None = None
     alpha: float = 1.0
     bias: Operand | None = None
     bias_axis: int | None = None
@@ -85,8 +84,6 @@ class Pipeline:
         return _dtypes.parse("out_dtype", final)
 
     def _check(self) -> None:
-        if self.bias_axis is not None and self.bias is None:
-            raise invalid("bias_axis places bias, which is not given")
         if self.slope is not None and self.activation != "leaky_relu":
             raise invalid(f"slope is for leaky_relu, but activation is {self.activation!r}")
         if self.requantize is None:
@@ -121,7 +118,7 @@ class Pipeline:
         if self.clamp is not None:
             yield Clamp(*_fields.pair("clamp", self.clamp))
 
-    def _dequantization_scale(self, sums: _dtypes.Dtype) -> Reals | None:
+    def _dequantization_scale(self, sums: _dtypes.Dtype) -> RealList | None:
         """Asking for floats of integer sums dequantizes them, by 1 if no scale is given."""
         if self.dequantize is not None or sums != _dtypes.INT32 or self.out_dtype is None:
             return self.dequantize

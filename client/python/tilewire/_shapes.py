@@ -1,7 +1,8 @@
 """The shapes of results, worked out before a call so that the client can place them.
 
 The server alone judges a request. Where operands do not fit together these functions answer None,
-and the call goes out to fetch its error. In a graph a single length may be None: not known yet.
+and the call goes out to fetch its error. In a graph a single length may be a formula, or None where
+it has no name or is too hard to tell.
 """
 
 from __future__ import annotations
@@ -9,15 +10,20 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from types import NoneType
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from tilewire import _dtypes
+from tilewire._lengths import Length, is_capped
 from tilewire.v1 import ops_pb2, tensor_pb2
 
 T = TypeVar("T")
 
-Length: TypeAlias = int | None
-Shape: TypeAlias = tuple[Length, ...]
+Extent: TypeAlias = int | Length | None
+Shape: TypeAlias = tuple[Extent, ...]
+
+_LONGEST_FORMULA = 512
+_LONGEST_AXIS = 1 << 48
 
 
 class Spec(NamedTuple):
@@ -29,102 +35,128 @@ class Spec(NamedTuple):
 
 def known(shape: Shape | None) -> tuple[int, ...] | None:
     """The shape, if all of it is known."""
-    return None if shape is None or None in shape else cast("tuple[int, ...]", shape)
-
-
-def after_step(shape: Shape | None, step: tensor_pb2.ViewStep) -> Shape | None:
-    """The shape that one view step leaves."""
-    if shape is None:
+    if shape is None or set(map(type, shape)) & {Length, NoneType}:
         return None
-    match step.WhichOneof("step"):
-        case "reshape":
-            return _reshaped(shape, step.reshape.shape)
-        case "permute":
-            return _permuted(shape, step.permute.axes)
-        case "expand":
-            return _expanded(shape, step.expand.shape)
-        case "pad":
-            return _padded(shape, step.pad.pads)
-        case "slice":
-            return _sliced(shape, step.slice.ranges)
-        case _:
-            return shape
+    return cast("tuple[int, ...]", shape)
 
 
-def _reshaped(shape: Shape, target: Sequence[int]) -> Shape | None:
-    if min(target, default=0) < -1 or list(target).count(-1) > 1:
+def _is_negative(length: Extent, below: int = 0) -> bool:
+    return isinstance(length, int) and length < below
+
+
+def _valid(lengths: Sequence[Extent]) -> Shape | None:
+    if any(map(_is_negative, lengths)):
         return None
-    if (lengths := known(shape)) is None:
-        return tuple(None if n == -1 else n for n in target)
-    count, given = math.prod(lengths), math.prod(n for n in target if n != -1)
-    result = tuple(count // max(given, 1) if n == -1 else n for n in target)
-    return result if math.prod(result) == count else None
+    return tuple(
+        None if isinstance(n, Length) and len(str(n)) > _LONGEST_FORMULA else n for n in lengths
+    )
 
 
-def _permuted(shape: Shape, axes: Sequence[int]) -> Shape | None:
-    if sorted(axis + len(shape) if axis < 0 else axis for axis in axes) != list(range(len(shape))):
+def _product(lengths: Sequence[Extent]) -> Extent:
+    return None if None in lengths else cast("int | Length", math.prod(cast("Any", lengths)))
+
+
+def reshaped(shape: Shape | None, target: Sequence[Extent]) -> Shape | None:
+    """The shape after a reshape."""
+    if shape is None or any(_is_negative(n, -1) for n in target) or list(target).count(-1) > 1:
+        return None
+    count, given = _product(shape), _product([n for n in target if n != -1])
+    inferred = None if count is None or given is None else count // (given or 1)
+    result = tuple(inferred if n == -1 else n for n in target)
+    is_known = known(shape) is not None and known(result) is not None
+    return None if is_known and _product(result) != count else _valid(result)
+
+
+def permuted(shape: Shape | None, axes: Sequence[int]) -> Shape | None:
+    """The shape with its axes in another order."""
+    if shape is None or sorted(a + len(shape) * (a < 0) for a in axes) != list(range(len(shape))):
         return None
     return tuple(shape[axis] for axis in axes)
 
 
-def _expanded(shape: Shape, target: Sequence[int]) -> Shape | None:
-    if len(target) < len(shape):
+def expanded(shape: Shape | None, target: Sequence[int | Length]) -> Shape | None:
+    """The shape after a broadcast to `target`."""
+    if shape is None or len(target) < len(shape):
         return None
-    result: list[Length] = []
+    result: list[Extent] = []
     for old, new in zip_longest(reversed(shape), reversed(target), fillvalue=1):
-        if new is None or new < -1 or (new != -1 and old not in (1, None, new)):
+        if isinstance(old, int) and isinstance(new, int) and new != -1 and old not in (1, new):
             return None
         result.insert(0, old if new == -1 else new)
-    return tuple(result)
+    return _valid(result)
 
 
-def _padded(shape: Shape, pads: Sequence[tensor_pb2.Padding]) -> Shape | None:
-    if len(pads) != len(shape):
+def padded(shape: Shape | None, pads: Sequence[Sequence[int | Length]]) -> Shape | None:
+    """The shape with (before, after) added on each axis."""
+    if shape is None or len(pads) != len(shape):
         return None
     return _valid(
-        [None if n is None else n + p.before + p.after for n, p in zip(shape, pads, strict=True)]
+        [None if n is None else n + p[0] + p[1] for n, p in zip(shape, pads, strict=True)]
     )
 
 
-def _sliced(shape: Shape, ranges: Sequence[tensor_pb2.Range]) -> Shape | None:
-    if len(ranges) > len(shape) or any(r.HasField("step") and r.step == 0 for r in ranges):
+def sliced(shape: Shape | None, ranges: Sequence[slice]) -> Shape | None:
+    """The shape after a slice of each leading axis."""
+    if shape is None or len(ranges) > len(shape) or any(r.step == 0 for r in ranges):
         return None
-    result = list(shape)
-    for axis, taken in enumerate(ranges):
-        bounds = {field.name: value for field, value in taken.ListFields()}
-        if (length := shape[axis]) is not None:
-            result[axis] = len(
-                range(length)[bounds.get("start") : bounds.get("stop") : taken.step or 1]
-            )
-    return tuple(result)
+    return _valid([*map(_slice_length, shape, ranges), *shape[len(ranges) :]])
 
 
-def _valid(lengths: Sequence[Length]) -> Shape | None:
-    return None if any(n is not None and n < 0 for n in lengths) else tuple(lengths)
+def _slice_length(length: Extent, taken: slice) -> Extent:
+    """As Python's, with arithmetic in place of each test of a sign."""
+    if length is None:
+        return None
+    if not any(isinstance(n, Length) for n in (length, taken.start, taken.stop)):
+        return len(range(cast("int", length))[taken])
+    step = taken.step or 1
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def clip(bound: int | Length | None, default: int | Length) -> int | Length:
+        if bound is None:
+            return default
+        if isinstance(bound, int) and abs(bound) > _LONGEST_AXIS:
+            return high if bound > 0 else low
+        from_the_end = Length.min(Length.max(-bound, 0), 1)
+        return Length.min(Length.max(bound + from_the_end * length, low), high)
+
+    first, last = (low, high) if step > 0 else (high, low)
+    distance = (clip(taken.stop, last) - clip(taken.start, first)) * (1 if step > 0 else -1)
+    return cast("Extent", (Length.max(distance, 0) + abs(step) - 1) // abs(step))
 
 
 def broadcast(a: Shape | None, b: Shape | None) -> Shape | None:
     """NumPy's broadcast of two shapes."""
     if a is None or b is None:
         return None
-    result: list[Length] = []
+    result: list[Extent] = []
     for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):
-        fixed = {m, n} - {1, None}
+        fixed = {length for length in (m, n) if isinstance(length, int)} - {1}
         if len(fixed) > 1:
             return None
-        result.insert(0, fixed.pop() if fixed else 1 if m == n == 1 else None)
-    return tuple(result)
+        result.insert(0, fixed.pop() if fixed else _broadcast_open(m, n))
+    return _valid(result)
+
+
+def _broadcast_open(m: Extent, n: Extent) -> Extent:
+    """For lengths that are each 1 or open."""
+    if m in (1, n) or n == 1:
+        return n if m == 1 else m
+    if m is None or n is None:
+        return None
+    larger, smaller = Length.max(m, n), Length.min(m, n)
+    # Only 0 against 1 gives the smaller. That cannot be where one is the other, cut off at a limit.
+    return larger if is_capped(smaller, larger) else larger * Length.min(smaller, 1)
 
 
 def matmul(a: Shape | None, b: Shape | None) -> Shape | None:
     """The shape of numpy.matmul's result."""
-    if not a or not b or len({a[-1], b[-2:][0]} - {None}) > 1:
+    if not a or not b or len(set(known((a[-1], b[-2:][0])) or ())) > 1:
         return None
     batch = broadcast(a[:-2], b[:-2])
     return None if batch is None else (*batch, *a[-2:-1], *b[1:][-1:])
 
 
-def with_length(shape: Shape | None, axis: int, length: Length) -> Shape | None:
+def with_length(shape: Shape | None, axis: int, length: Extent) -> Shape | None:
     """The shape with one axis changed."""
     if shape is None or not -len(shape) <= axis < len(shape):
         return None
@@ -137,8 +169,21 @@ def concat(shapes: Sequence[Shape | None], axis: int) -> Shape | None:
     """The shape of tensors joined along an axis."""
     if not shapes or any(with_length(shape, axis, 0) is None for shape in shapes):
         return None
-    lengths = known(tuple(shape[axis] for shape in shapes if shape))
-    return with_length(shapes[0], axis, None if lengths is None else sum(lengths))
+    lengths: list[Any] = [shape[axis] for shape in shapes if shape]
+    return with_length(shapes[0], axis, None if None in lengths else sum(lengths))
+
+
+def reduced(shape: Shape | None, axes: Sequence[int], keep_axes: bool) -> Shape | None:
+    """The shape after a reduction along `axes`, or along all if there are none."""
+    if shape is None or any(with_length(shape, axis, 1) is None for axis in axes):
+        return None
+    gone = {axis % len(shape) for axis in axes} or set(range(len(shape)))
+    return tuple(1 if i in gone else n for i, n in enumerate(shape) if keep_axes or i not in gone)
+
+
+def arange(start: int | Length, stop: int | Length, step: int | Length) -> Shape | None:
+    """The shape of range(start, stop, step)."""
+    return None if step == 0 else _valid([Length.max(-((start - stop) // step), 0)])
 
 
 def tiles(shape: Shape | None, tiling: tensor_pb2.Tiling) -> Shape | None:
@@ -187,20 +232,21 @@ def _spatial(x: Shape, channels_last: bool) -> Shape:
     return x[1:-1] if channels_last else x[2:]
 
 
-def _image(x: Shape, channels: Length, spatial: Sequence[Length], last: bool) -> Shape | None:
+def _image(x: Shape, channels: Extent, spatial: Sequence[Extent], last: bool) -> Shape | None:
     return _valid((x[0], *spatial, channels) if last else (x[0], channels, *spatial))
 
 
-def _positions(length: Length, axis: _Axis, same: bool, ceil_mode: bool = False) -> Length:
+def _positions(length: Extent, axis: _Axis, same: bool, ceil_mode: bool = False) -> Extent:
     if length is None:
         return None
     if same:
-        return -(-length // axis.stride)
+        return (length + axis.stride - 1) // axis.stride
     room = length + axis.before + axis.after - axis.span
     if not ceil_mode:
         return room // axis.stride + 1
-    last = -(-room // axis.stride)
-    return last if last * axis.stride >= length + axis.before else last + 1
+    # The last window is dropped if it would start in the trailing padding.
+    last = (room + axis.stride - 1) // axis.stride
+    return last + Length.min(Length.max(length + axis.before - last * axis.stride, 0), 1)
 
 
 def conv(x: Shape | None, w: Shape | None, op: ops_pb2.ConvRequest) -> Shape | None:
@@ -224,7 +270,7 @@ def conv_transpose(x: Shape | None, w: Shape | None, op: ops_pb2.ConvTranspose) 
     extras = _for_each_axis(op.output_padding, len(x) - 2, 0)
     if axes is None or len(extras) != len(axes):
         return None
-    spatial: list[Length] = []
+    spatial: list[Extent] = []
     for length, axis, extra in zip(_spatial(x, op.channels_last), axes, extras, strict=True):
         rest = axis.stride if op.window.auto_pad else extra + axis.span - axis.before - axis.after
         spatial.append(None if length is None else axis.stride * (length - 1) + rest)

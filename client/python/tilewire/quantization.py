@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from tilewire import _dtypes, _fields
+from tilewire import _dtypes, _fields, _lists
 from tilewire._arrays import Array
 from tilewire._fields import Integers, Reals
+from tilewire._lists import Bind, IntegerList, RealList
 from tilewire.errors import invalid
-from tilewire.stages import Bind, Stage
+from tilewire.stages import Stage
 from tilewire.v1 import ops_pb2, output_pb2
 
 Rounding: TypeAlias = Literal["float", "double", "single"]
@@ -68,7 +69,7 @@ class Requantize(Stage):
         exponent: Set by `fixed`, and then `scale` holds integer multipliers.
     """
 
-    scale: Reals | Integers
+    scale: RealList | IntegerList
     zero_point: int = 0
     dtype: npt.DTypeLike = "int8"
     rounding: Rounding = "float"
@@ -76,13 +77,13 @@ class Requantize(Stage):
     max: int | None = None
     _: KW_ONLY
     axis: int | None = None
-    exponent: Integers | None = None
+    exponent: IntegerList | None = None
 
     @classmethod
     def fixed(
         cls,
-        multiplier: Integers,
-        exponent: Integers,
+        multiplier: IntegerList,
+        exponent: IntegerList,
         zero_point: int = 0,
         dtype: npt.DTypeLike = "int8",
         rounding: Rounding = "double",
@@ -142,12 +143,14 @@ class Requantize(Stage):
         if self.axis is not None:
             message.axis = _fields.integer("requantize.axis", self.axis, 32)
         if self.exponent is None:
-            message.scales.extend(_fields.reals("requantize.scale", self.scale))
+            _lists.write_reals(message, "scales", "requantize.scale", self.scale, bind)
             return
-        multipliers = _fields.integers("requantize.multiplier", self.scale, 32)
-        exponents = _fields.integers("requantize.exponent", self.exponent, 32)
-        message.multipliers.extend(multipliers * (len(exponents) if len(multipliers) == 1 else 1))
-        message.exponents.extend(exponents * (len(multipliers) if len(exponents) == 1 else 1))
+        _lists.write_integers(message, "multipliers", "requantize.multiplier", self.scale, bind)
+        _lists.write_integers(message, "exponents", "requantize.exponent", self.exponent, bind)
+        count = max(len(message.multipliers), len(message.exponents))
+        for numbers in (message.multipliers, message.exponents):
+            if len(numbers) == 1:
+                numbers.extend([numbers[0]] * (count - 1))
 
 
 def _integer_type(dtype: npt.DTypeLike) -> _dtypes.Dtype:

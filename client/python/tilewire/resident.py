@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilewire import _arrays, _dtypes
+from tilewire import _arrays, _dtypes, _shapes
 from tilewire._arrays import Array, Bytes
 from tilewire._shapes import Spec
 from tilewire.blocks import Blocks
@@ -62,4 +62,4 @@ def of_content(source: Array | Blocks, *, copy: bool) -> Resident:
     array = source.data if isinstance(source, Blocks) else source
     dense = np.array(array, order="C") if copy else np.asarray(array, order="C")
     dtype, shape = as_view("tensor", source)._spec
-    return of_bytes(dtype, [length or 0 for length in shape or ()], _arrays.bytes_of(dense))
+    return of_bytes(dtype, _shapes.known(shape) or (), _arrays.bytes_of(dense))

@@ -2,21 +2,22 @@
 
 Keywords such as `bias=` and `activation=` are shorthand for these; `stages=[...]` takes them in
 any order. Where a stage has an `axis`, its lists hold one entry, or one for each index of that
-axis of the result: by default a product's columns or a convolution's channels.
+axis of the result: by default a product's columns or a convolution's channels. A list may be
+a resident tensor or a value of a graph.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy.typing as npt
 
-from tilewire import _dtypes, _fields
-from tilewire._fields import Integers, Reals
-from tilewire._shapes import Spec
-from tilewire.v1 import output_pb2, tensor_pb2
+from tilewire import _dtypes, _fields, _lists
+from tilewire._lists import Bind as Bind
+from tilewire._lists import IntegerList, RealList
+from tilewire.v1 import output_pb2
 from tilewire.views import Operand
 
 Activation: TypeAlias = Literal[
@@ -24,12 +25,6 @@ Activation: TypeAlias = Literal[
 ]
 
 _ACTIVATIONS = _fields.enum_names(output_pb2.Activation, "ACTIVATION_")
-
-
-class Bind(Protocol):
-    """Makes a field of a request stand for an operand, which errors call `name`."""
-
-    def __call__(self, tensor: tensor_pb2.Tensor, name: str, operand: Operand) -> Spec: ...
 
 
 class Stage(ABC):
@@ -111,19 +106,16 @@ class Clamp(Stage):
 class IntegerScale(Stage):
     """Integers: (x + offset) * multiplier / 2**shift, ties away from zero, as in gemmlowp."""
 
-    offset: Integers
-    multiplier: Integers
+    offset: IntegerList
+    multiplier: IntegerList
     shift: int
     axis: int | None = None
 
     def _write(self, stage: output_pb2.Stage, bind: Bind) -> None:
-        message = output_pb2.Stage.IntegerScale(
-            offsets=_fields.integers("offset", self.offset, 32),
-            multipliers=_fields.integers("multiplier", self.multiplier, 32),
-            shift=_fields.integer("shift", self.shift, 32),
-            axis=_axis(self.axis),
-        )
-        stage.integer_scale.CopyFrom(message)
+        message, shift = stage.integer_scale, _fields.integer("shift", self.shift, 32)
+        message.CopyFrom(output_pb2.Stage.IntegerScale(shift=shift, axis=_axis(self.axis)))
+        _lists.write_integers(message, "offsets", "offset", self.offset, bind)
+        _lists.write_integers(message, "multipliers", "multiplier", self.multiplier, bind)
 
 
 @dataclass(frozen=True)
@@ -142,12 +134,12 @@ class FixedPointTanh(Stage):
 class Dequantize(Stage):
     """Integers to floats: float32(x) * float32(scale)."""
 
-    scale: Reals
+    scale: RealList
     axis: int | None = None
 
     def _write(self, stage: output_pb2.Stage, bind: Bind) -> None:
-        scales = _fields.reals("scale", self.scale)
-        stage.dequantize.CopyFrom(output_pb2.Stage.Dequantize(scales=scales, axis=_axis(self.axis)))
+        stage.dequantize.CopyFrom(output_pb2.Stage.Dequantize(axis=_axis(self.axis)))
+        _lists.write_reals(stage.dequantize, "scales", "scale", self.scale, bind)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy as np
 
 from tilewire._arrays import Array
 from tilewire._builder import Value
-from tilewire._shapes import Length, Shape
+from tilewire._shapes import Extent, Shape
 from tilewire.errors import invalid
 from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.views import View
@@ -69,14 +69,14 @@ def is_integer(dtype: np.dtype[Any] | str) -> bool:
     return np.dtype(dtype).kind in "iub"
 
 
-def fixed(lengths: Sequence[Length]) -> list[int]:
+def fixed(lengths: Sequence[Extent]) -> list[int]:
     """Lengths that the graph depends on."""
     if None in lengths:
         raise NeedsShapesError
     return [length for length in lengths if length is not None]
 
 
-def product(lengths: Sequence[Length]) -> Length:
+def product(lengths: Sequence[Extent]) -> Extent:
     """The number of elements, if it is known."""
     return None if None in lengths else math.prod(fixed(lengths))
 

@@ -1,0 +1,99 @@
+"""A graph's matrix products and convolutions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tilewire import _dtypes, _fields, _ops, _shapes
+from tilewire._builder import Value
+from tilewire._fields import Integers
+from tilewire._lists import IntegerList
+from tilewire._ops import Math, Pads, Window
+from tilewire._pipeline import Pipeline, PipelineOptions
+from tilewire._shapes import Spec
+from tilewire.graph._base import Ops
+from tilewire.views import Operand
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Products(Ops):
+    """The ops that sum products, and end in an output pipeline."""
+
+    def matmul(
+        self,
+        a: Operand,
+        b: Operand,
+        *,
+        a_zero_point: IntegerList = 0,
+        b_zero_point: IntegerList = 0,
+        math: Math | None = None,
+        name: str | None = None,
+        **options: Unpack[PipelineOptions],
+    ) -> Value:
+        """A matrix product. `math` overrides the program's."""
+        with self._builder.node("matmul", name) as node:
+            zero_points, pipeline = (a_zero_point, b_zero_point), Pipeline(**options)
+            spec = _ops.matmul(node.matmul, self._bind, (a, b), zero_points, pipeline, math)
+            return self._builder.result(node, spec)
+
+    def conv(
+        self,
+        x: Operand,
+        w: Operand,
+        *,
+        strides: Integers = 1,
+        pads: Pads = 0,
+        dilations: Integers = 1,
+        groups: int = 1,
+        channels_last: bool = False,
+        x_zero_point: int = 0,
+        w_zero_point: Integers = 0,
+        math: Math | None = None,
+        name: str | None = None,
+        **options: Unpack[PipelineOptions],
+    ) -> Value:
+        """A convolution. `w` is [out, in / groups, *kernel]."""
+        with self._builder.node("conv", name) as node:
+            spec = _ops.conv(
+                node.conv,
+                self._bind,
+                (x, w),
+                (x_zero_point, w_zero_point),
+                Pipeline(**options),
+                math,
+                window=Window(strides, pads, dilations),
+                groups=groups,
+                channels_last=channels_last,
+            )
+            return self._builder.result(node, spec)
+
+    def conv_transpose(
+        self,
+        x: Operand,
+        w: Operand,
+        *,
+        strides: Integers = 1,
+        pads: Pads = 0,
+        dilations: Integers = 1,
+        output_padding: Integers = 0,
+        groups: int = 1,
+        channels_last: bool = False,
+        math: Math | None = None,
+        name: str | None = None,
+        **options: Unpack[PipelineOptions],
+    ) -> Value:
+        """A transposed convolution. `w` is [in, out / groups, *kernel], and `pads` crop."""
+        with self._builder.node("conv_transpose", name) as node:
+            op = node.conv_transpose
+            image, filters = self._bind(op.x, "x", x), self._bind(op.w, "w", w)
+            Window(strides, pads, dilations).write(op.window)
+            op.output_padding.extend(_fields.integers("output_padding", output_padding))
+            op.groups = _fields.integer("groups", groups)
+            op.channels_last = bool(channels_last)
+            op.math = _ops.parse_math(math)
+            sums = _dtypes.of_product(image.dtype, filters.dtype)
+            dtype = Pipeline(**options).write(op.stages, self._bind, sums)
+            shape = _shapes.conv_transpose(image.shape, filters.shape, op)
+            return self._builder.result(node, Spec(dtype, shape))
