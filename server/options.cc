@@ -19,7 +19,7 @@
 #include "tilewire/engine/runtime/resources.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
-#include "tilewire/server/core/resources.h"
+#include "tilewire/server/execution/resources.h"
 
 namespace tilewire::server {
 namespace {

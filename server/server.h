@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "tilewire/server/core/resources.h"
+#include "tilewire/server/execution/resources.h"
 #include "tilewire/server/net/poll_thread.h"
 #include "tilewire/server/net/region_socket.h"
 #include "tilewire/server/options.h"

@@ -49,15 +49,15 @@ void Reservation::MoveTo(Account account) {
   account_ = account;
 }
 
-Block& Block::operator=(Block&& other) noexcept {
-  Block taken(std::move(other));
+ReservedBuffer& ReservedBuffer::operator=(ReservedBuffer&& other) noexcept {
+  ReservedBuffer taken(std::move(other));
   std::swap(reservation_, taken.reservation_);
   std::swap(buffer_, taken.buffer_);
   std::swap(pool_for_, taken.pool_for_);
   return *this;
 }
 
-Block::~Block() {
+ReservedBuffer::~ReservedBuffer() {
   if (!pool_for_ || buffer_.data() == nullptr) return;
   MemoryBudget* const budget = reservation_.budget_;
   budget->Recycle(std::move(buffer_), *pool_for_, std::move(reservation_));
@@ -91,43 +91,44 @@ void MemoryBudget::WaitForRelease(const Usage& seen, Clock::duration timeout) {
   released_.wait_for(lock, timeout, [&] { return usage_.releases != seen.releases; });
 }
 
-absl::StatusOr<Block> MemoryBudget::Borrow(Reservation& from, int64_t bytes, TenantId tenant) {
+absl::StatusOr<ReservedBuffer> MemoryBudget::Borrow(Reservation& from, int64_t bytes,
+                                                    TenantId tenant) {
   const int64_t size = BorrowedSize(bytes);
   if (size > from.bytes()) {
     return Error(Reason::kInternal, "a call reserved too little memory for ", bytes, " bytes");
   }
   if (!IsPooled(bytes)) return Allocate(from.Split(size), size);
 
-  absl::StatusOr<Block> block = Block();
+  absl::StatusOr<ReservedBuffer> reserved = ReservedBuffer();
   if (std::optional<IdleBuffer> idle = TakeIdle(size, tenant)) {
     // Ops write every byte of a result. Should one ever not, what shows is the caller's own.
     if (idle->tenant != tenant) std::memset(idle->buffer.data(), 0, static_cast<size_t>(size));
-    block->reservation_ = from.Split(size);
-    block->buffer_ = std::move(idle->buffer);
+    reserved->reservation_ = from.Split(size);
+    reserved->buffer_ = std::move(idle->buffer);
   } else {
-    block = Allocate(from.Split(size), size);
+    reserved = Allocate(from.Split(size), size);
   }
-  if (block.ok()) block->pool_for_ = tenant;
-  return block;
+  if (reserved.ok()) reserved->pool_for_ = tenant;
+  return reserved;
 }
 
-absl::StatusOr<Block> MemoryBudget::Allocate(Reservation reservation, int64_t bytes) {
+absl::StatusOr<ReservedBuffer> MemoryBudget::Allocate(Reservation reservation, int64_t bytes) {
   if (bytes >= kSmallestPooled) FreeIdleBeyondCapacity();
-  // Never empty, so that even a tensor without elements has an address.
+  // A buffer is never empty, so that even a tensor without elements has an address.
   absl::StatusOr<Buffer> buffer = Buffer::Allocate(std::max<int64_t>(bytes, 1));
   if (!buffer.ok()) {
     FreeIdleSince(Clock::time_point::max());
     return Error(Reason::kAllocationFailed, "the system could not allocate ", FormatBytes(bytes),
                  ", though that is within --memory-limit");
   }
-  Block block;
-  block.reservation_ = std::move(reservation);
-  block.buffer_ = *std::move(buffer);
-  return block;
+  ReservedBuffer reserved;
+  reserved.reservation_ = std::move(reservation);
+  reserved.buffer_ = *std::move(buffer);
+  return reserved;
 }
 
 void MemoryBudget::FreeIdleSince(Clock::time_point time) {
-  std::vector<Buffer> freed;  // Unmapped after the lock is released.
+  std::vector<Buffer> freed;  // These are unmapped after the lock is released.
   const std::lock_guard lock(mutex_);
   while (!idle_.empty() && idle_.front().since < time) freed.push_back(PopOldestIdle());
 }

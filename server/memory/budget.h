@@ -19,10 +19,14 @@ class MemoryBudget;
 
 // What memory is held for.
 enum class Account : uint8_t {
-  kRequest,   // Parsed requests, also of calls that are not yet admitted.
-  kWork,      // Operands, results and scratch of admitted calls, which return it by themselves.
-  kPromised,  // Scratch of calls that wait for workers. Idle buffers may lie there meanwhile.
-  kCache,     // The store and the plans, which return it when they are evicted.
+  // Calls hold parsed requests and uncached plans here, even while they wait for more memory.
+  kRequest,
+  // Calls hold operands, results and scratch here, and return them without waiting for more.
+  kWork,
+  // Calls that wait for workers hold their scratch here. Idle buffers may use the room meanwhile.
+  kPromised,
+  // The store and the plan cache hold memory here until they evict.
+  kCache,
 };
 
 // The right to allocate a number of bytes. It goes back to the budget when this is destroyed.
@@ -41,7 +45,7 @@ class Reservation {
 
  private:
   friend class MemoryBudget;
-  friend class Block;
+  friend class ReservedBuffer;
 
   Reservation(MemoryBudget* budget, Account account, int64_t bytes)
       : budget_(budget), account_(account), bytes_(bytes) {}
@@ -52,12 +56,12 @@ class Reservation {
 };
 
 // Uninitialized, aligned memory together with its reservation.
-class Block {
+class ReservedBuffer {
  public:
-  Block() = default;
-  Block(Block&&) noexcept = default;
-  Block& operator=(Block&& other) noexcept;
-  ~Block();
+  ReservedBuffer() = default;
+  ReservedBuffer(ReservedBuffer&&) noexcept = default;
+  ReservedBuffer& operator=(ReservedBuffer&& other) noexcept;
+  ~ReservedBuffer();
 
   std::byte* data() const { return buffer_.data(); }
   const Buffer& buffer() const { return buffer_; }
@@ -79,7 +83,7 @@ class MemoryBudget {
     int64_t promised = 0;
     int64_t cache = 0;
     int64_t pooled = 0;
-    // Rises whenever memory is returned.
+    // This rises whenever memory is returned.
     uint64_t releases = 0;
 
     int64_t of_calls() const { return requests + work + promised; }
@@ -105,17 +109,17 @@ class MemoryBudget {
 
   // A buffer from the pool, which spares the page faults of a fresh one. It may hold what an
   // earlier call of the same tenant left, but nothing of another's.
-  absl::StatusOr<Block> Borrow(Reservation& from, int64_t bytes, TenantId tenant);
+  absl::StatusOr<ReservedBuffer> Borrow(Reservation& from, int64_t bytes, TenantId tenant);
 
-  // Exactly `bytes`, for what outlives its call.
-  absl::StatusOr<Block> Allocate(Reservation reservation, int64_t bytes);
+  // Allocates exactly `bytes`, for what outlives its call.
+  absl::StatusOr<ReservedBuffer> Allocate(Reservation reservation, int64_t bytes);
 
   // Gives the buffers that have been idle since before `time` back to the system.
   void FreeIdleSince(Clock::time_point time);
 
  private:
   friend class Reservation;
-  friend class Block;
+  friend class ReservedBuffer;
 
   struct IdleBuffer {
     Buffer buffer;
@@ -135,7 +139,7 @@ class MemoryBudget {
   mutable std::mutex mutex_;
   std::condition_variable released_;
   Usage usage_;
-  std::deque<IdleBuffer> idle_;  // The oldest first.
+  std::deque<IdleBuffer> idle_;  // The oldest comes first.
 };
 
 }  // namespace tilewire::server

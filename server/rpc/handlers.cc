@@ -17,7 +17,7 @@
 
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
-#include "tilewire/server/core/service.h"
+#include "tilewire/server/service/service.h"
 #include "tilewire/server/rpc/request_id.h"
 #include "tilewire/server/telemetry/log.h"
 #include "tilewire/wire/slices.h"

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "tilewire/server/core/resources.h"
+#include "tilewire/server/execution/resources.h"
 #include "tilewire/server/rpc/access.h"
 #include "tilewire/server/rpc/open_calls.h"
 #include "tilewire/server/telemetry/metrics.h"

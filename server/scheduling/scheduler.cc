@@ -234,12 +234,12 @@ void Scheduler::Dequeue(Line& line, Waiter& waiter, State state) {
 
 // Returns with the waiter chosen or done.
 void Scheduler::AwaitTurn(Lock& lock, Line& line, Waiter& waiter) {
-  const auto settled = [&] {
+  const auto chosen_or_done = [&] {
     return waiter.state == State::kChosen || waiter.state == State::kDone;
   };
-  while (!waiter.wake.wait_for(lock, kCancellationPoll, settled)) {
+  while (!waiter.wake.wait_for(lock, kCancellationPoll, chosen_or_done)) {
     // A batch is using its buffers, so it stays even if it is cancelled.
-    if (waiter.state == State::kTaken) return waiter.wake.wait(lock, settled);
+    if (waiter.state == State::kTaken) return waiter.wake.wait(lock, chosen_or_done);
     lock.unlock();
     absl::Status status = CatchingBadAlloc([&] { return waiter.caller.cancellation->Check(); });
     lock.lock();

@@ -42,18 +42,18 @@ class Job {
 
   virtual Size size() const = 0;
 
-  // One tenant's jobs with the same key may run as one; those with an empty key never do. Asked
-  // only of a job that has to wait.
-  virtual std::string BatchKey() = 0;
+  // One tenant's jobs with the same key may run as one; those with an empty key never do. Only a
+  // job that has to wait is asked for its key.
+  virtual std::string BatchKey() { return ""; }
 
-  // May be called on the thread of another job.
+  // This may be called on the thread of another job.
   virtual absl::Status RunAlone() = 0;
 
   // Runs all of `jobs`, of which this is one. After false, each of them is run alone.
-  virtual bool RunTogether(absl::Span<Job* const> jobs) = 0;
+  virtual bool RunTogether(absl::Span<Job* const> /*jobs*/) { return false; }
 };
 
-// Has no threads: a job runs on its caller's, at once if workers are free.
+// The scheduler has no threads: a job runs on its caller's, at once if workers are free.
 //
 // Jobs are sorted by size into lanes. Each lane may occupy all workers, and the system's scheduler
 // shares the processors between lanes, so a job waits only for jobs of about its own size. Tenants
@@ -135,7 +135,7 @@ class Scheduler {
   mutable std::mutex mutex_;
   std::array<Line, kLanes> lanes_;
   Line memory_line_;
-  std::map<TenantId, int> places_;  // That each tenant holds in the queue.
+  std::map<TenantId, int> places_;  // How many each tenant holds in the queue.
   int queued_ = 0;
   int64_t held_bytes_ = 0;
   uint64_t sequence_ = 0;

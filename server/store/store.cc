@@ -39,11 +39,12 @@ absl::StatusOr<std::shared_ptr<const Buffer>> Resident::GetOrBuild(const std::st
 
   std::shared_ptr<const Buffer> form;
   const absl::Cleanup publish = [&] { store_.EndForm(*this, key, form); };
-  absl::StatusOr<Block> allocated = store_.budget_.Allocate(*std::move(reservation), bytes);
+  absl::StatusOr<ReservedBuffer> allocated =
+      store_.budget_.Allocate(*std::move(reservation), bytes);
   if (!allocated.ok()) return nullptr;
   TW_RETURN_IF_ERROR(build(allocated->data()));
-  const auto block = std::make_shared<Block>(*std::move(allocated));
-  form = std::shared_ptr<const Buffer>(block, &block->buffer());
+  const auto memory = std::make_shared<ReservedBuffer>(*std::move(allocated));
+  form = std::shared_ptr<const Buffer>(memory, &memory->buffer());
   return std::shared_ptr<const Buffer>(form);
 }
 
@@ -56,8 +57,8 @@ Store::Stats Store::stats() const {
 
 int64_t Store::BytesOf(TenantId tenant) const {
   const std::lock_guard lock(mutex_);
-  const auto shelf = shelves_.find(tenant);
-  return shelf == shelves_.end() ? 0 : shelf->second.bytes;
+  const auto held = tenants_.find(tenant);
+  return held == tenants_.end() ? 0 : held->second.bytes;
 }
 
 absl::Status Store::CheckFits(int64_t bytes) const {
@@ -68,9 +69,9 @@ absl::Status Store::CheckFits(int64_t bytes) const {
 
 std::shared_ptr<Resident> Store::Find(TenantId tenant, const std::string& handle) {
   const std::lock_guard lock(mutex_);
-  Shelf& shelf = shelves_[tenant];
-  const auto found = shelf.by_handle.find(handle);
-  if (found == shelf.by_handle.end()) {
+  TenantEntries& held = tenants_[tenant];
+  const auto found = held.by_handle.find(handle);
+  if (found == held.by_handle.end()) {
     ++stats_.misses;
     return nullptr;
   }
@@ -87,8 +88,8 @@ Store::Insertion Store::Insert(TenantId tenant, Content content) {
 
   Evicted evicted;
   const std::lock_guard lock(mutex_);
-  Shelf& shelf = shelves_[tenant];
-  if (const auto found = shelf.by_handle.find(handle); found != shelf.by_handle.end()) {
+  TenantEntries& held = tenants_[tenant];
+  if (const auto found = held.by_handle.find(handle); found != held.by_handle.end()) {
     Touch(*found->second);
     return {found->second};
   }
@@ -97,11 +98,11 @@ Store::Insertion Store::Insert(TenantId tenant, Content content) {
                             " exceeds this tenant's present share of --store-limit of ",
                             FormatBytes(limit_))};
   }
-  resident->content_.block.reservation().MoveTo(Account::kCache);
-  shelf.by_handle.emplace(handle, resident);
-  resident->place_ = shelf.by_use.insert(shelf.by_use.end(), resident.get());
+  resident->content_.memory.reservation().MoveTo(Account::kCache);
+  held.by_handle.emplace(handle, resident);
+  resident->place_ = held.by_use.insert(held.by_use.end(), resident.get());
   resident->last_use_ = Clock::now();
-  shelf.bytes += charge;
+  held.bytes += charge;
   stats_.bytes += charge;
   ++stats_.entries;
   return {resident};
@@ -110,9 +111,9 @@ Store::Insertion Store::Insert(TenantId tenant, Content content) {
 bool Store::Erase(TenantId tenant, const std::string& handle) {
   Evicted evicted;
   const std::lock_guard lock(mutex_);
-  Shelf& shelf = shelves_[tenant];
-  const auto found = shelf.by_handle.find(handle);
-  if (found == shelf.by_handle.end()) return false;
+  TenantEntries& held = tenants_[tenant];
+  const auto found = held.by_handle.find(handle);
+  if (found == held.by_handle.end()) return false;
   Remove(*found->second, evicted);
   return true;
 }
@@ -122,9 +123,9 @@ std::vector<std::shared_ptr<const Resident>> Store::ListTensors(TenantId tenant,
                                                                 size_t count) const {
   std::vector<std::shared_ptr<const Resident>> page;
   const std::lock_guard lock(mutex_);
-  const auto shelf = shelves_.find(tenant);
-  if (shelf == shelves_.end()) return page;
-  const auto& entries = shelf->second.by_handle;
+  const auto held = tenants_.find(tenant);
+  if (held == tenants_.end()) return page;
+  const auto& entries = held->second.by_handle;
   for (auto it = entries.upper_bound(after); it != entries.end() && page.size() < count; ++it) {
     if (it->second->content().program == nullptr) page.push_back(it->second);
   }
@@ -140,10 +141,9 @@ void Store::Reclaim(TenantId tenant, int64_t bytes) {
   EvictDownTo(stats_.bytes - bytes, {.tenant = tenant, .spare_entries_in_use = true}, evicted);
 }
 
-int64_t Store::FairShare(TenantId claimant) const {
-  const auto others = std::ranges::count_if(shelves_, [&](const auto& shelf) {
-    return shelf.first != claimant && shelf.second.bytes > 0;
-  });
+int64_t Store::FairShare(TenantId tenant) const {
+  const auto others = std::ranges::count_if(
+      tenants_, [&](const auto& held) { return held.first != tenant && held.second.bytes > 0; });
   return limit_ / (others + 1);
 }
 
@@ -151,41 +151,41 @@ int64_t Store::FairShare(TenantId claimant) const {
 int64_t Store::RoomFor(TenantId tenant) const {
   const int64_t share = FairShare(tenant);
   int64_t room = limit_;
-  for (const auto& [owner, shelf] : shelves_) {
-    if (owner != tenant) room -= std::min(shelf.bytes, share);
+  for (const auto& [owner, held] : tenants_) {
+    if (owner != tenant) room -= std::min(held.bytes, share);
   }
   return room;
 }
 
-// Takes from whoever holds the most: the claimant, or a tenant that is over its share.
-bool Store::EvictDownTo(int64_t target, const Claim& claim, Evicted& evicted) {
-  const int64_t share = FairShare(claim.tenant);
+// Takes from whoever holds the most: the tenant that asks, or one that is over its share.
+bool Store::EvictDownTo(int64_t target, const RoomRequest& request, Evicted& evicted) {
+  const int64_t share = FairShare(request.tenant);
   while (stats_.bytes > target) {
-    std::multimap<int64_t, Shelf*, std::greater<>> donors;
-    for (auto& [owner, shelf] : shelves_) {
-      if (owner == claim.tenant) {
-        donors.emplace(shelf.bytes + claim.bytes, &shelf);
-      } else if (shelf.bytes > share) {
-        donors.emplace(shelf.bytes, &shelf);
+    std::multimap<int64_t, TenantEntries*, std::greater<>> donors;
+    for (auto& [owner, held] : tenants_) {
+      if (owner == request.tenant) {
+        donors.emplace(held.bytes + request.bytes, &held);
+      } else if (held.bytes > share) {
+        donors.emplace(held.bytes, &held);
       }
     }
-    const auto gives = [&](const auto& donor) { return EvictOne(*donor.second, claim, evicted); };
+    const auto gives = [&](const auto& donor) { return EvictOne(*donor.second, request, evicted); };
     if (std::ranges::none_of(donors, gives)) return false;
   }
   return true;
 }
 
 // Packed forms go first, since they can be rebuilt without the caller's help.
-bool Store::EvictOne(Shelf& shelf, const Claim& claim, Evicted& evicted) {
+bool Store::EvictOne(TenantEntries& held, const RoomRequest& request, Evicted& evicted) {
   Resident* oldest = nullptr;
-  for (Resident* resident : shelf.by_use) {
-    if (resident->last_use_ > claim.spare_used_after) break;
-    if (claim.spare_entries_in_use &&
-        shelf.by_handle.at(resident->content().handle).use_count() > 1) {
+  for (Resident* resident : held.by_use) {
+    if (resident->last_use_ > request.spare_used_after) break;
+    if (request.spare_entries_in_use &&
+        held.by_handle.at(resident->content().handle).use_count() > 1) {
       continue;
     }
     if (oldest == nullptr) oldest = resident;
-    if (shelf.packed_bytes == 0) break;
+    if (held.packed_bytes == 0) break;
     if (const int dropped = DropForms(*resident, evicted); dropped > 0) {
       stats_.evicted_forms += dropped;
       return true;
@@ -209,30 +209,30 @@ int Store::DropForms(Resident& resident, Evicted& evicted) {
 }
 
 void Store::Remove(Resident& resident, Evicted& evicted) {
-  Shelf& shelf = shelves_[resident.tenant_];
-  const auto entry = shelf.by_handle.find(resident.content().handle);
+  TenantEntries& held = tenants_[resident.tenant_];
+  const auto entry = held.by_handle.find(resident.content().handle);
   evicted.push_back(entry->second);
-  shelf.by_handle.erase(entry);
+  held.by_handle.erase(entry);
   for (const auto& [key, form] : resident.forms_) ChargeForm(resident, -form.charge);
-  shelf.by_use.erase(resident.place_.value());
+  held.by_use.erase(resident.place_.value());
   resident.place_.reset();
   const int64_t charge = Charge(resident.content().bytes);
-  shelf.bytes -= charge;
+  held.bytes -= charge;
   stats_.bytes -= charge;
   --stats_.entries;
 }
 
 void Store::Touch(Resident& resident) {
-  std::list<Resident*>& by_use = shelves_[resident.tenant_].by_use;
+  std::list<Resident*>& by_use = tenants_[resident.tenant_].by_use;
   by_use.splice(by_use.end(), by_use, resident.place_.value());
   resident.last_use_ = Clock::now();
 }
 
 void Store::ChargeForm(const Resident& resident, int64_t bytes) {
   if (!resident.place_) return;
-  Shelf& shelf = shelves_[resident.tenant_];
-  shelf.bytes += bytes;
-  shelf.packed_bytes += bytes;
+  TenantEntries& held = tenants_[resident.tenant_];
+  held.bytes += bytes;
+  held.packed_bytes += bytes;
   stats_.bytes += bytes;
 }
 
@@ -242,11 +242,11 @@ std::optional<Reservation> Store::BeginForm(Resident& resident, const std::strin
   const std::lock_guard lock(mutex_);
   if (!resident.place_ || resident.forms_.contains(key)) return std::nullopt;
   if (charge > RoomFor(resident.tenant_) - Charge(resident.content().bytes)) return std::nullopt;
-  const Claim claim = {.tenant = resident.tenant_,
-                       .bytes = charge,
-                       .spare_entries_in_use = true,
-                       .spare_used_after = Clock::now() - kColdAfter};
-  if (!EvictDownTo(limit_ - charge, claim, evicted)) return std::nullopt;
+  const RoomRequest request = {.tenant = resident.tenant_,
+                               .bytes = charge,
+                               .spare_entries_in_use = true,
+                               .spare_used_after = Clock::now() - kColdAfter};
+  if (!EvictDownTo(limit_ - charge, request, evicted)) return std::nullopt;
   std::optional<Reservation> reservation = budget_.TryReserve(Account::kCache, charge);
   if (!reservation) return std::nullopt;
   resident.forms_[key].charge = charge;
@@ -254,7 +254,7 @@ std::optional<Reservation> Store::BeginForm(Resident& resident, const std::strin
   return reservation;
 }
 
-// Null gives the form up.
+// A null buffer gives the form up.
 void Store::EndForm(Resident& resident, const std::string& key,
                     std::shared_ptr<const Buffer> buffer) {
   const std::lock_guard lock(mutex_);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,19 +30,22 @@ struct Content {
   int64_t bytes = 0;
   DType dtype = DType::kFloat32;
   Dims shape;
-  // The tensor's elements. For a program, the reservation alone.
-  Block block;
+  // This holds a tensor's elements. A program has only the reservation.
+  ReservedBuffer memory;
   std::shared_ptr<const LoadedProgram> program;
 };
 
-// Stays valid, and counted in the memory budget, for as long as a call holds it, even if the store
-// evicts it meanwhile.
+// An entry of the store. It stays valid, and counted in the memory budget, for as long as a call
+// holds it, even if the store evicts it meanwhile.
 class Resident final : public PackCache {
  public:
   Resident(Store& store, TenantId tenant, Content content)
       : store_(store), tenant_(tenant), content_(std::move(content)) {}
 
   const Content& content() const { return content_; }
+  std::span<const std::byte> elements() const {
+    return {content_.memory.data(), static_cast<size_t>(content_.bytes)};
+  }
   int64_t packed_bytes() const;
 
   absl::StatusOr<std::shared_ptr<const Buffer>> GetOrBuild(const std::string& key, int64_t bytes,
@@ -52,7 +56,7 @@ class Resident final : public PackCache {
 
   struct Form {
     int64_t charge = 0;
-    std::shared_ptr<const Buffer> buffer;  // Null while it is being built.
+    std::shared_ptr<const Buffer> buffer;  // This is null while the form is being built.
   };
 
   Store& store_;
@@ -60,7 +64,7 @@ class Resident final : public PackCache {
   Content content_;
 
   // The store's mutex guards the rest.
-  std::optional<std::list<Resident*>::iterator> place_;  // Set while the store holds it.
+  std::optional<std::list<Resident*>::iterator> place_;  // Eviction unsets this.
   Clock::time_point last_use_;
   std::map<std::string, Form> forms_;
 };
@@ -90,7 +94,7 @@ class Store {
   // Refuses what could not be stored even in an empty store.
   absl::Status CheckFits(int64_t bytes) const;
 
-  // Null if it is not there. Counts as a use.
+  // Returns null if it is not there. Finding an entry counts as using it.
   std::shared_ptr<Resident> Find(TenantId tenant, const std::string& handle);
 
   struct Insertion {
@@ -114,15 +118,15 @@ class Store {
  private:
   friend class Resident;
 
-  struct Shelf {
+  struct TenantEntries {
     std::map<std::string, std::shared_ptr<Resident>> by_handle;
-    std::list<Resident*> by_use;  // The least recently used first.
+    std::list<Resident*> by_use;  // The least recently used comes first.
     int64_t bytes = 0;
     int64_t packed_bytes = 0;
   };
 
-  // Who needs room, and what may give way.
-  struct Claim {
+  // A request for room, with the limits on what may be evicted for it.
+  struct RoomRequest {
     TenantId tenant = 0;
     int64_t bytes = 0;
     bool spare_entries_in_use = false;
@@ -132,10 +136,10 @@ class Store {
   // What was evicted, kept until the lock is released because unmapping takes time.
   using Evicted = std::vector<std::shared_ptr<const void>>;
 
-  int64_t FairShare(TenantId claimant) const;
+  int64_t FairShare(TenantId tenant) const;
   int64_t RoomFor(TenantId tenant) const;
-  bool EvictDownTo(int64_t target, const Claim& claim, Evicted& evicted);
-  bool EvictOne(Shelf& shelf, const Claim& claim, Evicted& evicted);
+  bool EvictDownTo(int64_t target, const RoomRequest& request, Evicted& evicted);
+  bool EvictOne(TenantEntries& held, const RoomRequest& request, Evicted& evicted);
   int DropForms(Resident& resident, Evicted& evicted);
   void Remove(Resident& resident, Evicted& evicted);
   void Touch(Resident& resident);
@@ -147,7 +151,7 @@ class Store {
   MemoryBudget& budget_;
   const int64_t limit_;
   mutable std::mutex mutex_;
-  std::map<TenantId, Shelf> shelves_;
+  std::map<TenantId, TenantEntries> tenants_;
   Stats stats_;
 };
 

@@ -4,9 +4,9 @@ tilewire_test(
   LIBS tilewire::server_state
   LABELS threads)
 
-tilewire_library(server_harness SOURCES harness.cc PUBLIC tilewire::server_core)
+tilewire_library(server_harness SOURCES harness.cc PUBLIC tilewire::server_service)
 tilewire_test(
-  server_core_test
+  server_service_test
   SOURCES batch_test.cc request_test.cc
   LIBS tilewire::server_harness
   LABELS threads)

@@ -13,6 +13,7 @@ namespace tilewire::server {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 using Reply = absl::StatusOr<v1::ExecuteResponse>;
 
 const v1::CallInfo& InfoOf(const v1::ExecuteResponse& reply) {
@@ -58,6 +59,21 @@ class BatchTest : public ::testing::Test {
     *matmul.mutable_a() = a;
     *matmul.mutable_b() = b;
     if (bias != nullptr) *matmul.add_stages()->mutable_bias()->mutable_values() = *bias;
+    return request;
+  }
+
+  // The program's first node is a product, which gets the weights.
+  std::string LoadProgram(const std::string& text, const v1::Tensor& weights) {
+    v1::ExecuteRequest load = ParseRequest("load_program { program { " + text + " } }");
+    v1::Node& first = *load.mutable_load_program()->mutable_program()->mutable_nodes(0);
+    *first.mutable_matmul()->mutable_b() = weights;
+    return server_.Unary(load).value().load_program().handle();
+  }
+
+  static v1::ExecuteRequest RunOf(const std::string& handle, const v1::Tensor& x) {
+    v1::ExecuteRequest request;
+    request.mutable_run()->set_handle(handle);
+    (*request.mutable_run()->mutable_inputs())["x"] = x;
     return request;
   }
 
@@ -146,6 +162,36 @@ TEST_F(BatchTest, OneCallersOverflowFailsOnlyThatCaller) {
   EXPECT_EQ(replies[1].value().matmul().result().data(), BytesOfVector<int32_t>({255 * kDepth}));
 }
 
+TEST_F(BatchTest, AProgramThatFailsOnOneCallersDataNamesTheNodeAndServesTheOthers) {
+  constexpr int kDepth = 34'000;
+  const std::string handle = LoadProgram(
+      "inputs { name: 'x' dtype: DTYPE_UINT8 shape: [-1, 34000] }"
+      "nodes { name: 'sum' matmul { a { name: 'x' } } } outputs { name: 'y' value { name: 'sum' } "
+      "}",
+      Dense(v1::DTYPE_UINT8, {kDepth, 1}, std::vector<uint8_t>(kDepth, 255)));
+  const auto run = [&](uint8_t x) {
+    return RunOf(handle, Dense(v1::DTYPE_UINT8, {1, kDepth}, std::vector<uint8_t>(kDepth, x)));
+  };
+  EXPECT_THAT(BatchSizes({run(1), run(2), run(3)}), ElementsAre(3, 3, 3));
+
+  const std::vector<Reply> replies = RunTogether({run(1), run(255), run(3)});
+  EXPECT_TRUE(absl::IsOutOfRange(replies[1].status())) << replies[1].status();
+  EXPECT_THAT(std::string(replies[1].status().message()), HasSubstr("node \"sum\""));
+  for (const int i : {0, 2}) {
+    EXPECT_EQ(replies[i].value().run().outputs().at("y").data(),
+              BytesOfVector<int32_t>({(i + 1) * 255 * kDepth}));
+  }
+}
+
+TEST_F(BatchTest, CallersWhoMeetANewSizeAtOnceShareOnePlan) {
+  Harness server([](Limits& limits) { limits.max_batch = 1; });
+  for (int64_t rows = 1; rows <= 20; ++rows) {
+    const v1::ExecuteRequest request = Product(Floats({rows, 16}), Floats({16, 8}));
+    InParallel(4, [&](int /*thread*/) { EXPECT_TRUE(server.Unary(request).ok()); });
+    EXPECT_EQ(server.resources().plans.stats().misses, rows);
+  }
+}
+
 TEST_F(BatchTest, CancellingTheFirstCallerDoesNotCancelTheRest) {
   const v1::ExecuteRequest request = Product(Floats({3, 16}), Put(Floats({16, 8})));
   Switch first;
@@ -168,26 +214,25 @@ TEST_F(BatchTest, JoinsTheImagesOfConvolutions) {
               ElementsAre(2, 1, 2));
 }
 
+TEST_F(BatchTest, JoinsRunsOfAProgramThatDeclaresOneRow) {
+  const std::string handle = LoadProgram(
+      "inputs { name: 'x' dtype: DTYPE_FLOAT32 shape: [1, 16] }"
+      "nodes { name: 'm' matmul { a { name: 'x' } } } outputs { name: 'y' value { name: 'm' } }",
+      Floats({16, 8}));
+  EXPECT_THAT(BatchSizes({RunOf(handle, Floats({1, 16})), RunOf(handle, Floats({1, 16}))}),
+              ElementsAre(2, 2));
+}
+
 TEST_F(BatchTest, JoinsRunsOfAProgramOnlyWhereItsRowsAreIndependent) {
   for (const auto& [axis, expected] : {std::pair(1, 2), std::pair(0, 1)}) {
-    v1::ExecuteRequest load = ParseRequest(absl::StrCat(
-        "load_program { program { inputs { name: 'x' dtype: DTYPE_FLOAT32 shape: [-1, 16] }"
+    const std::string program = absl::StrCat(
+        "inputs { name: 'x' dtype: DTYPE_FLOAT32 shape: [-1, 16] }"
         "nodes { name: 'm' matmul { a { name: 'x' } } } outputs { name: 'y' value { name: 's' } }"
         "nodes { name: 's' softmax { x { name: 'm' } axis: ",
-        axis, " } } } }"));
-    *load.mutable_load_program()
-         ->mutable_program()
-         ->mutable_nodes(0)
-         ->mutable_matmul()
-         ->mutable_b() = Floats({16, 8});
-    const std::string handle = server_.Unary(load).value().load_program().handle();
-    const auto run = [&](int64_t rows) {
-      v1::ExecuteRequest request;
-      request.mutable_run()->set_handle(handle);
-      (*request.mutable_run()->mutable_inputs())["x"] = Floats({rows, 16});
-      return request;
-    };
-    EXPECT_THAT(BatchSizes({run(2), run(3)}), ElementsAre(expected, expected));
+        axis, " } }");
+    const std::string handle = LoadProgram(program, Floats({16, 8}));
+    EXPECT_THAT(BatchSizes({RunOf(handle, Floats({2, 16})), RunOf(handle, Floats({3, 16}))}),
+                ElementsAre(expected, expected));
   }
 }
 

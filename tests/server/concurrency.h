@@ -57,8 +57,6 @@ class Blocker final : private Job {
 
  private:
   Size size() const override { return {.operations = operations_, .threads = 1024}; }
-  std::string BatchKey() override { return ""; }
-  bool RunTogether(absl::Span<Job* const> /*jobs*/) override { return false; }
   absl::Status RunAlone() override {
     started_.set_value();
     release_.wait();

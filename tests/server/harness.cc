@@ -53,10 +53,9 @@ Limits MakeLimits(const std::function<void(Limits&)>& adjust) {
   return limits;
 }
 
-// The calls' own threads are what these tests are about.
-Cpu OneWorker() {
+Cpu MakeCpu(int threads) {
   Cpu cpu = DetectCpu();
-  cpu.threads = 1;
+  cpu.threads = threads;
   return cpu;
 }
 
@@ -70,8 +69,8 @@ v1::ExecuteRequest ParseRequest(const std::string& text) {
   return request;
 }
 
-Harness::Harness(const std::function<void(Limits&)>& adjust)
-    : resources_(MakeLimits(adjust), OneWorker()) {}
+Harness::Harness(const std::function<void(Limits&)>& adjust, int threads)
+    : resources_(MakeLimits(adjust), MakeCpu(threads)) {}
 
 absl::StatusOr<v1::ExecuteResponse> Harness::Unary(const v1::ExecuteRequest& request,
                                                    Origin origin) {

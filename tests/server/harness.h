@@ -1,4 +1,4 @@
-// The server's core in process, called with serialized messages as gRPC would call it.
+// The service in this process, called with serialized messages as gRPC would call it.
 #pragma once
 
 #include <functional>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tilewire/server/core/service.h"
+#include "tilewire/server/service/service.h"
 #include "tilewire/v1/service.pb.h"
 
 namespace tilewire::server {
@@ -21,7 +21,7 @@ struct Origin {
 
 class Harness {
  public:
-  explicit Harness(const std::function<void(Limits&)>& adjust = nullptr);
+  explicit Harness(const std::function<void(Limits&)>& adjust = nullptr, int threads = 1);
 
   Resources& resources() { return resources_; }
 

@@ -11,7 +11,7 @@
 namespace tilewire::server {
 namespace {
 
-Block Borrow(MemoryBudget& budget, int64_t bytes, TenantId tenant = 0) {
+ReservedBuffer Borrow(MemoryBudget& budget, int64_t bytes, TenantId tenant = 0) {
   Reservation memory = budget.TryReserve(Account::kWork, MemoryBudget::BorrowedSize(bytes)).value();
   return budget.Borrow(memory, bytes, tenant).value();
 }
@@ -42,14 +42,14 @@ TEST(MemoryBudgetTest, ReusesABufferButNeverShowsItToAnotherTenant) {
   MemoryBudget budget(8 * kMiB);
   const std::byte* address = nullptr;
   {
-    const Block first = Borrow(budget, kMiB, 1);
+    const ReservedBuffer first = Borrow(budget, kMiB, 1);
     std::ranges::fill(first.buffer().span(), std::byte{0x5A});
     address = first.data();
   }
   EXPECT_EQ(budget.usage().reserved(), 0);
   EXPECT_EQ(budget.usage().pooled, kMiB);
 
-  const Block second = Borrow(budget, kMiB - 100, 2);
+  const ReservedBuffer second = Borrow(budget, kMiB - 100, 2);
   EXPECT_EQ(second.data(), address);
   EXPECT_EQ(std::ranges::count(second.buffer().span(), std::byte{0x5A}), 0);
 }
@@ -57,7 +57,7 @@ TEST(MemoryBudgetTest, ReusesABufferButNeverShowsItToAnotherTenant) {
 TEST(MemoryBudgetTest, IdleBuffersGiveWayAndExpire) {
   MemoryBudget budget(8 * kMiB);
   Borrow(budget, kMiB);
-  const Block all = Borrow(budget, 8 * kMiB);
+  const ReservedBuffer all = Borrow(budget, 8 * kMiB);
   EXPECT_EQ(budget.usage().pooled, 0);
 
   MemoryBudget other(8 * kMiB);
@@ -72,11 +72,11 @@ TEST(MemoryBudgetTest, IdleBuffersMayLieInPromisedMemoryUntilItIsTaken) {
   MemoryBudget budget(8 * kMiB);
   Borrow(budget, kMiB);
   Reservation promised = budget.TryReserve(Account::kPromised, 6 * kMiB).value();
-  const Block rest = Borrow(budget, 2 * kMiB);
+  const ReservedBuffer rest = Borrow(budget, 2 * kMiB);
   EXPECT_EQ(budget.usage().pooled, kMiB);
 
   promised.MoveTo(Account::kWork);
-  const absl::StatusOr<Block> taken = budget.Borrow(promised, 6 * kMiB, 0);
+  const absl::StatusOr<ReservedBuffer> taken = budget.Borrow(promised, 6 * kMiB, 0);
   ASSERT_TRUE(taken.ok());
   EXPECT_EQ(budget.usage().pooled, 0);
 }
@@ -104,11 +104,11 @@ TEST(MemoryBudgetTest, ManyThreadsNeverShareABufferOrExceedTheCapacity) {
       const auto bytes = static_cast<int64_t>(1 + random() % 5) * 24 * kKiB;
       auto memory = budget.TryReserve(Account::kWork, MemoryBudget::BorrowedSize(bytes));
       if (!memory) continue;
-      const Block block = budget.Borrow(*memory, bytes, thread % 2).value();
-      block.data()[bytes - 1] = static_cast<std::byte>(thread);
+      const ReservedBuffer buffer = budget.Borrow(*memory, bytes, thread % 2).value();
+      buffer.data()[bytes - 1] = static_cast<std::byte>(thread);
       EXPECT_LE(budget.usage().reserved(), budget.capacity());
       std::this_thread::yield();
-      EXPECT_EQ(block.data()[bytes - 1], static_cast<std::byte>(thread));
+      EXPECT_EQ(buffer.data()[bytes - 1], static_cast<std::byte>(thread));
     }
   });
   EXPECT_EQ(budget.usage().reserved(), 0);

@@ -1,4 +1,4 @@
-// What the core refuses, and that it then holds nothing.
+// What the service refuses, and that it then holds nothing.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -123,6 +123,17 @@ TEST(RequestTest, CallsShareAPlanOnlyIfTheyDifferInNothingButTheirElements) {
   EXPECT_EQ(clamp("z", 'x'), 'x');
   EXPECT_EQ(clamp("z", 'y'), 'y');
   EXPECT_EQ(server.resources().plans.stats().hits, 1);
+}
+
+TEST(RequestTest, AMissingTensorIsNoErrorForACallerWhoExpectsIt) {
+  Harness server;
+  const auto get = [&](const std::string& handle) {
+    return server.Unary(Request("get_tensor { missing_ok: true handle: " + handle + " }"));
+  };
+  EXPECT_EQ(get("$HANDLE").value().get_tensor().ByteSizeLong(), 0);
+  EXPECT_TRUE(absl::IsInvalidArgument(get("'abc'").status()));
+  const auto stored = server.Unary(Request("put_tensor { tensor $ONE }")).value().put_tensor();
+  EXPECT_EQ(get("'" + stored.tensor().handle() + "'").value().get_tensor().tensor().bytes(), 4);
 }
 
 TEST(RequestTest, AMessageThatIsSmallOnlyOnTheWireIsNotParsed) {

@@ -24,11 +24,11 @@ constexpr TenantId kBob = 1;
 class StoreTest : public ::testing::Test {
  protected:
   Store::Insertion Put(TenantId tenant, const std::string& handle, int64_t bytes = kUnit) {
-    Block block =
+    ReservedBuffer memory =
         budget_.Allocate(budget_.TryReserve(Account::kWork, Store::Charge(bytes)).value(), bytes)
             .value();
-    std::fill_n(block.data(), bytes, static_cast<std::byte>(handle.front()));
-    return store_.Insert(tenant, {handle, bytes, DType::kUInt8, {bytes}, std::move(block)});
+    std::fill_n(memory.data(), bytes, static_cast<std::byte>(handle.front()));
+    return store_.Insert(tenant, {handle, bytes, DType::kUInt8, {bytes}, std::move(memory)});
   }
 
   void PutEach(TenantId tenant, const std::string& letters) {
@@ -45,7 +45,7 @@ class StoreTest : public ::testing::Test {
   std::shared_ptr<const Buffer> Pack(Resident& resident, int64_t bytes = kUnit) {
     const auto build = [&](std::byte* packed) {
       ++builds_;
-      *packed = *resident.content().block.data();
+      *packed = *resident.content().memory.data();
       return absl::OkStatus();
     };
     return resident.GetOrBuild("form", bytes, build).value();
@@ -70,7 +70,7 @@ TEST_F(StoreTest, AnEvictedTensorLastsAsLongAsItsCall) {
   PutEach(kAlice, "bcde");
   EXPECT_EQ(Held(kAlice), "bcde");
   EXPECT_EQ(store_.stats().bytes, 4 * kUnit);
-  EXPECT_EQ(in_use->content().block.data()[kUnit - 1], std::byte{'a'});
+  EXPECT_EQ(in_use->content().memory.data()[kUnit - 1], std::byte{'a'});
   EXPECT_EQ(Pack(*in_use), nullptr);
   EXPECT_EQ(budget_.usage().reserved(), 5 * kUnit);
   in_use.reset();
@@ -161,7 +161,7 @@ TEST_F(StoreTest, StaysConsistentUnderChurn) {
       if (round % 29 == 0) store_.Reclaim(tenant, kUnit);
       if (const auto found = store_.Find(tenant, handle)) {
         const auto form = Pack(*found, kUnit / 4);
-        EXPECT_EQ(form ? *form->data() : *found->content().block.data(), std::byte(handle[0]));
+        EXPECT_EQ(form ? *form->data() : *found->content().memory.data(), std::byte(handle[0]));
       }
       EXPECT_LE(store_.stats().bytes, 4 * kUnit);
     }
