@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "tilewire/engine/ops/common/ask_op.h"
+#include "tilewire/engine/tensor/overloaded.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::fuzz {
@@ -33,6 +35,10 @@ class OpDrawer {
     if (!IsFloat(x_.dtype)) {
       DrawZeroPoints(Length(-2), *op.mutable_a_zero_points());
       DrawZeroPoints(columns, *op.mutable_b_zero_points());
+      MaybeAsTensor(op.mutable_a_zero_points(), op,
+                    &v1::MatMulRequest::mutable_a_zero_points_tensor);
+      MaybeAsTensor(op.mutable_b_zero_points(), op,
+                    &v1::MatMulRequest::mutable_b_zero_points_tensor);
     }
     DrawStages(columns, /*trailing=*/true, *op.mutable_stages());
     op.set_math(Math());
@@ -148,7 +154,80 @@ class OpDrawer {
     op.set_smallest(choices_.OneIn(2));
   }
 
+  // Any op of the engine's list that has no message of its own, by its fields.
+  void Draw(v1::NamedOp& op) {
+    std::vector<const Op*> named;
+    for (const Op& candidate : AllOps()) {
+      if (Node::descriptor()->FindFieldByName(Name(candidate)) == nullptr)
+        named.push_back(&candidate);
+    }
+    const Op& chosen = *named[choices_.Index(std::ssize(named))];
+    op.set_name(Name(chosen));
+    for (const Field& field : FieldsOf(chosen)) {
+      const bool is_needed = field.is_required || std::holds_alternative<OneOperand>(field.target);
+      if (!is_needed && choices_.OneIn(3)) continue;
+      v1::Argument& argument = *op.add_arguments();
+      argument.set_name(field.name);
+      DrawArgument(field, /*is_first=*/op.arguments_size() == 1, argument);
+    }
+  }
+
  private:
+  void DrawArgument(const Field& field, bool is_first, v1::Argument& argument) {
+    std::visit(Overloaded{
+                   [&](bool*) { argument.set_flag(choices_.OneIn(2)); },
+                   [&](int*) { argument.set_integer(Axis()); },
+                   [&](int64_t*) { argument.set_integer(choices_.Length()); },
+                   [&](double*) { argument.set_real(Scale()); },
+                   [&](DType*) { argument.set_dtype(wire::ToProto(DrawPlainType(choices_))); },
+                   [&](Dims*) {
+                     Dims axes = choices_.Permutation(Rank());
+                     axes.resize(choices_.Index(Rank() + 1));
+                     wire::Assign(axes, argument.mutable_integers()->mutable_values());
+                   },
+                   [&](LengthOption*) {
+                     const int64_t length =
+                         choices_.Wild() ? choices_.Extreme() : choices_.Length();
+                     if (choices_.OneIn(2)) return argument.set_formula(Formula(length));
+                     argument.set_integer(length);
+                   },
+                   [&](const auto&) {
+                     *argument.mutable_tensor() =
+                         is_first ? X() : Operand(x_.dtype, Broadcastable(x_.shape));
+                   },
+               },
+               field.target);
+  }
+
+  // One that comes to `value`, unless the choices are wild.
+  std::string Formula(int64_t value) {
+    if (!choices_.Wild()) return absl::StrCat("min((", value, " * 3 + 1) // 3, ", value, ")");
+    std::string formula;
+    for (int words = choices_.Index(12); words > 0; --words) {
+      formula += choices_.OneIn(3) ? std::to_string(choices_.Extreme())
+                                   : choices_.Pick({"+", "-", "*", "//", "(", ")", "max(", ",",
+                                                    "shape[0]", "shape[", "]", "batch", " "});
+    }
+    return formula;
+  }
+
+  // At times moves a list into the tensor that can stand for it.
+  template <typename Message, typename Number>
+  void MaybeAsTensor(google::protobuf::RepeatedField<Number>* list, Message& message,
+                     v1::Tensor* (Message::*field)()) {
+    if (list->empty() || !choices_.OneIn(3)) return;
+    const DType dtype = std::is_integral_v<Number> ? DType::kInt32 : DType::kFloat64;
+    v1::Tensor& tensor = *(message.*field)();
+    if (choices_.OneIn(4)) {
+      tensor = Operand(choices_.OneIn(2) ? DrawPlainType(choices_) : dtype, {list->size()});
+    } else {
+      tensor.set_dtype(wire::ToProto(dtype));
+      tensor.mutable_layout()->add_shape(list->size());
+      tensor.set_data(list->data(), list->size() * sizeof(Number));
+    }
+    list->Clear();
+  }
+
   struct Channels {
     int64_t inputs;
     int64_t groups;
@@ -245,14 +324,19 @@ class OpDrawer {
     switch (choices_.Index(6)) {
       case 0:
         return false;
-      case 1:
-        stages.Add()->mutable_dequantize()->mutable_scales()->Resize(entries, Scale());
+      case 1: {
+        v1::Stage::Dequantize& stage = *stages.Add()->mutable_dequantize();
+        stage.mutable_scales()->Resize(entries, Scale());
+        MaybeAsTensor(stage.mutable_scales(), stage, &v1::Stage::Dequantize::mutable_scales_tensor);
         return true;
+      }
       case 2: {
         v1::Stage::IntegerScale& scale = *stages.Add()->mutable_integer_scale();
         scale.mutable_offsets()->Resize(entries, Int32());
         scale.mutable_multipliers()->Resize(entries, Int32());
         scale.set_shift(choices_.Index(32));
+        MaybeAsTensor(scale.mutable_offsets(), scale,
+                      &v1::Stage::IntegerScale::mutable_offsets_tensor);
         break;
       }
       case 3:
@@ -277,6 +361,9 @@ class OpDrawer {
     } else {
       stage.mutable_scales()->Resize(entries, Scale());
     }
+    MaybeAsTensor(stage.mutable_scales(), stage, &v1::Stage::Requantize::mutable_scales_tensor);
+    MaybeAsTensor(stage.mutable_exponents(), stage,
+                  &v1::Stage::Requantize::mutable_exponents_tensor);
   }
 
   void DrawZeroPoints(int64_t length, google::protobuf::RepeatedField<int32_t>& zero_points) {
@@ -291,6 +378,12 @@ class OpDrawer {
     const int entries = Entries(length);
     quantization.mutable_scales()->Resize(entries, Scale());
     DrawZeroPoints(length, *quantization.mutable_zero_points());
+    if (per_axis) {
+      MaybeAsTensor(quantization.mutable_scales(), quantization,
+                    &v1::Quantization::mutable_scales_tensor);
+      MaybeAsTensor(quantization.mutable_zero_points(), quantization,
+                    &v1::Quantization::mutable_zero_points_tensor);
+    }
     return quantization;
   }
 
@@ -328,7 +421,18 @@ class OpDrawer {
   }
   v1::Math Math() { return choices_.OneIn(3) ? v1::MATH_FAST : v1::MATH_UNSPECIFIED; }
 
-  v1::Tensor X() { return DrawTensor(choices_, x_); }
+  // At times through a reshape by formulas that changes nothing.
+  v1::Tensor X() {
+    v1::Tensor x = DrawTensor(choices_, x_);
+    if (IsBlockFormat(x_.dtype) || !choices_.OneIn(8)) return x;
+    ReshapeStep step{x_.shape};
+    for (int axis = 0; axis < Rank(); ++axis) {
+      step.formulas.push_back(choices_.OneIn(3) ? Formula(Length(axis))
+                                                : absl::StrCat("shape[", axis, "]"));
+    }
+    *x.add_steps() = wire::ToProto(ViewStep(step));
+    return x;
+  }
   int Rank() const { return static_cast<int>(x_.shape.size()); }
   int Axis() { return choices_.Index(std::max(Rank(), 1)); }
   // 1 for an axis that x lacks.
@@ -369,6 +473,7 @@ DType DrawOperandType(Choices& choices, Node::OpCase kind) {
 
 Node::OpCase DrawOpKind(Choices& choices, bool any) {
   if (!choices.OneIn(2)) return choices.Pick({Node::kMatmul, Node::kConv});
+  if (any && choices.OneIn(5)) return Node::kNamed;
   return static_cast<Node::OpCase>(choices.Int(Node::kPack, any ? Node::kTopK : Node::kRequantize));
 }
 
@@ -406,6 +511,7 @@ Node DrawOp(Choices& choices, Node::OpCase kind, const Value& x, const std::vect
   draw_if(Node::kSoftmax, &Node::mutable_softmax);
   draw_if(Node::kLayerNorm, &Node::mutable_layer_norm);
   draw_if(Node::kTopK, &Node::mutable_top_k);
+  draw_if(Node::kNamed, &Node::mutable_named);
   return node;
 }
 
