@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "tilewire/engine/program/labels.h"
 #include "tilewire/engine/program/planner.h"
 #include "tilewire/engine/program/schedule.h"
@@ -27,6 +28,15 @@ struct Memory {
   std::byte* workspace;
 };
 
+// A sum overflows in the step's first node. A wrong entry may be in an operand of any of them.
+absl::Status NameNode(const absl::Status& status, const Step& step, const Graph& graph) {
+  const bool overflows = absl::IsOutOfRange(status);
+  if (step.nodes.empty() || (!overflows && !absl::IsInvalidArgument(status))) return status;
+  const auto nodes = absl::MakeConstSpan(step.nodes).first(overflows ? 1 : step.nodes.size());
+  const auto append = [&](std::string* text, int node) { *text += Label(graph.nodes[node]); };
+  return Annotate(status, absl::StrJoin(nodes, " or ", append));
+}
+
 absl::Status RunStep(const Schedule& schedule, const Step& step, const Memory& memory,
                      const Context& context) {
   TW_RETURN_IF_ERROR(context.CheckCancelled());
@@ -39,10 +49,7 @@ absl::Status RunStep(const Schedule& schedule, const Step& step, const Memory& m
     results.push_back(memory.Writable(schedule.slots[step.first_result + result]));
   }
   absl::Status status = step.planned->Run(operands, results, context);
-  if ((!absl::IsOutOfRange(status) && !absl::IsInvalidArgument(status)) || step.nodes.empty()) {
-    return status;
-  }
-  return Annotate(status, Label(schedule.graph->nodes[step.nodes.front()]));
+  return status.ok() ? status : NameNode(status, step, *schedule.graph);
 }
 
 }  // namespace

@@ -20,6 +20,20 @@ if(NOT x86 OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 
+# The choice follows a processor's features, whoever made it.
+add_executable(best_isa best_isa.cc)
+set_target_properties(best_isa PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+target_link_libraries(best_isa PRIVATE tilewire::runtime)
+function(expect_isa name cpu isa)
+  add_test(NAME isa_of_${name} COMMAND qemu-x86_64 -cpu ${cpu} $<TARGET_FILE:best_isa>)
+  set_tests_properties(isa_of_${name} PROPERTIES LABELS kernels PASS_REGULAR_EXPRESSION
+                                                 "chose ${isa}\\.")
+endfunction()
+expect_isa(hygon Dhyana avx2)
+expect_isa(zhaoxin Haswell,vendor=CentaurHauls avx2)
+expect_isa(avx2_without_fma Haswell,-fma portable)
+expect_isa(avx2_without_saved_registers Haswell,-xsave portable)
+
 # The source of the sets that few processors have, compiled for AVX2 through SIMDe. Linked ahead of
 # the engine, these objects take the place of its own, and the ops' tests run on them unchanged.
 set(flags -Og -mavx2 -mfma -mf16c -DTW_EMULATED -Wno-ignored-attributes

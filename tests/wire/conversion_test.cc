@@ -35,6 +35,13 @@ std::string ErrorOf(const absl::StatusOr<T>& result) {
   return std::string(result.status().message());
 }
 
+// A tensor's name is its position among the operands.
+absl::StatusOr<std::vector<Stage>> ReadStages(const v1::Map& map) {
+  return FromProto(
+      {map.stages().data(), static_cast<size_t>(map.stages_size())},
+      [](const v1::Tensor& tensor, const std::string&) { return std::stoi(tensor.name()); });
+}
+
 TEST(Handle, IsTheSha256OfTheDocumentedEncoding) {
   // From Python's hashlib.
   const std::string expected = "89c76e7a6d73139caf531f4d886f598a8987e0a6b5a054ee7b1f8eb95ea7be0b";
@@ -56,8 +63,7 @@ TEST(Conversions, EnumsAgreeByName) {
   for (int number = 1; number <= v1::Activation_MAX; ++number) {
     const auto request =
         FromText<v1::Map>(absl::StrCat("stages { activate { function: ", number, " } }"));
-    const Stage stage =
-        Must(FromProto(request.stages(), [](const v1::Tensor&) { return 0; })).at(0);
+    const Stage stage = Must(ReadStages(request)).at(0);
     EXPECT_EQ("ACTIVATION_" + absl::AsciiStrToUpper(Name(std::get<ActivateStage>(stage).function)),
               v1::Activation_Name(number));
   }
@@ -105,21 +111,22 @@ TEST(Conversions, EveryStageSurvivesTheWayBack) {
       stages { requantize { multipliers: 5 exponents: -1 zero_point: 3 rounding: ROUNDING_SINGLE axis: -1 } }
       stages { integer_scale { offsets: 1 multipliers: 2 shift: 3 } }
       stages { fixed_point_tanh { zero: 1 amplitude: 2 } } stages { dequantize { scales: [1, 2] axis: 1 } }
+      stages { dequantize { scales_tensor { name: "2" } } }
+      stages { requantize { rounding: ROUNDING_DOUBLE multipliers_tensor { name: "3" } exponents_tensor { name: "4" } } }
+      stages { integer_scale { offsets_tensor { name: "5" } multipliers_tensor { name: "6" } } }
       stages { quantize { scale: 0.5 zero_point: 1 } } stages { cast { dtype: DTYPE_INT8 truncate: true } })");
-  const auto read = [](const v1::Tensor& tensor) { return std::stoi(tensor.name()); };
   const auto write = [](int operand, v1::Tensor* tensor) {
     tensor->set_name(std::to_string(operand));
     return absl::OkStatus();
   };
   v1::Map returned;
-  ASSERT_TRUE(ToProto(Must(FromProto(sent.stages(), read)), write, returned.mutable_stages()).ok());
+  ASSERT_TRUE(ToProto(Must(ReadStages(sent)), write, returned.mutable_stages()).ok());
   EXPECT_EQ(returned.DebugString(), sent.DebugString());
 }
 
 TEST(Conversions, BadOptionsNameTheField) {
   const auto error = [](const std::string& text) {
-    return ErrorOf(
-        FromProto(FromText<v1::Map>(text).stages(), [](const v1::Tensor&) { return 0; }));
+    return ErrorOf(ReadStages(FromText<v1::Map>(text)));
   };
   EXPECT_THAT(error("stages { scale {} } stages {}"), HasSubstr("stages[1]: "));
   EXPECT_EQ(error("stages { bias {} }"), "stages[0]: bias: values is not set");

@@ -112,13 +112,48 @@ TEST(LayerNorm, IsAccurateAndTheSameEverywhere) {
     ASSERT_LE(MaxError(y, Normalized(operands, options)), 16 * EpsilonOf(y.dtype)) << seed;
     hash = Hash(y, hash);
   }
-  EXPECT_EQ(hash, 0xae2f827b8ef664fd);
+  EXPECT_EQ(hash, 0x4d2d63404dc5a310);
 }
 
 TEST(LayerNorm, IsNotUpsetByALargeMean) {
   const Array x(DType::kFloat32, {4}, {99999, 100001, 99999, 100001});
   EXPECT_THAT(Evaluate(With(PlanLayerNorm, {.epsilon = 0}), {x})[0].Values(),
               ElementsAre(-1, 1, -1, 1));
+}
+
+TEST(LayerNorm, GivesZeroOrTheBiasForAConstantRow) {
+  for (const DType dtype : kFloatTypes) {
+    for (const int64_t length : {1, 7, 768, 10000}) {
+      for (const double epsilon : {1e-12, 0.0}) {
+        const Array x(dtype, {2, length}, {3.3});
+        const Array bias(dtype, {length}, {0.25});
+        Random random(1);
+        EXPECT_TRUE(AllGive(random, With(PlanLayerNorm, {.epsilon = epsilon}), {Store(x)},
+                            {Array(dtype, x.shape)}));
+        EXPECT_TRUE(AllGive(random, With(PlanLayerNorm, {.has_bias = true, .epsilon = epsilon}),
+                            {Store(x), Store(bias)}, {Array(dtype, x.shape, {0.25})}));
+      }
+    }
+  }
+}
+
+TEST(LayerNorm, StaysAccurateWhenTheMeanIsLargeOrOneElementIs) {
+  const LayerNormOptions options = {.axis = 1, .epsilon = 1e-12};
+  for (const int64_t length : {5, 768, 10000}) {
+    for (const double mean : {0.0, 3.3, 1e4, -1e6}) {
+      Random random(1);
+      const double spread = std::max(std::abs(mean), 1.0) * 1e-6;
+      Array x = RandomArray(random, DType::kFloat32, {3, length}, mean - spread, mean + spread);
+      EXPECT_LE(MaxError(Evaluate(With(PlanLayerNorm, options), {x})[0], Normalized({x}, options)),
+                2e-6)
+          << length << " around " << mean;
+      // The outlier's own result is about the root of the length.
+      x.Set(0, mean + 1e4);
+      EXPECT_LE(MaxError(Evaluate(With(PlanLayerNorm, options), {x})[0], Normalized({x}, options)),
+                2e-6 * std::sqrt(length))
+          << length << " around " << mean;
+    }
+  }
 }
 
 std::vector<Array> Sorted(const Array& x, const TopKOptions& options) {

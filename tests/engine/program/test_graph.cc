@@ -86,7 +86,7 @@ std::vector<Array> TestGraph::RunNodeByNode() const {
   for (const Node& node : graph.nodes) {
     std::vector<Stored> operands;
     for (const Use& use : node.operands) operands.push_back(Store(read(use)));
-    const auto op = Must(PlanOp(node.op, SpecsOf(operands), RowMajorLayout{}, DetectCpu()));
+    const auto op = Must(PlanOp(node.op, SpecsOf(operands), RowMajorLayout{}, Cpu()));
     results.push_back(Must(RunAll(*op, operands)));
   }
   std::vector<Array> outputs;

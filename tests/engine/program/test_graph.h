@@ -32,7 +32,8 @@ struct TestGraph {
   // In guarded memory.
   absl::StatusOr<std::vector<Array>> Run(const Plan& plan,
                                          const Cancellation* cancellation = nullptr) const;
-  // Without the planner: each node alone, in the order given, on row-major tensors.
+  // Without the planner: each node alone, in the order given, on row-major tensors, and
+  // with the portable kernels on one thread.
   std::vector<Array> RunNodeByNode() const;
   // Expects both ways to give the same bits.
   void ExpectSameBits(const Cpu& cpu = TestCpus().back()) const;

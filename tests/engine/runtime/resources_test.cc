@@ -26,6 +26,16 @@ class Resources : public ::testing::Test {
   int Threads() const { return AvailableThreads(root_); }
   int64_t Memory() const { return AvailableMemory(root_); }
 
+  void WriteCache(int index, const char* level, const char* type, const char* size,
+                  const char* sharers) const {
+    const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
+    Write(folder + "/level", level);
+    Write(folder + "/type", type);
+    Write(folder + "/size", size);
+    Write(folder + "/shared_cpu_map", sharers);
+  }
+  int64_t Cache(int level) const { return CacheBytesPerCore(level, root_); }
+
   static cpu_set_t Affinity() {
     cpu_set_t mask;
     EXPECT_EQ(sched_getaffinity(0, sizeof(mask), &mask), 0);
@@ -46,6 +56,26 @@ class Resources : public ::testing::Test {
 TEST_F(Resources, AreTheMachinesWithoutACgroup) {
   EXPECT_EQ(Threads(), Processors());
   EXPECT_EQ(Memory(), MachineMemory());
+}
+
+TEST_F(Resources, HaveTheCachesThatTheKernelReports) {
+  EXPECT_EQ(Cache(1), 0);
+  // As on a Graviton 3.
+  Write("/sys/devices/system/cpu/cpu0/topology/thread_siblings", "00000000,00000001");
+  WriteCache(0, "1", "Instruction", "32K", "00000000,00000001");
+  WriteCache(1, "1", "Data", "64K", "00000000,00000001");
+  WriteCache(2, "2", "Unified", "1024K", "00000000,00000001");
+  EXPECT_EQ(Cache(1), 64 << 10);
+  EXPECT_EQ(Cache(2), 1 << 20);
+  EXPECT_EQ(Cache(3), 0);
+}
+
+TEST_F(Resources, ShareACacheAmongCoresButNotAmongTheirThreads) {
+  Write("/sys/devices/system/cpu/cpu0/topology/thread_siblings", "01,00000001");
+  WriteCache(0, "1", "Data", "48K", "01,00000001");
+  WriteCache(1, "2", "Unified", "2048K", "0f,0000000f");
+  EXPECT_EQ(Cache(1), 48 << 10);
+  EXPECT_EQ(Cache(2), 512 << 10);
 }
 
 TEST_F(Resources, FollowTheAffinityMask) {

@@ -1,4 +1,4 @@
 tilewire_test(
   tensor_test
-  SOURCES numbers_test.cc view_test.cc
+  SOURCES formula_test.cc numbers_test.cc view_test.cc
   LIBS tilewire::test_support)
