@@ -30,9 +30,10 @@ LABEL org.opencontainers.image.title="Tilewire" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"
 
-ENV TILEWIRE_LISTEN=0.0.0.0:50051 \
-    TILEWIRE_HEALTH_LISTEN=0.0.0.0:50052 \
-    TILEWIRE_METRICS_LISTEN=0.0.0.0:9464
+# An address without a host stands for IPv4 and IPv6, whichever the container has.
+ENV TILEWIRE_LISTEN=:50051 \
+    TILEWIRE_HEALTH_LISTEN=:50052 \
+    TILEWIRE_METRICS_LISTEN=:9464
 EXPOSE 50051 50052 9464
 USER 65532:65532
 

@@ -4,7 +4,8 @@ find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
-find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd)
 
 # Memory, the store and the queue.
 tilewire_library(
@@ -44,12 +45,15 @@ tilewire_library(
 
 add_executable(
   tilewire-server
-  main.cc net/acceptor.cc net/listener.cc net/region_socket.cc options.cc rpc/access.cc
-  rpc/endpoint.cc rpc/handlers.cc server.cc telemetry/log.cc telemetry/metrics.cc
-  telemetry/process.cc)
+  main.cc net/acceptor.cc net/listener.cc net/region_socket.cc options.cc rpc/dispatcher.cc
+  rpc/endpoint.cc rpc/handlers.cc rpc/reflection.cc rpc/tls_files.cc rpc/tokens.cc server.cc
+  telemetry/log.cc telemetry/metrics.cc telemetry/metrics_server.cc telemetry/process.cc)
 target_link_libraries(
-  tilewire-server PRIVATE tilewire::server_service tilewire::slices "${GRPC_REFLECTION}" CLI11::CLI11
-                          OpenSSL::Crypto prometheus-cpp::pull spdlog::spdlog absl::synchronization)
+  tilewire-server PRIVATE tilewire::server_service tilewire::slices CLI11::CLI11 OpenSSL::SSL
+                          PkgConfig::MICROHTTPD prometheus-cpp::core spdlog::spdlog
+                          absl::synchronization)
+include("${PROJECT_SOURCE_DIR}/cmake/StandardProtos.cmake")
+tilewire_add_standard_protos(tilewire-server)
 include("${PROJECT_SOURCE_DIR}/cmake/StaticGrpc.cmake")
 tilewire_link_grpc_statically(tilewire-server)
 # Parsing flags takes no time, but optimizing CLI11 does.

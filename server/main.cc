@@ -1,10 +1,11 @@
-// tilewire-server: prepares the process, serves until a signal comes, and drains.
+// tilewire-server: prepares the process, serves and reloads until it is told to stop, and drains.
 #include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <initializer_list>
 #include <iostream>
 #include <variant>
 
@@ -15,14 +16,14 @@
 namespace tilewire::server {
 namespace {
 
-// Must come before any thread is made, so that only sigwait ever sees these signals.
-sigset_t BlockStopSignals() {
+// How long the exit waits for the last lines of the log, if standard error is slow to take them.
+constexpr std::chrono::milliseconds kShortestLogWait(100);
+constexpr std::chrono::milliseconds kLongestLogWait(1000);
+
+sigset_t SignalSet(std::initializer_list<int> members) {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
+  for (const int member : members) sigaddset(&signals, member);
   return signals;
 }
 
@@ -43,34 +44,52 @@ void TuneMalloc(const Options& options) {
   mallopt(M_MMAP_THRESHOLD, static_cast<int>(std::clamp(kept / 4, 128 * kKiB, 16 * kMiB)));
 }
 
-// A second signal cuts the wait short.
-void AwaitDelay(const sigset_t& signals, std::chrono::milliseconds delay) {
+// Reloads at each SIGHUP, and returns the first other signal.
+int AwaitStop(const sigset_t& signals, Server& server) {
+  int signal = 0;
+  while (sigwait(&signals, &signal) == 0 && signal == SIGHUP) server.Reload();
+  return signal;
+}
+
+// A second signal to stop cuts the wait short.
+void AwaitDelay(std::chrono::milliseconds delay) {
+  const sigset_t signals = SignalSet({SIGTERM, SIGINT});
   const timespec timeout = {.tv_sec = delay.count() / 1000,
                             .tv_nsec = delay.count() % 1000 * 1'000'000};
   sigtimedwait(&signals, nullptr, &timeout);
 }
 
-int Serve(const Options& options, const sigset_t& signals) {
+int Serve(const Options& options) {
+  // This comes before any thread is made, so that only sigwait ever sees these signals.
+  const sigset_t signals = SignalSet({SIGTERM, SIGINT, SIGHUP});
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
   RaiseOpenFileLimit();
   TuneMalloc(options);
   // Debian's Abseil checks the order of gRPC's locks, under one lock for the whole process.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  const Logging logging(options.log_level, options.log_format);
+  StartLogging(options.log_level, options.log_format);
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(options);
   if (!server.ok()) {
+    // A signal must be able to end the process, should standard error block.
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    if (!StopLogging(kLongestLogWait)) std::_Exit(EXIT_FAILURE);
     std::cerr << "tilewire-server: " << server.status().message() << "\n";
     return EXIT_FAILURE;
   }
 
-  int signal = 0;
-  sigwait(&signals, &signal);
+  const int signal = AwaitStop(signals, **server);
   (*server)->WithdrawReadiness();
   Log(LogLevel::kInfo, "draining", {{"signal", signal == SIGTERM ? "SIGTERM" : "SIGINT"}});
   // Load balancers need a moment to notice. A person at a terminal should not have to wait.
-  if (signal == SIGTERM) AwaitDelay(signals, options.timeouts.shutdown_delay);
-  (*server)->Drain();
+  if (signal == SIGTERM) AwaitDelay(options.timeouts.shutdown_delay);
+  const Clock::time_point deadline = Clock::now() + options.timeouts.shutdown_grace;
+  (*server)->Drain(deadline);
   server->reset();
   Log(LogLevel::kInfo, "stopped");
+  const auto patience =
+      std::clamp<Clock::duration>((deadline - Clock::now()) / 2, kShortestLogWait, kLongestLogWait);
+  if (!StopLogging(patience)) std::_Exit(EXIT_SUCCESS);
   return EXIT_SUCCESS;
 }
 
@@ -79,8 +98,7 @@ int Serve(const Options& options, const sigset_t& signals) {
 
 int main(int argc, char** argv) {
   namespace server = tilewire::server;
-  const sigset_t signals = server::BlockStopSignals();
   const std::variant<server::Options, int> parsed = server::ParseFlags(argc, argv);
   if (const int* status = std::get_if<int>(&parsed)) return *status;
-  return server::Serve(std::get<server::Options>(parsed), signals);
+  return server::Serve(std::get<server::Options>(parsed));
 }

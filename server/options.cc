@@ -98,7 +98,8 @@ class FlagParser {
     app_.set_version_flag("--version", std::string("tilewire-server ") + Version());
     app_.footer(
         "Each flag is also an environment variable: --max-queue is TILEWIRE_MAX_QUEUE.\n"
-        "A SIZE is such as 512MiB or 8GiB, and a TIME such as 500ms, 30s or 5m.");
+        "A SIZE is such as 512MiB or 8GiB, and a TIME such as 500ms, 30s or 5m.\n"
+"SIGHUP reloads the tokens and the certificates.");
     app_.get_formatter()->column_width(34);
     options_.cpu = DetectCpu();
     options_.listen = {{"127.0.0.1", 50051}};
@@ -236,7 +237,7 @@ class FlagParser {
 
   void AddAddresses() {
     group_ = "Addresses";
-    Add("--listen", "ADDRESS", "HOST:PORT or unix:PATH; repeat it for more [127.0.0.1:50051]",
+    Add("--listen", "ADDRESS", "[HOST]:PORT or unix:PATH; repeat it for more [127.0.0.1:50051]",
         [this](const std::string& list) -> absl::Status {
           options_.listen.clear();
           for (const absl::string_view text : absl::StrSplit(list, ',')) {

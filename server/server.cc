@@ -4,6 +4,9 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <initializer_list>
+#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -14,7 +17,7 @@
 namespace tilewire::server {
 namespace {
 
-constexpr std::chrono::milliseconds kHousekeepingPeriod(200);
+constexpr std::chrono::milliseconds kReclaimPeriod(200);
 constexpr std::chrono::seconds kIdleBufferLife(10);
 constexpr std::chrono::seconds kWaitBeforeGoaway(3);
 
@@ -27,6 +30,21 @@ absl::StatusOr<std::unique_ptr<Listener>> Listen(const char* flag, Address& addr
   TW_ASSIGN_OR_RETURN(auto listener, Annotate(Listener::Open(address), flag));
   address = listener->address();
   return listener;
+}
+
+// A pipe gives its content only once, and opening it again could wait for ever.
+absl::Status CheckRereadable(std::initializer_list<std::string> paths) {
+  for (const std::string& path : paths) {
+    std::error_code unreadable;  // Reading the file reports that.
+    if (std::filesystem::is_other(path, unreadable)) return Invalid(path, " is not a regular file");
+  }
+  return absl::OkStatus();
+}
+
+void LogReload(const char* what, const absl::Status& outcome) {
+  if (outcome.ok()) return Log(LogLevel::kInfo, "reloaded", {{"what", what}});
+  Log(LogLevel::kError, "reload failed, so the old credentials stay in force",
+      {{"what", what}, {"error", std::string(outcome.message())}});
 }
 
 Sample Of(const char* name, int64_t value, const char* help) {
@@ -42,18 +60,12 @@ Sample Evictions(const char* kind, int64_t count) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
-  Tokens tokens;
-  if (!options.token_file.empty()) {
-    TW_ASSIGN_OR_RETURN(tokens, Tokens::Read(options.token_file));
-  }
-  std::optional<TlsFiles> tls;
-  if (!options.tls_cert.empty()) {
-    TW_ASSIGN_OR_RETURN(tls,
-                        TlsFiles::Read(options.tls_cert, options.tls_key, options.tls_client_ca));
-  }
   CaptureLibraryLogs();
-  std::unique_ptr<Server> server(new Server(options, std::move(tokens)));
-  TW_RETURN_IF_ERROR(server->StartCompute(tls));
+  std::unique_ptr<Server> server(new Server(options));
+  if (!options.token_file.empty()) {
+    TW_RETURN_IF_ERROR(server->LoadTokens());
+  }
+  TW_RETURN_IF_ERROR(server->StartCompute());
   TW_RETURN_IF_ERROR(server->StartSharedMemory());
   TW_RETURN_IF_ERROR(server->StartMetrics());
   TW_RETURN_IF_ERROR(server->StartHealth());
@@ -61,23 +73,47 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
   return server;
 }
 
-Server::Server(const Options& options, Tokens tokens)
+Server::Server(const Options& options)
     : options_(options),
-      tokens_(std::move(tokens)),
       resources_(options.limits, options.cpu,
                  options.shared_memory_socket ? options.shared_memory_socket->path : ""),
       open_calls_(options.limits.max_calls, tokens_.tenant_count(), options.timeouts.stall),
-      backend_{resources_, metrics_, tokens_, open_calls_},
-      service_(MakeComputeService(backend_)) {
-  housekeeper_.emplace(
-      kHousekeepingPeriod, [] { return std::vector<pollfd>(); },
-      [this](const std::vector<pollfd>&) { KeepHouse(); });
+      backend_{resources_, metrics_, tokens_, open_calls_} {
+  reclaimer_.emplace(
+      kReclaimPeriod, [] { return std::vector<pollfd>(); },
+      [this](const std::vector<pollfd>&) { ReclaimIdle(); });
 }
 
-// Scrapes read the other parts, so they end first.
-Server::~Server() { metrics_.StopExposing(); }
+absl::Status Server::LoadTokens() {
+  TW_RETURN_IF_ERROR(tokens_.Load(options_.token_file));
+  open_calls_.SetTenantCount(tokens_.tenant_count());
+  return absl::OkStatus();
+}
 
-absl::Status Server::StartCompute(const std::optional<TlsFiles>& tls) {
+absl::Status Server::ReloadTlsFiles() {
+  TW_RETURN_IF_ERROR(CheckRereadable({options_.tls_cert, options_.tls_key, options_.tls_client_ca}));
+  TW_ASSIGN_OR_RETURN(TlsFiles files,
+                      TlsFiles::Read(options_.tls_cert, options_.tls_key, options_.tls_client_ca));
+  compute_->ReplaceTlsFiles(std::move(files));
+  return absl::OkStatus();
+}
+
+// The two are independent, so that a bad certificate does not keep a revoked token alive.
+void Server::Reload() {
+  const bool has_tls = !options_.tls_cert.empty();
+  if (tokens_.required()) {
+    const absl::Status rereadable = CheckRereadable({options_.token_file});
+    LogReload("tokens", rereadable.ok() ? LoadTokens() : rereadable);
+  }
+  if (has_tls) LogReload("certificates", ReloadTlsFiles());
+  if (!tokens_.required() && !has_tls) Log(LogLevel::kInfo, "nothing to reload");
+}
+
+absl::Status Server::StartCompute() {
+  std::optional<TlsFiles> tls;
+  if (!options_.tls_cert.empty()) {
+    TW_ASSIGN_OR_RETURN(tls, TlsFiles::Read(options_.tls_cert, options_.tls_key, options_.tls_client_ca));
+  }
   std::vector<std::unique_ptr<Listener>> listeners;
   for (Address& address : options_.listen) {
     TW_ASSIGN_OR_RETURN(listeners.emplace_back(), Listen("--listen", address));
@@ -87,8 +123,9 @@ absl::Status Server::StartCompute(const std::optional<TlsFiles>& tls) {
       Log(LogLevel::kWarning, *warning, {{"listen", address.ToString()}});
     }
   }
+  const auto handler = [this](Rpc& rpc) { return HandleRpc(backend_, rpc); };
   TW_ASSIGN_OR_RETURN(compute_,
-                      Endpoint::Start(std::move(listeners), service_.get(), tls, options_));
+                      Endpoint::Start(std::move(listeners), handler, open_calls_, tls, options_));
   return absl::OkStatus();
 }
 
@@ -97,7 +134,7 @@ absl::Status Server::StartHealth() {
   std::vector<std::unique_ptr<Listener>> listeners;
   TW_ASSIGN_OR_RETURN(listeners.emplace_back(), Listen("--health-listen", *options_.health_listen));
   TW_ASSIGN_OR_RETURN(health_,
-                      Endpoint::Start(std::move(listeners), nullptr, std::nullopt, options_));
+                      Endpoint::Start(std::move(listeners), nullptr, open_calls_, std::nullopt, options_));
   return absl::OkStatus();
 }
 
@@ -112,19 +149,15 @@ absl::Status Server::StartSharedMemory() {
 
 absl::Status Server::StartMetrics() {
   if (!options_.metrics_listen) return absl::OkStatus();
-  Address& address = *options_.metrics_listen;
-  const absl::StatusOr<int> port =
-      metrics_.Expose(address.ToString(), [this] { return SampleState(); });
-  if (port.ok()) {
-    address.port = *port;
-    return absl::OkStatus();
-  }
-  // The HTTP library does not say why. Trying the address ourselves does.
-  TW_RETURN_IF_ERROR(Listen("--metrics-listen", address).status());
-  return Annotate(port.status(), "--metrics-listen");
+  TW_ASSIGN_OR_RETURN(auto listener, Listen("--metrics-listen", *options_.metrics_listen));
+  const auto scrape = [this] { return metrics_.Scrape(SampleState()); };
+  TW_ASSIGN_OR_RETURN(metrics_server_,
+                      MetricsServer::Start(std::move(listener), options_.timeouts.stall, scrape));
+  return absl::OkStatus();
 }
 
-void Server::KeepHouse() {
+// Takes back what stalled calls and unused buffers hold.
+void Server::ReclaimIdle() {
   open_calls_.CancelStalled(resources_.scheduler.short_of_memory());
   const Clock::time_point long_ago = Clock::now() - kIdleBufferLife;
   resources_.budget.FreeIdleSince(long_ago);
@@ -141,8 +174,7 @@ void Server::WithdrawReadiness() {
 // gRPC's own shutdown answers CANCELLED to the calls that cross its GOAWAY, and clients do not
 // retry that. A closed connection gives UNAVAILABLE. So the GOAWAY is sent only if peers would
 // otherwise go on being refused for long.
-void Server::Drain() {
-  const Clock::time_point deadline = Clock::now() + options_.timeouts.shutdown_grace;
+void Server::Drain(Clock::time_point deadline) {
   compute_->acceptor().Close();
   open_calls_.StopAdmitting();
   if (!open_calls_.AwaitNone(std::min(deadline, Clock::now() + kWaitBeforeGoaway))) {

@@ -13,6 +13,7 @@
 #include "tilewire/server/options.h"
 #include "tilewire/server/rpc/endpoint.h"
 #include "tilewire/server/rpc/handlers.h"
+#include "tilewire/server/telemetry/metrics_server.h"
 
 namespace tilewire::server {
 
@@ -22,37 +23,41 @@ class Server {
   // Reads the credentials, listens on every address, and logs the start-up line.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options);
 
-  ~Server();
+  // Reads the tokens and the TLS files again, and logs the outcome for each. If a file is bad, what
+  // it would have replaced stays in force.
+  void Reload();
 
   // The first step of a shutdown: probes fail, but calls are still served.
   void WithdrawReadiness();
 
-  // The second: refuses new calls, and gives the accepted ones --shutdown-grace to finish.
-  void Drain();
+  // The second: refuses new calls, and gives the accepted ones until the deadline to finish.
+  void Drain(Clock::time_point deadline);
 
  private:
-  Server(const Options& options, Tokens tokens);
+  explicit Server(const Options& options);
 
-  absl::Status StartCompute(const std::optional<TlsFiles>& tls);
+  absl::Status LoadTokens();
+  absl::Status ReloadTlsFiles();
+  absl::Status StartCompute();
   absl::Status StartHealth();
   absl::Status StartSharedMemory();
   absl::Status StartMetrics();
-  void KeepHouse();
+  void ReclaimIdle();
   void LogStart() const;
   std::vector<Sample> SampleState();
 
   Options options_;  // With the ports that the system chose.
-  const Tokens tokens_;
+  Tokens tokens_;
   Resources resources_;
   Metrics metrics_;
   OpenCalls open_calls_;
-  Backend backend_;
-  std::shared_ptr<grpc::Service> service_;
+  const Backend backend_;
   std::optional<RegionSocket> region_socket_;
   std::unique_ptr<Endpoint> health_;
   std::unique_ptr<Endpoint> compute_;
+  std::unique_ptr<MetricsServer> metrics_server_;  // It reads the other parts, so it ends first.
   Clock::time_point last_trim_ = Clock::now();
-  std::optional<PollThread> housekeeper_;
+  std::optional<PollThread> reclaimer_;
 };
 
 }  // namespace tilewire::server

@@ -30,39 +30,18 @@ bool HasBytesUnderWay(int fd) {
   return family != AF_UNIX && ioctl(fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0;
 }
 
-// HTTP/2's empty SETTINGS, and then a GOAWAY with REFUSED_STREAM and up to 247 bytes of text.
-std::string Goodbye(const std::string& text) {
-  constexpr char kSettings = 4;
-  constexpr char kGoAway = 7;
-  constexpr char kRefusedStream = 7;
-  const auto frame = [](char type, const std::string& payload) {
-    return std::string{0, 0, static_cast<char>(payload.size()), type, 0, 0, 0, 0, 0} + payload;
-  };
-  return frame(kSettings, "") +
-         frame(kGoAway, std::string{0, 0, 0, 0, 0, 0, 0, kRefusedStream} + text);
-}
-
 }  // namespace
 
 Acceptor::Acceptor(std::vector<std::unique_ptr<Listener>> listeners, int max_connections,
-                   bool speaks_plain_http2, Adopter adopt)
-    : listeners_(std::move(listeners)),
-      max_connections_(max_connections),
-      speaks_plain_http2_(speaks_plain_http2),
-      adopt_(std::move(adopt)) {
-  std::vector<pollfd> sockets;
-  for (const auto& listener : listeners_) {
-    for (const FileDescriptor& socket : listener->sockets()) {
-      sockets.push_back({.fd = socket.get(), .events = POLLIN});
+ AcceptThread::Adopter adopt)
+    : max_connections_(max_connections) {
+  thread_.emplace(std::move(listeners), [this, adopt = std::move(adopt)](int listening_socket, FileDescriptor connection) {
+    if (Admit(connection.get())) {
+      adopt(listening_socket, std::move(connection));
+    } else {
+      RecordRefusal();
     }
-  }
-  thread_.emplace(
-      std::chrono::seconds(1), [sockets] { return sockets; },
-      [this](const std::vector<pollfd>& polled) {
-        for (const pollfd& socket : polled) {
-          if (socket.revents != 0) AcceptFrom(socket.fd);
-        }
-      });
+  });
 }
 
 int Acceptor::CountConnections() {
@@ -73,12 +52,11 @@ int Acceptor::CountConnections() {
 
 void Acceptor::Close() {
   thread_.reset();
-  listeners_.clear();
 }
 
 void Acceptor::HangUp(Clock::time_point deadline) {
   while (CountConnections() > 0) {
-    // Also a moment for peers to read their last replies before a failed write discourages them.
+    // The pause also lets peers read their last replies, which they drop once a write has failed.
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     const std::lock_guard lock(mutex_);
     ForgetClosed();
@@ -90,16 +68,6 @@ void Acceptor::HangUp(Clock::time_point deadline) {
   }
 }
 
-void Acceptor::AcceptFrom(int listening_socket) {
-  FileDescriptor connection = Accept(listening_socket);
-  if (!connection.valid()) return;
-  if (Admit(connection.get())) {
-    adopt_(listening_socket, connection.Release());
-  } else {
-    Refuse(connection.get());
-  }
-}
-
 bool Acceptor::Admit(int connection) {
   const std::lock_guard lock(mutex_);
   if (std::ssize(connections_) >= max_connections_) ForgetClosed();
@@ -108,14 +76,11 @@ bool Acceptor::Admit(int connection) {
   return true;
 }
 
-void Acceptor::Refuse(int connection) {
+void Acceptor::RecordRefusal() {
   ++refused_;
   const std::string why =
       absl::StrCat("too many connections: --max-connections is ", max_connections_);
   LogSparingly(LogLevel::kWarning, "refused", {{"error", why}});
-  if (!speaks_plain_http2_) return;
-  const std::string goodbye = Goodbye(why);
-  send(connection, goodbye.data(), goodbye.size(), MSG_NOSIGNAL);
 }
 
 void Acceptor::ForgetClosed() {

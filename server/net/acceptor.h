@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -13,19 +12,16 @@
 #include <vector>
 
 #include "tilewire/server/base/clock.h"
+#include "tilewire/server/net/accept_thread.h"
 #include "tilewire/server/net/listener.h"
-#include "tilewire/server/net/poll_thread.h"
 
 namespace tilewire::server {
 
 class Acceptor {
  public:
-  // Takes over a connection, and closes it some day.
-  using Adopter = std::function<void(int listening_socket, int connection)>;
-
-  // A refused peer is told why only if it `speaks_plain_http2`.
+  // `adopt` gets the connections within the limit. The others are closed at once.
   Acceptor(std::vector<std::unique_ptr<Listener>> listeners, int max_connections,
-           bool speaks_plain_http2, Adopter adopt);
+ AcceptThread::Adopter adopt);
 
   int CountConnections();
   int64_t refused() const { return refused_; }
@@ -37,22 +33,19 @@ class Acceptor {
   void HangUp(Clock::time_point deadline);
 
  private:
-  void AcceptFrom(int listening_socket);
   bool Admit(int connection);
-  void Refuse(int connection);
+  void RecordRefusal();
   void ForgetClosed();
 
-  std::vector<std::unique_ptr<Listener>> listeners_;
   const int max_connections_;
-  const bool speaks_plain_http2_;
-  const Adopter adopt_;
   std::atomic<int64_t> refused_ = 0;
 
-  // Nobody says when a connection closes. It has when its descriptor no longer has its inode.
+  // gRPC does not say when it closes a connection. So each descriptor is kept with its socket's
+  // inode, and the connection is closed if the descriptor has another inode or none.
   std::mutex mutex_;
   std::map<int, ino_t> connections_;
 
-  std::optional<PollThread> thread_;
+  std::optional<AcceptThread> thread_;
 };
 
 }  // namespace tilewire::server

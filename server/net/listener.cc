@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -18,11 +19,14 @@
 #include "absl/strings/strip.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/net/exposure.h"
+#include "tilewire/server/telemetry/log.h"
 
 namespace tilewire::server {
 namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+constexpr std::chrono::milliseconds kPauseInShortage(50);
+constexpr std::chrono::seconds kWarningInterval(10);
 
 void SetOption(const FileDescriptor& socket, int level, int option, int value) {
   setsockopt(socket.get(), level, option, &value, sizeof(value));
@@ -47,6 +51,16 @@ bool IsAbandoned(const sockaddr_un& address) {
          errno == ECONNREFUSED;
 }
 
+// What a failure of accept says has run out. Empty if only that one connection has failed.
+std::string DescribeShortage() {
+  if (errno == ENOBUFS || errno == ENOMEM) return "the system's memory for sockets ran out";
+  if (errno == ENFILE) return "the system's file descriptors ran out";
+  if (errno != EMFILE) return "";
+  rlimit files = {};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return absl::StrCat("file descriptors ran out: the limit on open files (ulimit -n) is ", files.rlim_cur);
+}
+
 }  // namespace
 
 absl::StatusOr<Address> Address::Parse(const std::string& text) {
@@ -62,10 +76,10 @@ absl::StatusOr<Address> Address::Parse(const std::string& text) {
   absl::string_view host = rest.substr(0, colon);
   const bool bracketed = absl::ConsumePrefix(&host, "[") && absl::ConsumeSuffix(&host, "]");
   int port = -1;
-  if (colon == absl::string_view::npos || host.empty() ||
+  if (colon == absl::string_view::npos || (host.empty() && colon > 0) ||
       (!bracketed && absl::StrContains(host, ':')) ||
       !absl::SimpleAtoi(rest.substr(colon + 1), &port) || port < 0 || port > UINT16_MAX) {
-    return Invalid("\"", text, "\" is not HOST:PORT or unix:PATH");
+    return Invalid("\"", text, "\" is not HOST:PORT, :PORT or unix:PATH");
   }
   return Address{std::string(host), port};
 }
@@ -88,9 +102,11 @@ Listener::~Listener() {
 }
 
 absl::Status Listener::BindTcp() {
-  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
+  const addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
+  const bool everywhere = address_.host.empty();
+  const char* host = everywhere ? nullptr : address_.host.c_str();
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(address_.host.c_str(), nullptr, &hints, &found); error != 0) {
+  if (const int error = getaddrinfo(host, "0", &hints, &found); error != 0) {
     return absl::UnavailableError(gai_strerror(error));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
@@ -104,7 +120,8 @@ absl::Status Listener::BindTcp() {
     if (bound.valid()) {
       SetOption(bound, SOL_SOCKET, SO_REUSEADDR, 1);
       SetOption(bound, IPPROTO_TCP, TCP_NODELAY, 1);  // Connections inherit it.
-      if (info->ai_family == AF_INET6) SetOption(bound, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+      // "[::]" takes IPv4 too, but ":PORT" has a socket for each family.
+      if (info->ai_family == AF_INET6) SetOption(bound, IPPROTO_IPV6, IPV6_V6ONLY, everywhere ? 1 : 0);
     }
     PortOf(*info->ai_addr) = htons(static_cast<uint16_t>(address_.port));
     if (!BindAndListen(bound, info->ai_addr, info->ai_addrlen)) {
@@ -135,12 +152,17 @@ absl::Status Listener::BindUnix() {
   return absl::OkStatus();
 }
 
-FileDescriptor Accept(int listening_socket) {
-  FileDescriptor connection(accept4(listening_socket, nullptr, nullptr, kSocketFlags));
-  // Out of descriptors, the socket stays readable, and polling it again at once would spin.
-  if (!connection.valid() && (errno == EMFILE || errno == ENFILE)) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+FileDescriptor Listener::Accept(const FileDescriptor& socket) {
+  FileDescriptor connection(accept4(socket.get(), nullptr, nullptr, kSocketFlags));
+  const std::string shortage = connection.valid() ? "" : DescribeShortage();
+  if (shortage.empty()) return connection;
+  if (Clock::now() >= next_warning_) {
+    next_warning_ = Clock::now() + kWarningInterval;
+    Log(LogLevel::kWarning, "cannot accept connections",
+        {{"listen", address_.ToString()}, {"error", shortage}});
   }
+  // The connection stays in the backlog, so the socket stays readable.
+  std::this_thread::sleep_for(kPauseInShortage);
   return connection;
 }
 

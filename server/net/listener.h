@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tilewire/server/base/clock.h"
 #include "tilewire/server/base/file_descriptor.h"
 
 namespace tilewire::server {
 
-// "HOST:PORT", "[IPV6]:PORT" or "unix:PATH".
+// "HOST:PORT", "[IPV6]:PORT" or "unix:PATH". Without a host, ":PORT" is every address of every
+// family that the system has.
 struct Address {
   static absl::StatusOr<Address> Parse(const std::string& text);
 
@@ -39,6 +41,10 @@ class Listener {
   // One for each address of the host's name. They do not block.
   const std::vector<FileDescriptor>& sockets() const { return sockets_; }
 
+  // The next connection of one of the sockets, which does not block, or an invalid descriptor. If
+  // descriptors or memory have run out, it logs that and pauses, so that a polling caller rests.
+  FileDescriptor Accept(const FileDescriptor& socket);
+
  private:
   explicit Listener(Address address) : address_(std::move(address)) {}
 
@@ -48,9 +54,7 @@ class Listener {
   Address address_;
   bool beyond_loopback_ = false;
   std::vector<FileDescriptor> sockets_;
+  Clock::time_point next_warning_;
 };
-
-// The next connection, which does not block, or an invalid descriptor.
-FileDescriptor Accept(int listening_socket);
 
 }  // namespace tilewire::server

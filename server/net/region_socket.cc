@@ -32,6 +32,9 @@ absl::StatusOr<FileDescriptor> ReceiveFile(int socket) {
       files.emplace_back(fd);
     }
   }
+  if (files.empty() && (message.msg_flags & MSG_CTRUNC) != 0) {
+    return Invalid("the server's file descriptors ran out");
+  }
   if (files.size() != 1) return Invalid("send one byte with exactly one memfd");
   return std::move(files.front());
 }
@@ -98,7 +101,7 @@ bool RegionSocket::Register(Peer& peer) {
 }
 
 void RegionSocket::AcceptPeer() {
-  FileDescriptor socket = Accept(listener_->sockets().front().get());
+  FileDescriptor socket = listener_->Accept(listener_->sockets().front());
   if (!socket.valid()) return;
   if (std::ssize(peers_) < max_connections_) {
     peers_.push_back({std::move(socket), Clock::now()});

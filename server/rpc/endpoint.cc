@@ -2,11 +2,10 @@
 #include "tilewire/server/rpc/endpoint.h"
 
 #include <google/protobuf/stubs/logging.h>
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/server_builder_option.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -16,6 +15,8 @@
 #include <array>
 #include <utility>
 
+#include "tilewire/server/rpc/dispatcher.h"
+#include "tilewire/server/rpc/reloadable_credentials.h"
 #include "tilewire/server/telemetry/log.h"
 
 namespace tilewire::server {
@@ -27,37 +28,8 @@ constexpr char kLivenessService[] = "liveness";
 // With less, gRPC cannot keep even a few chunks in flight.
 constexpr int64_t kLeastTransportBytes = 24 * kMiB;
 
-// Threads that end their call wait for another, up to this many, and are not made anew each time.
-constexpr int kIdleHandlerThreads = 64;
-
 constexpr int kKeepaliveMs = 60'000;
 constexpr int kLeastPingIntervalMs = 1'000;
-
-// Linking the reflection library adds it to every server. This decides for one.
-class Reflection final : public grpc::ServerBuilderOption {
- public:
-  explicit Reflection(bool wanted) : wanted_(wanted) {}
-
-  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
-  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override {
-    plugins->clear();
-    if (wanted_)
-      plugins->push_back(std::make_unique<grpc::reflection::ProtoServerReflectionPlugin>());
-  }
-
- private:
-  bool wanted_;
-};
-
-std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const std::optional<TlsFiles>& tls) {
-  if (!tls) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(
-      tls->client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                             : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = tls->client_ca;
-  options.pem_key_cert_pairs.push_back({tls->key, tls->cert});
-  return grpc::SslServerCredentials(options);
-}
 
 void BoundMemory(grpc::ServerBuilder& builder, int64_t transport_bytes, const Limits& limits) {
   grpc::ResourceQuota quota;
@@ -105,27 +77,25 @@ void CaptureLibraryLogs() {
 Endpoint::Endpoint() = default;
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
-    std::vector<std::unique_ptr<Listener>> listeners, grpc::Service* service,
+    std::vector<std::unique_ptr<Listener>> listeners, RpcHandler handler, OpenCalls& open_calls,
     const std::optional<TlsFiles>& tls, const Options& options) {
   using External = grpc::experimental::ExternalConnectionAcceptor;
   grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;
-  builder.SetOption(std::make_unique<Reflection>(service != nullptr));
+  BoundMemory(builder, handler ? options.limits.TransportBytes() : 0, options.limits);
+  SetTimeouts(builder, options.timeouts);
   std::unique_ptr<Endpoint> endpoint(new Endpoint);
-  if (service != nullptr) {
-    builder.RegisterService(service);
+  if (handler) {
+    endpoint->dispatcher_ = std::make_unique<Dispatcher>(builder, open_calls, std::move(handler));
   } else {
     // gRPC does not start without a service of the user's. This one answers UNIMPLEMENTED.
-    const auto nothing = std::make_shared<grpc::CallbackGenericService>();
-    builder.RegisterCallbackGenericService(nothing.get());
-    endpoint->placeholder_service_ = nothing;
+    endpoint->refusing_service_ = std::make_unique<grpc::CallbackGenericService>();
+    builder.RegisterCallbackGenericService(endpoint->refusing_service_.get());
   }
-  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kIdleHandlerThreads);
-  BoundMemory(builder, service != nullptr ? options.limits.TransportBytes() : 0, options.limits);
-  SetTimeouts(builder, options.timeouts);
+  std::shared_ptr<grpc::ServerCredentials> credentials = grpc::InsecureServerCredentials();
+  if (tls) credentials = endpoint->tls_ = std::make_shared<ReloadableCredentials>(*tls);
   const std::shared_ptr<External> external = builder.experimental().AddExternalConnectionAcceptor(
-      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-      MakeCredentials(tls));
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
 
   endpoint->server_ = builder.BuildAndStart();
   if (endpoint->server_ == nullptr) return absl::InternalError("gRPC could not start");
@@ -133,12 +103,13 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
   health.SetServingStatus(kLivenessService, true);
   for (const char* name : kReadinessServices) health.SetServingStatus(name, true);
 
+  if (endpoint->dispatcher_ != nullptr) endpoint->dispatcher_->Start();
   endpoint->acceptor_ =
-      std::make_unique<Acceptor>(std::move(listeners), options.limits.max_connections, !tls,
-                                 [external](int listening_socket, int connection) {
+      std::make_unique<Acceptor>(std::move(listeners), options.limits.max_connections,
+                                 [external](int listening_socket, FileDescriptor connection) {
                                    External::NewConnectionParameters parameters;
                                    parameters.listener_fd = listening_socket;
-                                   parameters.fd = connection;
+                                   parameters.fd = connection.Release();
                                    external->HandleNewConnection(&parameters);
                                  });
   return endpoint;
@@ -153,7 +124,10 @@ Endpoint::~Endpoint() {
   while (shutdown_.wait_for(kMoment) != std::future_status::ready) {
     grpc_server_cancel_all_calls(server_->c_server());
   }
+  if (dispatcher_ != nullptr) dispatcher_->Join();
 }
+
+void Endpoint::ReplaceTlsFiles(TlsFiles files) { tls_->Offer(std::move(files)); }
 
 void Endpoint::WithdrawReadiness() {
   for (const char* name : kReadinessServices) {

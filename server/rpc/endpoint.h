@@ -9,29 +9,37 @@
 #include "absl/status/statusor.h"
 #include "tilewire/server/net/acceptor.h"
 #include "tilewire/server/options.h"
-#include "tilewire/server/rpc/access.h"
+#include "tilewire/server/rpc/open_calls.h"
+#include "tilewire/server/rpc/rpc.h"
+#include "tilewire/server/rpc/tls_files.h"
 
 namespace grpc {
+class CallbackGenericService;
 class Server;
-class Service;
 }  // namespace grpc
 
 namespace tilewire::server {
+
+class Dispatcher;
+class ReloadableCredentials;
 
 // Sends what gRPC and protobuf have to say to our log.
 void CaptureLibraryLogs();
 
 class Endpoint {
  public:
-  // Without a service, there is health alone. With one, there is also reflection.
+  // `handler` gets every call but those of the health service. If it is null, they are refused.
   static absl::StatusOr<std::unique_ptr<Endpoint>> Start(
-      std::vector<std::unique_ptr<Listener>> listeners, grpc::Service* service,
+      std::vector<std::unique_ptr<Listener>> listeners, RpcHandler handler, OpenCalls& open_calls,
       const std::optional<TlsFiles>& tls, const Options& options);
 
   // Cancels the calls that are left.
   ~Endpoint();
 
   Acceptor& acceptor() { return *acceptor_; }
+
+  // New connections use these files, and open ones carry on. The endpoint must have TLS.
+  void ReplaceTlsFiles(TlsFiles files);
 
   // Every health service but "liveness" turns NOT_SERVING.
   void WithdrawReadiness();
@@ -42,7 +50,9 @@ class Endpoint {
  private:
   Endpoint();
 
-  std::shared_ptr<void> placeholder_service_;
+  std::shared_ptr<ReloadableCredentials> tls_;
+  std::unique_ptr<Dispatcher> dispatcher_;
+  std::unique_ptr<grpc::CallbackGenericService> refusing_service_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<Acceptor> acceptor_;
   std::future<void> shutdown_;

@@ -1,16 +1,12 @@
-// ComputeService's gRPC methods, which carry bytes between gRPC and the core.
+// Answers the server's gRPC methods, by carrying bytes between a call and the service.
 #pragma once
 
-#include <memory>
-
+#include "absl/status/status.h"
 #include "tilewire/server/execution/resources.h"
-#include "tilewire/server/rpc/access.h"
 #include "tilewire/server/rpc/open_calls.h"
+#include "tilewire/server/rpc/rpc.h"
+#include "tilewire/server/rpc/tokens.h"
 #include "tilewire/server/telemetry/metrics.h"
-
-namespace grpc {
-class Service;
-}  // namespace grpc
 
 namespace tilewire::server {
 
@@ -22,7 +18,7 @@ struct Backend {
   OpenCalls& open_calls;
 };
 
-// Once in a process, before any gRPC server is built: it hooks into all of their calls.
-std::shared_ptr<grpc::Service> MakeComputeService(Backend& backend);
+// Serves ComputeService and reflection. Any other method is UNIMPLEMENTED.
+absl::Status HandleRpc(const Backend& backend, Rpc& rpc);
 
 }  // namespace tilewire::server

@@ -29,9 +29,12 @@ void OpenCall::EndWaiting(int64_t bytes_moved) {
 }
 
 OpenCalls::OpenCalls(int max_calls, int tenants, Clock::duration stall_timeout)
-    : max_calls_(max_calls),
-      stall_timeout_(stall_timeout),
-      admitted_by_tenant_(static_cast<size_t>(tenants)) {}
+    : max_calls_(max_calls), stall_timeout_(stall_timeout), tenants_(tenants) {}
+
+void OpenCalls::SetTenantCount(int tenants) {
+  const std::lock_guard lock(mutex_);
+  tenants_ = tenants;
+}
 
 OpenCalls::Handle OpenCalls::Open(OpenCall::Canceller cancel) {
   const std::lock_guard lock(mutex_);
@@ -47,7 +50,7 @@ OpenCalls::Handle OpenCalls::Open(OpenCall::Canceller cancel) {
 void OpenCalls::Close(Handle call) {
   const std::lock_guard lock(mutex_);
   if (const std::optional<TenantId> tenant = call->tenant_) {
-    --admitted_by_tenant_.at(static_cast<size_t>(*tenant));
+    --admitted_by_tenant_[*tenant];
     if (--admitted_ == 0) emptied_.notify_all();
   }
   calls_.erase(call);
@@ -56,8 +59,8 @@ void OpenCalls::Close(Handle call) {
 absl::Status OpenCalls::Admit(OpenCall& call, TenantId tenant) {
   const std::lock_guard lock(mutex_);
   if (draining_) return Error(Reason::kDraining, "the server is shutting down");
-  int& own = admitted_by_tenant_.at(static_cast<size_t>(tenant));
-  const int64_t share = std::max<int64_t>(max_calls_ / std::ssize(admitted_by_tenant_), 1);
+  int& own = admitted_by_tenant_[tenant];
+  const int share = std::max(max_calls_ / tenants_, 1);
   if (admitted_ >= max_calls_ && own >= share && !CancelLongestStalled()) {
     return Error(Reason::kCallLimit, "too many calls are open: --max-calls is ", max_calls_);
   }

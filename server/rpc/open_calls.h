@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "tilewire/server/base/clock.h"
@@ -24,7 +24,7 @@ class OpenCall {
   explicit OpenCall(Canceller cancel) : cancel_(std::move(cancel)) {}
 
   // Time spent waiting adds up until the peer has moved some tens of kilobytes, so a trickle of
-  // tiny messages counts as a stall. A call starts out waiting.
+  // tiny messages counts as a stall.
   void BeginWaiting();
   void EndWaiting(int64_t bytes_moved);
 
@@ -36,7 +36,7 @@ class OpenCall {
   static constexpr Clock::time_point kNotWaiting = Clock::time_point::max();
 
   const Canceller cancel_;
-  std::atomic<Clock::time_point> waiting_since_ = Clock::now();
+  std::atomic<Clock::time_point> waiting_since_ = kNotWaiting;
   std::atomic<bool> stalled_ = false;
   Clock::duration waited_ = {};
   int64_t moved_ = 0;
@@ -48,6 +48,9 @@ class OpenCalls {
   using Handle = std::list<OpenCall>::iterator;
 
   OpenCalls(int max_calls, int tenants, Clock::duration stall_timeout);
+
+  // Changes the number of tenants that share --max-calls.
+  void SetTenantCount(int tenants);
 
   // For every call with a thread, also those of services that are not ours, such as reflection.
   Handle Open(OpenCall::Canceller cancel);
@@ -78,7 +81,8 @@ class OpenCalls {
   mutable std::mutex mutex_;
   std::condition_variable emptied_;
   std::list<OpenCall> calls_;
-  std::vector<int> admitted_by_tenant_;
+  int tenants_;
+  std::map<TenantId, int> admitted_by_tenant_;
   int admitted_ = 0;
   bool draining_ = false;
 };

@@ -9,8 +9,10 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <future>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -98,7 +100,7 @@ std::string FormatValue(LogFormat format, const LogField& field) {
 
 }  // namespace
 
-Logging::Logging(LogLevel level, LogFormat format) {
+void StartLogging(LogLevel level, LogFormat format) {
   State& state = TheState();
   const std::lock_guard lock(state.mutex);
   state.level = level;
@@ -112,11 +114,16 @@ Logging::Logging(LogLevel level, LogFormat format) {
       spdlog::pattern_time_type::utc);
 }
 
-Logging::~Logging() {
+bool StopLogging(Clock::duration patience) {
   State& state = TheState();
-  const std::lock_guard lock(state.mutex);
+  std::unique_lock lock(state.mutex);
   state.logger = nullptr;
-  state.writer = nullptr;  // Writes what is queued.
+  // Destroying the writer waits for it to write all that is queued.
+  std::packaged_task<void()> flush([writer = std::move(state.writer)]() mutable { writer.reset(); });
+  lock.unlock();
+  const std::future<void> flushed = flush.get_future();
+  std::thread(std::move(flush)).detach();
+  return flushed.wait_for(patience) == std::future_status::ready;
 }
 
 bool IsLogged(LogLevel level) { return level >= TheState().level.load(std::memory_order_relaxed); }

@@ -1,6 +1,7 @@
 // Structured lines on standard error, as text or JSON.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -17,15 +18,13 @@ struct LogField {
   std::variant<std::string, int64_t, double> value;
 };
 
-// While one exists, lines are written by a thread of their own, and the oldest are dropped if
-// standard error cannot keep up. So a blocked log never blocks a call.
-class Logging {
- public:
-  Logging(LogLevel level, LogFormat format);
-  Logging(const Logging&) = delete;
-  Logging& operator=(const Logging&) = delete;
-  ~Logging();
-};
+// From here on, lines are written by a thread of their own, and the oldest are dropped if standard
+// error cannot keep up. So a blocked log never blocks a call.
+void StartLogging(LogLevel level, LogFormat format);
+
+// Waits for the queued lines to be written, and says whether they were in time. If not, the thread
+// is stuck with the lock of stderr, and the process can leave only by std::_Exit.
+[[nodiscard]] bool StopLogging(std::chrono::steady_clock::duration patience);
 
 bool IsLogged(LogLevel level);
 

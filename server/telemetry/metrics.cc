@@ -2,12 +2,12 @@
 #include "tilewire/server/telemetry/metrics.h"
 
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
+#include <prometheus/summary.h>
+#include <prometheus/text_serializer.h>
 
 #include <array>
-#include <exception>
 #include <mutex>
 #include <string_view>
 
@@ -28,29 +28,19 @@ Histogram::BucketBoundaries SecondsBuckets() {
           0.1,   0.25, 0.5,    1,    2.5,  5,      10,   30,   120};
 }
 
-class Sampled final : public prometheus::Collectable {
- public:
-  explicit Sampled(Metrics::Sampler sampler) : sampler_(std::move(sampler)) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    std::vector<prometheus::MetricFamily> families;
-    for (const Sample& sample : sampler_()) {
-      if (families.empty() || families.back().name != sample.name) {
-        const bool counts = std::string_view(sample.name).ends_with("_total");
-        families.push_back(
-            {sample.name, sample.help,
-             counts ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge});
-      }
-      prometheus::ClientMetric& metric = families.back().metric.emplace_back();
-      metric.counter.value = metric.gauge.value = sample.value;
-      for (const auto& [name, value] : sample.labels) metric.label.push_back({name, value});
+void AppendSamples(const std::vector<Sample>& samples, std::vector<prometheus::MetricFamily>& families) {
+  for (const Sample& sample : samples) {
+    if (families.empty() || families.back().name != sample.name) {
+      const bool counts = std::string_view(sample.name).ends_with("_total");
+      families.push_back(
+          {sample.name, sample.help,
+           counts ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge});
     }
-    return families;
+    prometheus::ClientMetric& metric = families.back().metric.emplace_back();
+    metric.counter.value = metric.gauge.value = sample.value;
+    for (const auto& [name, value] : sample.labels) metric.label.push_back({name, value});
   }
-
- private:
-  Metrics::Sampler sampler_;
-};
+}
 
 }  // namespace
 
@@ -64,7 +54,16 @@ class Metrics::Series {
     }
   }
 
-  const std::shared_ptr<prometheus::Registry>& registry() const { return registry_; }
+  std::string Scrape(const std::vector<Sample>& samples) {
+    const Clock::time_point start = Clock::now();
+    std::vector<prometheus::MetricFamily> families = registry_->Collect();
+    AppendSamples(samples, families);
+    std::string text = prometheus::TextSerializer().Serialize(families);
+    scrapes_.Increment();
+    scraped_bytes_.Increment(static_cast<double>(text.size()));
+    scrape_microseconds_.Observe(Seconds(Clock::now() - start) * 1e6);
+    return text;
+  }
 
   void Record(const CallRecord& call, const absl::Status& status) {
     const Kind& kind = KindOf(call);
@@ -147,13 +146,16 @@ class Metrics::Series {
   Histogram& batch_size_ =
       Histograms("tilewire_batch_size", "For each call that computed, how many ran as one.")
           .Add({}, Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32, 64, 128});
+  Counter& scrapes_ = Counters("exposer_scrapes_total", "Scrapes of /metrics.").Add({});
+  Counter& scraped_bytes_ = Counters("exposer_transferred_bytes_total", "Bytes of scrapes.").Add({});
+  prometheus::Summary& scrape_microseconds_ =
+      prometheus::BuildSummary()
+          .Name("exposer_request_latencies")
+          .Help("The time that a scrape took, in microseconds.")
+          .Register(*registry_)
+          .Add({}, prometheus::Summary::Quantiles{{0.5, 0.05}, {0.9, 0.01}, {0.99, 0.001}});
   std::array<Counter*, kReasonCount> errors_ = {};
   std::array<std::array<Kind, kDTypes>, kMethods.size()> kinds_;
-};
-
-struct Metrics::Exposure {
-  std::shared_ptr<Sampled> sampled;
-  prometheus::Exposer exposer;
 };
 
 Metrics::Metrics() : series_(std::make_unique<Series>()) {}
@@ -164,26 +166,6 @@ void Metrics::Record(const CallRecord& call, const absl::Status& status) {
   series_->Record(call, status);
 }
 
-absl::StatusOr<int> Metrics::Expose(const std::string& address, Sampler sampler) {
-  try {
-    // A stalled scraper holds one of the threads, so it is soon dropped.
-    const std::vector<std::string> options = {"listening_ports",    address, "num_threads", "4",
-                                              "request_timeout_ms", "2000"};
-    exposure_ =
-        new Exposure{std::make_shared<Sampled>(std::move(sampler)), prometheus::Exposer(options)};
-    exposure_->exposer.RegisterCollectable(series_->registry());
-    exposure_->exposer.RegisterCollectable(exposure_->sampled);
-    return exposure_->exposer.GetListeningPorts().at(0);
-  } catch (const std::exception&) {
-    // Its message, "null context", says nothing.
-    return absl::UnavailableError("cannot serve HTTP on " + address);
-  }
-}
-
-void Metrics::StopExposing() {
-  if (exposure_ == nullptr) return;
-  exposure_->exposer.RemoveCollectable(exposure_->sampled);
-  exposure_->exposer.RemoveCollectable(series_->registry());
-}
+std::string Metrics::Scrape(const std::vector<Sample>& samples) { return series_->Scrape(samples); }
 
 }  // namespace tilewire::server

@@ -33,6 +33,10 @@ def connect(server, credentials=None, options=()):
     return service_pb2_grpc.ComputeServiceStub(channel(server.address, credentials, options))
 
 
+def bearer(token):
+    return {"metadata": [("authorization", f"Bearer {token}")]}
+
+
 def health(address, service="", credentials=None):
     with channel(address, credentials) as opened:
         request = b"\x0a" + bytes([len(service)]) + service.encode()

@@ -5,14 +5,9 @@ import numpy as np
 import pytest
 import raw
 from harness import wait_until
-from raw import Code
+from raw import Code, bearer
 
 from tilewire.v1 import ops_pb2, service_pb2
-
-
-def bearer(token):
-    return {"metadata": [("authorization", f"Bearer {token}")]}
-
 
 ALICE, BOB = bearer("alice-secret"), bearer("bob-secret")
 INFO = service_pb2.GetInfoRequest()

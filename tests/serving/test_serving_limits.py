@@ -260,7 +260,8 @@ def test_connections_are_limited_and_a_closed_one_makes_room(start_server):
     with socket.create_connection((host, port)), socket.create_connection((host, port)):
         raw.await_metric(server, "connections", 2)
         with socket.create_connection((host, port), PATIENCE) as third:
-            assert b"--max-connections" in third.recv(4096)
+            assert third.recv(4096) == b""
+    wait_until(lambda: "--max-connections is 2" in server.log(), "the log says why")
     raw.await_metric(server, "connections", 0)
     assert server.metric("tilewire_connections_refused_total") == 1
     raw.assert_serves(raw.connect(server))

@@ -1,20 +1,16 @@
-// Makes calls through gRPC's synchronous API, on byte buffers in place of generated stubs.
+// Makes calls through gRPC's generic stub, on byte buffers in place of generated messages.
 #include "tilewire/client/internal/channel.h"
 
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/create_channel.h>
-#include <grpcpp/impl/codegen/client_unary_call.h>
-#include <grpcpp/impl/rpc_method.h>
+#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
-#include <grpcpp/support/async_unary_call.h>
 #include <grpcpp/support/byte_buffer.h>
-#include <grpcpp/support/sync_stream.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <map>
 #include <mutex>
 #include <thread>
 
@@ -27,9 +23,6 @@
 
 namespace tilewire::internal {
 namespace {
-
-using grpc::internal::RpcMethod;
-using RawStream = grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr int kConnectTimeoutMs = 5000;
 constexpr int kMaxReconnectBackoffMs = 2000;
@@ -74,7 +67,7 @@ void RaiseMallocTrimThreshold() {
   std::free(block);
 }
 
-// One call's context, which is cancelled when the caller asks to stop.
+// One call's context, which is cancelled when the caller asks to stop, and its completion queue.
 class Attempt {
  public:
   explicit Attempt(const CallContext& call) : on_stop_(call.stop, Canceller{&context_}) {
@@ -85,6 +78,20 @@ class Attempt {
   }
 
   grpc::ClientContext* context() { return &context_; }
+  grpc::CompletionQueue* queue() { return &queue_; }
+
+  // Waits for the one operation that is under way, and says whether it succeeded. It polls until
+  // `poll_until`, and sleeps after that.
+  bool Await(Clock::time_point poll_until = {}) {
+    void* tag = nullptr;
+    bool ok = false;
+    while (Clock::now() < poll_until) {
+      const auto outcome = queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+      if (outcome == grpc::CompletionQueue::GOT_EVENT) return ok;
+      std::this_thread::yield();
+    }
+    return queue_.Next(&tag, &ok) && ok;
+  }
 
   absl::Status Conclude(const grpc::Status& outcome) const {
     if (outcome.ok()) return absl::OkStatus();
@@ -107,6 +114,7 @@ class Attempt {
     grpc::ClientContext* context;
   };
 
+  grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
   std::stop_callback<Canceller> on_stop_;
 };
@@ -123,67 +131,45 @@ struct Traffic {
 
 class GrpcStream final : public Stream {
  public:
-  GrpcStream(RawStream& stream, const grpc::ClientContext& context)
-      : stream_(stream), context_(context) {}
+  GrpcStream(grpc::GenericStub stub, const char* method, Attempt& attempt) : attempt_(attempt) {
+    // The headers leave with the first message, so starting the call is no operation to wait for.
+    attempt.context()->set_initial_metadata_corked(true);
+    stream_ = stub.PrepareCall(attempt.context(), method, attempt.queue());
+    stream_->StartCall(this);
+  }
 
   bool Write(const wire::Payload& message) override {
-    return stream_.Write(wire::ToByteBuffer(message));
+    stream_->Write(wire::ToByteBuffer(message), this);
+    return attempt_.Await();
   }
   bool AwaitAdmission() override {
-    stream_.WaitForInitialMetadata();
-    return context_.GetServerInitialMetadata().contains(wire::kAdmittedKey);
+    stream_->ReadInitialMetadata(this);
+    attempt_.Await();
+    return attempt_.context()->GetServerInitialMetadata().contains(wire::kAdmittedKey);
   }
-  void EndWrites() override { stream_.WritesDone(); }
+  void EndWrites() override {
+    stream_->WritesDone(this);
+    attempt_.Await();
+  }
   std::optional<wire::Payload> Read() override {
     grpc::ByteBuffer buffer;
-    if (!stream_.Read(&buffer)) return std::nullopt;
+    stream_->Read(&buffer, this);
+    if (!attempt_.Await()) return std::nullopt;
     return wire::FromByteBuffer(buffer).value_or(wire::Payload());
+  }
+  grpc::Status Finish() {
+    grpc::Status outcome;
+    stream_->Finish(&outcome, this);
+    attempt_.Await();
+    return outcome;
   }
 
  private:
-  RawStream& stream_;
-  const grpc::ClientContext& context_;
+  Attempt& attempt_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
 };
 
 }  // namespace
-
-// Makes one call at a time, and keeps what the next can use again.
-class Channel::Poller {
- public:
-  Poller() = default;
-  Poller(const Poller&) = delete;
-  Poller& operator=(const Poller&) = delete;
-  ~Poller() { queue_.Shutdown(); }
-
-  grpc::Status Call(const std::shared_ptr<grpc::Channel>& channel, const char* method,
-                    grpc::ClientContext* context, const grpc::ByteBuffer& request,
-                    grpc::ByteBuffer* reply) {
-    const RpcMethod& registered =
-        methods_.try_emplace(method, method, RpcMethod::NORMAL_RPC, channel).first->second;
-    // The call's own memory holds the reader.
-    auto* call = grpc::internal::ClientAsyncResponseReaderHelper::Create<grpc::ByteBuffer>(
-        channel.get(), &queue_, registered, context, request);
-    grpc::Status status;
-    call->StartCall();
-    call->Finish(reply, &status, &status);
-    void* tag = nullptr;
-    bool ok = false;
-    const Clock::time_point give_up = Clock::now() + kLongestPoll;
-    while (queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) !=
-           grpc::CompletionQueue::GOT_EVENT) {
-      if (Clock::now() > give_up) {
-        queue_.Next(&tag, &ok);
-        break;
-      }
-      std::this_thread::yield();
-    }
-    return status;
-  }
-
- private:
-  grpc::CompletionQueue queue_;
-  std::map<const char*, RpcMethod> methods_;
-};
 
 absl::Status CheckMetadata(const Metadata& metadata) {
   for (const auto& [key, value] : metadata) {
@@ -210,8 +196,7 @@ Channel::Channel(const std::string& target, const std::string& authority,
           tls ? grpc::SslCredentials({tls->roots, tls->key, tls->certificate})
               : grpc::InsecureChannelCredentials(),
           ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority,
-                       has_peers ? kPingsAmongReplicas : kPingsToOneServer))),
-      poller_(std::make_unique<Poller>()) {
+                       has_peers ? kPingsAmongReplicas : kPingsToOneServer))) {
   static std::once_flag once;
   std::call_once(once, RaiseMallocTrimThreshold);
 }
@@ -242,11 +227,12 @@ absl::StatusOr<wire::Payload> Channel::Call(const char* method, const wire::Payl
   const grpc::ByteBuffer bytes = wire::ToByteBuffer(request);
   const Clock::time_point start = Clock::now();
   const bool poll = ++traffic.in_flight == 1 && traffic.last_was_quick;
-  const grpc::Status outcome =
-      poll ? poller_->Call(channel_, method, attempt.context(), bytes, &reply)
-           : grpc::internal::BlockingUnaryCall(channel_.get(),
-                                               RpcMethod(method, RpcMethod::NORMAL_RPC),
-                                               attempt.context(), bytes, &reply);
+  const auto reader =
+      grpc::GenericStub(channel_).PrepareUnaryCall(attempt.context(), method, bytes, attempt.queue());
+  grpc::Status outcome;
+  reader->StartCall();
+  reader->Finish(&reply, &outcome, &outcome);
+  attempt.Await(poll ? start + kLongestPoll : start);
   traffic.last_was_quick = --traffic.in_flight == 0 && Clock::now() - start < kLongestPoll;
   TW_RETURN_IF_ERROR(attempt.Conclude(outcome));
   return wire::FromByteBuffer(reply);
@@ -255,14 +241,10 @@ absl::StatusOr<wire::Payload> Channel::Call(const char* method, const wire::Payl
 absl::Status Channel::Talk(const char* method, const CallContext& context,
                            absl::FunctionRef<absl::Status(Stream&)> talk) const {
   Attempt attempt(context);
-  attempt.context()->set_initial_metadata_corked(true);  // It leaves with the first message.
-  const std::unique_ptr<RawStream> raw(
-      grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>::Create(
-          channel_.get(), RpcMethod(method, RpcMethod::BIDI_STREAMING), attempt.context()));
-  GrpcStream stream(*raw, *attempt.context());
+  GrpcStream stream(grpc::GenericStub(channel_), method, attempt);
   const absl::Status talked = talk(stream);
   if (!talked.ok()) attempt.context()->TryCancel();
-  const absl::Status finished = attempt.Conclude(raw->Finish());
+  const absl::Status finished = attempt.Conclude(stream.Finish());
   return talked.ok() ? finished : talked;
 }
 

@@ -77,7 +77,6 @@ class Channel {
   // Waits until it is connected or has failed, and says whether it is connected.
   bool AwaitConnection(Clock::time_point give_up) const;
 
-  // `method` must last as long as the channel.
   absl::StatusOr<wire::Payload> Call(const char* method, const wire::Payload& request,
                                      const CallContext& context) const;
 
@@ -86,10 +85,7 @@ class Channel {
                     absl::FunctionRef<absl::Status(Stream&)> talk) const;
 
  private:
-  class Poller;
-
   std::shared_ptr<grpc::Channel> channel_;
-  std::unique_ptr<Poller> poller_;
 };
 
 }  // namespace tilewire::internal

@@ -47,7 +47,7 @@ def config():
 def test_it_is_labelled_and_listens_everywhere_as_no_root(config):
     assert config["User"] == "65532:65532"
     assert config["Entrypoint"] == ["tilewire-server"]
-    assert "TILEWIRE_LISTEN=0.0.0.0:50051" in config["Env"]
+    assert "TILEWIRE_LISTEN=:50051" in config["Env"]
     assert config["Labels"]["org.opencontainers.image.version"] == IMAGE.rpartition(":")[2]
 
 

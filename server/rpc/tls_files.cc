@@ -1,0 +1,97 @@
+// Checks certificates and keys with OpenSSL.
+#include "tilewire/server/rpc/tls_files.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/rpc/credential_file.h"
+#include "tilewire/server/telemetry/log.h"
+
+namespace tilewire::server {
+namespace {
+
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+Owned<BIO> ReaderOf(const std::string& text) {
+  return {BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_vfree};
+}
+
+// Keeps OpenSSL from asking for a password at the terminal.
+int NoPassword(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+// gRPC would silently stop at a damaged certificate, such as the end of a half-written file.
+absl::StatusOr<std::vector<Owned<X509>>> ParseCertificates(const char* flag,
+                                                           const std::string& path,
+                                                           const std::string& text) {
+  const Owned<BIO> reader = ReaderOf(text);
+  std::vector<Owned<X509>> certificates;
+  while (X509* next = PEM_read_bio_X509(reader.get(), nullptr, NoPassword, nullptr)) {
+    certificates.emplace_back(next, X509_free);
+  }
+  if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
+    return Invalid(flag, ": certificate ", certificates.size() + 1, " of ", path, " is damaged");
+  }
+  if (certificates.empty()) return Invalid(flag, ": ", path, " holds no PEM certificate");
+  return certificates;
+}
+
+// OpenSSL refuses a certificate whose key or signature is too weak.
+absl::Status CheckUsable(const std::string& path, const std::vector<Owned<X509>>& chain) {
+  const Owned<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  for (const Owned<X509>& certificate : chain) {
+    const bool accepted = certificate == chain.front()
+                              ? SSL_CTX_use_certificate(context.get(), certificate.get()) == 1
+                              : SSL_CTX_add1_chain_cert(context.get(), certificate.get()) == 1;
+    if (accepted) continue;
+    return Invalid("--tls-cert: OpenSSL refuses ", path, ": ",
+                   absl::NullSafeStringView(ERR_reason_error_string(ERR_peek_last_error())));
+  }
+  return absl::OkStatus();
+}
+
+// The BoringSSL inside Python's grpcio offers signatures for these keys alone.
+bool EveryClientAccepts(const EVP_PKEY& key) {
+  const int type = EVP_PKEY_get_base_id(&key);
+  const int bits = EVP_PKEY_get_bits(&key);
+  return type == EVP_PKEY_RSA || (type == EVP_PKEY_EC && (bits == 256 || bits == 384));
+}
+
+}  // namespace
+
+absl::StatusOr<TlsFiles> TlsFiles::Read(const std::string& cert, const std::string& key,
+                                        const std::string& client_ca) {
+  TlsFiles files;
+  TW_ASSIGN_OR_RETURN(files.cert, ReadCredentialFile("--tls-cert", cert));
+  TW_ASSIGN_OR_RETURN(files.key, ReadCredentialFile("--tls-key", key));
+  TW_ASSIGN_OR_RETURN(const auto chain, ParseCertificates("--tls-cert", cert, files.cert));
+  const Owned<EVP_PKEY> private_key(
+      PEM_read_bio_PrivateKey(ReaderOf(files.key).get(), nullptr, NoPassword, nullptr),
+      EVP_PKEY_free);
+  if (private_key == nullptr) return Invalid("--tls-key: ", key, " holds no unencrypted PEM key");
+  if (X509_check_private_key(chain.front().get(), private_key.get()) != 1) {
+    return Invalid("--tls-key: ", key, " is not the key of ", cert);
+  }
+  TW_RETURN_IF_ERROR(CheckUsable(cert, chain));
+  if (!client_ca.empty()) {
+    TW_ASSIGN_OR_RETURN(files.client_ca, ReadCredentialFile("--tls-client-ca", client_ca));
+    TW_RETURN_IF_ERROR(ParseCertificates("--tls-client-ca", client_ca, files.client_ca).status());
+  }
+  if (!EveryClientAccepts(*private_key)) {
+    Log(LogLevel::kWarning,
+        "Python clients cannot connect: grpcio accepts only RSA, P-256 and P-384 keys, "
+        "and not others such as Ed25519",
+        {{"tls_cert", cert},
+         {"key_type",
+          std::string(absl::NullSafeStringView(EVP_PKEY_get0_type_name(private_key.get())))}});
+  }
+  return files;
+}
+
+}  // namespace tilewire::server
