@@ -9,8 +9,8 @@ readonly WIRE_BASELINE=proto/baseline.binpb
 usage() {
   cat <<'EOF'
 Usage: ./dev lint [--fix] [FILES or FOLDERS]   check; --fix first formats and mends what it can
-       ./dev lint --freeze                     make today's .proto files the baseline that later
-                                               changes must stay compatible with
+       ./dev lint --freeze                     at a release, make its .proto files the baseline
+                                               that later changes must stay compatible with
 EOF
 }
 

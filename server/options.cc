@@ -99,7 +99,7 @@ class FlagParser {
     app_.footer(
         "Each flag is also an environment variable: --max-queue is TILEWIRE_MAX_QUEUE.\n"
         "A SIZE is such as 512MiB or 8GiB, and a TIME such as 500ms, 30s or 5m.\n"
-"SIGHUP reloads the tokens and the certificates.");
+        "SIGHUP reloads the tokens and the certificates.");
     app_.get_formatter()->column_width(34);
     options_.cpu = DetectCpu();
     options_.listen = {{"127.0.0.1", 50051}};

@@ -91,7 +91,8 @@ absl::Status Server::LoadTokens() {
 }
 
 absl::Status Server::ReloadTlsFiles() {
-  TW_RETURN_IF_ERROR(CheckRereadable({options_.tls_cert, options_.tls_key, options_.tls_client_ca}));
+  TW_RETURN_IF_ERROR(
+      CheckRereadable({options_.tls_cert, options_.tls_key, options_.tls_client_ca}));
   TW_ASSIGN_OR_RETURN(TlsFiles files,
                       TlsFiles::Read(options_.tls_cert, options_.tls_key, options_.tls_client_ca));
   compute_->ReplaceTlsFiles(std::move(files));
@@ -112,7 +113,8 @@ void Server::Reload() {
 absl::Status Server::StartCompute() {
   std::optional<TlsFiles> tls;
   if (!options_.tls_cert.empty()) {
-    TW_ASSIGN_OR_RETURN(tls, TlsFiles::Read(options_.tls_cert, options_.tls_key, options_.tls_client_ca));
+    TW_ASSIGN_OR_RETURN(
+        tls, TlsFiles::Read(options_.tls_cert, options_.tls_key, options_.tls_client_ca));
   }
   std::vector<std::unique_ptr<Listener>> listeners;
   for (Address& address : options_.listen) {
@@ -133,8 +135,8 @@ absl::Status Server::StartHealth() {
   if (!options_.health_listen) return absl::OkStatus();
   std::vector<std::unique_ptr<Listener>> listeners;
   TW_ASSIGN_OR_RETURN(listeners.emplace_back(), Listen("--health-listen", *options_.health_listen));
-  TW_ASSIGN_OR_RETURN(health_,
-                      Endpoint::Start(std::move(listeners), nullptr, open_calls_, std::nullopt, options_));
+  TW_ASSIGN_OR_RETURN(
+      health_, Endpoint::Start(std::move(listeners), nullptr, open_calls_, std::nullopt, options_));
   return absl::OkStatus();
 }
 

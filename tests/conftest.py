@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Server, make_certificates
+from harness import BIN, Server, make_certificates, output_of
 
 import tilewire as tw
 
@@ -66,3 +66,11 @@ def socket_folder():
 def certificates(tmp_path_factory):
     """A folder with ca.pem, server.pem, server.key, client.pem and client.key."""
     return make_certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture(scope="session")
+def installation(tmp_path_factory):
+    """The prefix of an installation that was moved afterwards, as the content of a package is."""
+    folder = tmp_path_factory.mktemp("cmake")
+    output_of("cmake", "--install", BIN.parent, "--prefix", folder / "staged")
+    return (folder / "staged").rename(folder / "prefix")

@@ -33,9 +33,10 @@ bool HasBytesUnderWay(int fd) {
 }  // namespace
 
 Acceptor::Acceptor(std::vector<std::unique_ptr<Listener>> listeners, int max_connections,
- AcceptThread::Adopter adopt)
+                   AcceptThread::Adopter adopt)
     : max_connections_(max_connections) {
-  thread_.emplace(std::move(listeners), [this, adopt = std::move(adopt)](int listening_socket, FileDescriptor connection) {
+  thread_.emplace(std::move(listeners), [this, adopt = std::move(adopt)](
+                                            int listening_socket, FileDescriptor connection) {
     if (Admit(connection.get())) {
       adopt(listening_socket, std::move(connection));
     } else {
@@ -50,9 +51,7 @@ int Acceptor::CountConnections() {
   return static_cast<int>(connections_.size());
 }
 
-void Acceptor::Close() {
-  thread_.reset();
-}
+void Acceptor::Close() { thread_.reset(); }
 
 void Acceptor::HangUp(Clock::time_point deadline) {
   while (CountConnections() > 0) {

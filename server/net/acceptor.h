@@ -21,7 +21,7 @@ class Acceptor {
  public:
   // `adopt` gets the connections within the limit. The others are closed at once.
   Acceptor(std::vector<std::unique_ptr<Listener>> listeners, int max_connections,
- AcceptThread::Adopter adopt);
+           AcceptThread::Adopter adopt);
 
   int CountConnections();
   int64_t refused() const { return refused_; }

@@ -58,7 +58,8 @@ std::string DescribeShortage() {
   if (errno != EMFILE) return "";
   rlimit files = {};
   getrlimit(RLIMIT_NOFILE, &files);
-  return absl::StrCat("file descriptors ran out: the limit on open files (ulimit -n) is ", files.rlim_cur);
+  return absl::StrCat("file descriptors ran out: the limit on open files (ulimit -n) is ",
+                      files.rlim_cur);
 }
 
 }  // namespace
@@ -121,7 +122,8 @@ absl::Status Listener::BindTcp() {
       SetOption(bound, SOL_SOCKET, SO_REUSEADDR, 1);
       SetOption(bound, IPPROTO_TCP, TCP_NODELAY, 1);  // Connections inherit it.
       // "[::]" takes IPv4 too, but ":PORT" has a socket for each family.
-      if (info->ai_family == AF_INET6) SetOption(bound, IPPROTO_IPV6, IPV6_V6ONLY, everywhere ? 1 : 0);
+      if (info->ai_family == AF_INET6)
+        SetOption(bound, IPPROTO_IPV6, IPV6_V6ONLY, everywhere ? 1 : 0);
     }
     PortOf(*info->ai_addr) = htons(static_cast<uint16_t>(address_.port));
     if (!BindAndListen(bound, info->ai_addr, info->ai_addrlen)) {

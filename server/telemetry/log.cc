@@ -119,7 +119,8 @@ bool StopLogging(Clock::duration patience) {
   std::unique_lock lock(state.mutex);
   state.logger = nullptr;
   // Destroying the writer waits for it to write all that is queued.
-  std::packaged_task<void()> flush([writer = std::move(state.writer)]() mutable { writer.reset(); });
+  std::packaged_task<void()> flush(
+      [writer = std::move(state.writer)]() mutable { writer.reset(); });
   lock.unlock();
   const std::future<void> flushed = flush.get_future();
   std::thread(std::move(flush)).detach();

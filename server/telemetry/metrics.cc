@@ -28,7 +28,8 @@ Histogram::BucketBoundaries SecondsBuckets() {
           0.1,   0.25, 0.5,    1,    2.5,  5,      10,   30,   120};
 }
 
-void AppendSamples(const std::vector<Sample>& samples, std::vector<prometheus::MetricFamily>& families) {
+void AppendSamples(const std::vector<Sample>& samples,
+                   std::vector<prometheus::MetricFamily>& families) {
   for (const Sample& sample : samples) {
     if (families.empty() || families.back().name != sample.name) {
       const bool counts = std::string_view(sample.name).ends_with("_total");
@@ -147,7 +148,8 @@ class Metrics::Series {
       Histograms("tilewire_batch_size", "For each call that computed, how many ran as one.")
           .Add({}, Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32, 64, 128});
   Counter& scrapes_ = Counters("exposer_scrapes_total", "Scrapes of /metrics.").Add({});
-  Counter& scraped_bytes_ = Counters("exposer_transferred_bytes_total", "Bytes of scrapes.").Add({});
+  Counter& scraped_bytes_ =
+      Counters("exposer_transferred_bytes_total", "Bytes of scrapes.").Add({});
   prometheus::Summary& scrape_microseconds_ =
       prometheus::BuildSummary()
           .Name("exposer_request_latencies")

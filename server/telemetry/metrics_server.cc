@@ -64,10 +64,10 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
 
   std::vector<std::unique_ptr<Listener>> listeners;
   listeners.push_back(std::move(listener));
-  server->accept_thread_.emplace(
-      std::move(listeners), [daemon](int /*listening_socket*/, FileDescriptor connection) {
-        Adopt(daemon, std::move(connection));
-      });
+  server->accept_thread_.emplace(std::move(listeners),
+                                 [daemon](int /*listening_socket*/, FileDescriptor connection) {
+                                   Adopt(daemon, std::move(connection));
+                                 });
   return server;
 }
 

@@ -6,17 +6,9 @@ import venv
 from pathlib import Path
 
 import pytest
-from harness import BIN, ROOT, output_of
+from harness import ROOT, output_of
 
 PRODUCT = "19 22 43 50"
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """An installation that was moved afterwards, as the content of a package is."""
-    folder = tmp_path_factory.mktemp("cmake")
-    output_of("cmake", "--install", BIN.parent, "--prefix", folder / "staged")
-    return (folder / "staged").rename(folder / "prefix")
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +23,9 @@ def python_sources(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("component", "unneeded"), [("client", "libtbb"), ("engine", "libgrpc")])
-def test_a_cmake_project_runs_a_matmul(prefix, server, tmp_path, component, unneeded):
+def test_a_cmake_project_runs_a_matmul(installation, server, tmp_path, component, unneeded):
     project = shutil.copytree(Path(__file__).with_name("consumer"), tmp_path / "project")
-    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCOMPONENT={component}"]
+    settings = [f"-DCMAKE_PREFIX_PATH={installation}", f"-DCOMPONENT={component}"]
     output_of("cmake", "-GNinja", "-B", "build", *settings, cwd=project)
     output_of("cmake", "--build", "build", cwd=project)
 
@@ -43,9 +35,9 @@ def test_a_cmake_project_runs_a_matmul(prefix, server, tmp_path, component, unne
     assert f"{ROOT}/" not in commands
 
 
-def test_the_programs_are_installed(prefix):
+def test_the_programs_are_installed(installation):
     for program in ("tilewire", "tilewire-server"):
-        assert "0.1.0" in output_of(prefix / "bin" / program, "--version")
+        assert "0.1.0" in output_of(installation / "bin" / program, "--version")
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])

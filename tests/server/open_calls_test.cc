@@ -10,7 +10,9 @@ namespace tilewire::server {
 namespace {
 
 // A call that has its request, and so does not wait for its peer.
-OpenCall& OpenBusy(OpenCalls& calls) { return *calls.Open([](const absl::Status&) {}); }
+OpenCall& OpenBusy(OpenCalls& calls) {
+  return *calls.Open([](const absl::Status&) {});
+}
 
 TEST(OpenCallsTest, ALoneTenantTakesEveryPlaceButAnotherStillGetsItsShare) {
   OpenCalls calls(4, 2, std::chrono::hours(1));

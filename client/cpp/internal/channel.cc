@@ -227,8 +227,8 @@ absl::StatusOr<wire::Payload> Channel::Call(const char* method, const wire::Payl
   const grpc::ByteBuffer bytes = wire::ToByteBuffer(request);
   const Clock::time_point start = Clock::now();
   const bool poll = ++traffic.in_flight == 1 && traffic.last_was_quick;
-  const auto reader =
-      grpc::GenericStub(channel_).PrepareUnaryCall(attempt.context(), method, bytes, attempt.queue());
+  const auto reader = grpc::GenericStub(channel_).PrepareUnaryCall(attempt.context(), method, bytes,
+                                                                   attempt.queue());
   grpc::Status outcome;
   reader->StartCall();
   reader->Finish(&reply, &outcome, &outcome);
