@@ -6,7 +6,7 @@ project(
   LANGUAGES C CXX)
 
 option(TILEWIRE_SERVICE "Build the server, the client and the command besides the engine" ON)
-option(TILEWIRE_TESTS "Build the tests" ON)
+option(TILEWIRE_TESTS "Build the tests and the benchmarks" ON)
 set(TILEWIRE_SANITIZE "" CACHE STRING "\"address\" (with undefined behaviour), \"thread\" or \"fuzzer\"")
 
 include(cmake/Targets.cmake)
@@ -24,6 +24,9 @@ include(cmake/Install.cmake)
 if(TILEWIRE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(benchmarks)
+  endif()
 endif()
 if(TILEWIRE_SANITIZE STREQUAL "fuzzer")
   include(cmake/Fuzzing.cmake)

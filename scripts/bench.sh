@@ -26,4 +26,5 @@ build default tilewire-bench bench_tools
 # enough to bridge calls made back to back, and short enough to park between blocks.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
 export KMP_BLOCKTIME=1 GOMP_SPINCOUNT=50000
-PYTHONPATH=tests exec "$VENV/bin/python" -m bench "$@"
+# The benchmarks share the tests' servers, networks and reference arithmetic.
+PYTHONPATH=tests exec "$VENV/bin/python" -m benchmarks "$@"

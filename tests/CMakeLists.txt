@@ -6,7 +6,6 @@ add_subdirectory(support)
 add_subdirectory(engine)
 add_subdirectory(kernels)
 if(NOT CMAKE_CROSSCOMPILING)
-  add_subdirectory(bench)
   add_subdirectory(large)
 endif()
 

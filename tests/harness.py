@@ -39,7 +39,8 @@ class Server:
         process: The current `subprocess.Popen`.
     """
 
-    def __init__(self, folder, *flags, env=None):
+    def __init__(self, folder, *flags, env=None, programs=BIN):
+        self._program = programs / "tilewire-server"
         self._log = Path(folder) / "server.log"
         self._flags = [str(flag) for flag in flags]
         self._environment = {
@@ -56,7 +57,7 @@ class Server:
         """Starts the process and waits until it serves. A restart reuses the gRPC port."""
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [BIN / "tilewire-server", *self._flags],
+                [self._program, *self._flags],
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from bench import goals, tables
-from bench.pairing import Contestant
-from bench.results import Case, Report, Result, Timing, paired_ratio
-from bench.session import Session, matches
+from benchmarks import goals, tables
+from benchmarks.pairing import Contestant
+from benchmarks.results import Case, Report, Result, Timing, paired_ratio
+from benchmarks.session import Session, matches
 
 
 def steady(name, seconds, log=None, **options):

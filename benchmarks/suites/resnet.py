@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import networks
 import numpy as np
 
@@ -30,19 +28,20 @@ def _compare(session: Session, case: Case) -> None:
     peer = networks.ort_session(model, case.threads, {"session.intra_op.spin_duration_us": "1000"})
     (expected,) = peer.run(None, inputs)
 
-    def ours(math: str, call: Callable[[], np.ndarray]) -> Contestant:
+    def enter(prefix: str, math: str) -> Contestant:
+        program = clients[prefix].load_onnx(model, math=math)
+
+        def call() -> np.ndarray:
+            return program.run(inputs)["y"]
+
         def check() -> None:
             np.testing.assert_allclose(call(), expected, atol=1e-4 * np.abs(expected).max())
 
         call()  # Packs the weights, as ONNX Runtime did when its session was made.
         kind = "fast" if math == "fast" else ""
-        return Contestant(math, looped(call), ours=True, kind=kind, pids=pids, check=check)
+        return Contestant(prefix + math, looped(call), not prefix, kind, pids=pids, check=check)
 
-    with serving(case.threads) as (client, pids):
-        strict, fast = (client.load_onnx(model, math=math) for math in ("strict", "fast"))
-        contestants = [
-            ours("strict", lambda: strict.run(inputs)["y"]),
-            ours("fast", lambda: fast.run(inputs)["y"]),
-            Contestant("onnxruntime", looped(lambda: peer.run(None, inputs))),
-        ]
+    with serving(session, case.threads) as (clients, pids):
+        contestants = [enter(prefix, math) for prefix in clients for math in ("strict", "fast")]
+        contestants.append(Contestant("onnxruntime", looped(lambda: peer.run(None, inputs))))
         session.compare(case, contestants, seconds=6)

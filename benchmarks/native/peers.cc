@@ -1,5 +1,5 @@
 // tilewire-bench-peers: the same command line as tilewire-bench, for other libraries.
-#include "tilewire/tests/bench/native/peers.h"
+#include "tilewire/benchmarks/native/peers.h"
 
 int main(int argc, char** argv) {
   namespace bench = tilewire::bench;

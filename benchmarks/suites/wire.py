@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import reference
-from harness import Server
+from harness import BIN, Server
 
 from ..callers import Caller, Job, NativeCaller, PythonCaller
 from ..pairing import Contestant
@@ -36,10 +36,10 @@ class Rig:
         self._pids: list[int] = []
         self._rng = np.random.default_rng(0)
 
-    def server(self, *flags: object) -> Server:
+    def server(self, *flags: object, programs: Path = BIN) -> Server:
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         sharing = ("--shared-memory-socket", folder / "regions")
-        server = Server(folder, "--threads", self.case.threads, *sharing, *flags)
+        server = Server(folder, "--threads", self.case.threads, *sharing, *flags, programs=programs)
         self._stack.callback(server.kill)
         self._pids.append(server.process.pid)
         return server
@@ -246,8 +246,35 @@ def _huge_operand(rig: Rig) -> None:
     )
 
 
+# The op, its operands' shapes, the route, and the number of callers.
+_BASELINE_CALLS = {
+    "8x8x8": ("matmul", (8, 8), (8, 8), "inline", 1),
+    "64MiB": ("materialize", (4096, 4096), (), "inline", 1),
+    "1024x1024x1024": ("matmul", (1024, 1024), (1024, 1024), "resident", 1),
+    "1024x1024x1024_shared": ("matmul", (1024, 1024), (1024, 1024), "shared", 1),
+    "1x1024x1024_16_callers": ("matmul", (1, 1024), (1024, 1024), "resident", 16),
+}
+
+
+def _beside_baseline(rig: Rig) -> None:
+    """The same C++ client calls this version's server and the other's."""
+    op, x_shape, w_shape, route, callers = _BASELINE_CALLS[rig.case.name]
+    job = rig.job(op, x_shape, w_shape)
+    servers = {"C++": rig.server(), "baseline": rig.server(programs=rig.session.baseline)}
+    rig.compare(
+        [
+            rig.enter(
+                name, rig.caller("C++", route, each.address, job), job, callers, name == "C++"
+            )
+            for name, each in servers.items()
+        ]
+    )
+
+
 def _cases(session: Session) -> Iterator[tuple[Case, Callable[[Rig], None]]]:
     most = max(session.threads)
+    for name in _BASELINE_CALLS if session.baseline else ():
+        yield Case("wire", "baseline", name, most), _beside_baseline
     yield Case("wire", "latency", "8x8x8", most), _tiny_product
     yield Case("wire", "bulk", "256MiB", most, bytes=256 * MIB), _bulk
     for threads in session.threads:

@@ -5,7 +5,7 @@
 #include <memory>
 #include <tuple>
 
-#include "tilewire/tests/bench/native/peers.h"
+#include "tilewire/benchmarks/native/peers.h"
 
 namespace tilewire::bench {
 namespace {

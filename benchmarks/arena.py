@@ -84,9 +84,13 @@ class Arena:
             for name, operand in event.work.operands.items():
                 operand.tofile(self._folder / name)
         for math in ("strict", "fast") if event.fast else ("strict",):
-            if ours := self._native(math, "fast" if math == "fast" else "", event, threads):
+            kind = "fast" if math == "fast" else ""
+            if ours := self._native(math, kind, event, threads):
                 ours.ours = True
                 yield ours
+            if self._session.baseline and (old := self._native(math, kind, event, threads, True)):
+                old.name = f"baseline_{math}"
+                yield old
         for name, kind in _peers(event).items():
             spared = "huge" in event.tags and (name, event.work.dtype) in self._outclassed
             if self._session.wants_peer(name) and not spared:
@@ -112,15 +116,21 @@ class Arena:
             entries.append(free)
         return entries
 
-    def _native(self, method: str, kind: str, event: Event, threads: int) -> Contestant | None:
-        library = "tilewire" if method in ("strict", "fast") else method.partition("_")[0]
+    def _native(
+        self, method: str, kind: str, event: Event, threads: int, baseline: bool = False
+    ) -> Contestant | None:
+        if baseline:
+            library, program = "baseline", self._session.baseline / "tilewire-bench"
+        elif method in ("strict", "fast"):
+            library, program = "tilewire", self._session.build / "bin/tilewire-bench"
+        else:
+            library = method.partition("_")[0]
+            program = self._session.build / "bin/tilewire-bench-peers"
         capped = self._amx and kind != "uncapped"
         if (library, threads, capped) not in self._workers:
-            program = "tilewire-bench" if library == "tilewire" else "tilewire-bench-peers"
             environment = {"OMP_NUM_THREADS": str(threads)}
             environment |= AMX_CAPS.get(library, {}) if capped else {}
-            worker = NativeWorker(self._session.build / "bin" / program, environment)
-            self._workers[library, threads, capped] = worker
+            self._workers[library, threads, capped] = NativeWorker(program, environment)
         work = event.work
         load = (
             f'load "{self._folder}" {work.shape.arguments} --type {work.dtype} --threads {threads}'

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "tilewire/tests/bench/native/peers.h"
+#include "tilewire/benchmarks/native/peers.h"
 
 namespace tilewire::bench {
 namespace {

@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include "tilewire/benchmarks/native/limits.h"
+#include "tilewire/benchmarks/native/worker.h"
 #include "tilewire/engine/ops/conv.h"
 #include "tilewire/engine/ops/matmul.h"
-#include "tilewire/tests/bench/native/limits.h"
-#include "tilewire/tests/bench/native/worker.h"
 
 namespace tilewire::bench {
 namespace {

@@ -30,6 +30,8 @@ class Session:
     threads: Sequence[int]
     filters: Sequence[str] = ()
     peer_filters: Sequence[str] = ()
+    # The folder of another version's two programs, which then run as peers named "baseline".
+    baseline: Path | None = None
     # Scales the time that each case is given.
     effort: float = 1.0
     on_result: Callable[[Result], None] = lambda _: None
@@ -40,7 +42,7 @@ class Session:
         return matches(case.words, self.filters)
 
     def wants_peer(self, name: str) -> bool:
-        return matches([name], self.peer_filters)
+        return name.startswith("baseline") or matches([name], self.peer_filters)
 
     def compare(
         self, case: Case, contestants: Iterable[Contestant], seconds: float = 1.0, pin: bool = True

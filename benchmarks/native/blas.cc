@@ -4,7 +4,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "tilewire/tests/bench/native/peers.h"
+#include "tilewire/benchmarks/native/peers.h"
 
 namespace tilewire::bench {
 namespace {

@@ -23,6 +23,7 @@ examples:
   ./dev bench gemm conv
   ./dev bench gemm 1024x1024x1024 f32 resident --threads 1 --peers onednn --verbose
   ./dev bench conv resnet50 f32 last b1 '*_k3*'
+  ./dev bench --baseline ../old/build/bin --peers none ^huge
   ./dev bench --merge build/bench/first/report.json build/bench/second/report.json
 """
 
@@ -38,6 +39,7 @@ def _parse() -> argparse.Namespace:
     add("filters", nargs="*", metavar="FILTER")
     add("--threads", type=int, action="append", help="by default 1 and all; may be repeated")
     add("--peers", default="*", metavar="FILTER", help="such as 'onednn*,mkl' or 'none'")
+    add("--baseline", type=Path, metavar="BIN", help="another version's programs, as a peer")
     add("--effort", type=float, default=1.0, help="scales the time given to each case")
     add("--verbose", action="store_true", help="show every peer, and what each library ran")
     add("--no-files", action="store_true", help="only print")
@@ -55,6 +57,7 @@ def _run(options: argparse.Namespace, report: Report) -> None:
         threads=options.threads or sorted({1, len(os.sched_getaffinity(0))}),
         filters=[text for text in options.filters if text not in named],
         peer_filters=[options.peers],
+        baseline=options.baseline and options.baseline.resolve(strict=True),
         effort=options.effort,
         on_result=lambda result: print(
             tables.progress(report, result, options.verbose), flush=True

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "tilewire/tests/bench/native/work.h"
+#include "tilewire/benchmarks/native/work.h"
 
 namespace tilewire::bench {
 

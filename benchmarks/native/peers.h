@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "tilewire/tests/bench/native/worker.h"
+#include "tilewire/benchmarks/native/worker.h"
 
 namespace tilewire::bench {
 

@@ -1,5 +1,5 @@
 // Loops of nothing but independent multiply-adds, or of nothing but loads.
-#include "tilewire/tests/bench/native/limits.h"
+#include "tilewire/benchmarks/native/limits.h"
 
 #include <algorithm>
 #include <barrier>
@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "tilewire/tests/bench/native/work.h"
+#include "tilewire/benchmarks/native/work.h"
 
 namespace tilewire::bench {
 namespace {

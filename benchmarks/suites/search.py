@@ -29,7 +29,7 @@ def _compare(session: Session, case: Case, vectors: np.ndarray, queries: np.ndar
     def numpy() -> np.ndarray:
         return np.argpartition(queries @ vectors.T, -K)[:, -K:]
 
-    with serving(case.threads) as (client, pids), threadpool_limits(case.threads):
+    def enter(prefix: str, client: tw.Client) -> Contestant:
         g = tw.Graph()
         resident = client.put(vectors, snapshot=False)
         scores, ids = g.top_k(g.input("q", "float32", (None, WIDTH)) @ resident.T, K)
@@ -42,8 +42,8 @@ def _compare(session: Session, case: Case, vectors: np.ndarray, queries: np.ndar
             np.testing.assert_array_equal(np.sort(search()), np.sort(numpy()))
 
         search()  # Packs the matrix.
-        contestants = [
-            Contestant("strict", looped(search), ours=True, pids=pids, check=check),
-            Contestant("numpy", looped(numpy)),
-        ]
-        session.compare(case, contestants, seconds=5)
+        return Contestant(f"{prefix}strict", looped(search), not prefix, pids=pids, check=check)
+
+    with serving(session, case.threads) as (clients, pids), threadpool_limits(case.threads):
+        contestants = [enter(prefix, client) for prefix, client in clients.items()]
+        session.compare(case, [*contestants, Contestant("numpy", looped(numpy))], seconds=5)

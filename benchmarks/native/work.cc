@@ -1,5 +1,5 @@
 // The shapes and the operands of a piece of work.
-#include "tilewire/tests/bench/native/work.h"
+#include "tilewire/benchmarks/native/work.h"
 
 #include <sys/mman.h>
 

@@ -1,5 +1,5 @@
 // Parses command lines, and times jobs for a person or for the driver.
-#include "tilewire/tests/bench/native/worker.h"
+#include "tilewire/benchmarks/native/worker.h"
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
