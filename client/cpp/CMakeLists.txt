@@ -17,6 +17,7 @@ tilewire_library(
           internal/exchange.cc
           internal/failures.cc
           internal/files.cc
+          internal/full_sockets.cc
           internal/graph_state.cc
           internal/mapping.cc
           internal/program_file.cc

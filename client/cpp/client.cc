@@ -202,7 +202,7 @@ absl::Status Client::CheckHealth(const std::string& service, const CallOptions& 
   bool serving = false;
   const absl::Status status = session_->OnAny(options, [&](const Destination& to) -> absl::Status {
     TW_ASSIGN_OR_RETURN(const wire::Payload reply,
-                        to.replica.channel()->Call(kHealthCheckPath, request, to.context));
+                        to.replica.channel()->SendUnary(kHealthCheckPath, request, to.context));
     const std::optional<wire::Field> field = wire::FieldReader(reply).Next(reply.size());
     serving = field && field->number == kHealthField && field->varint == kServing;
     return absl::OkStatus();

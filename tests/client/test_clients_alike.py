@@ -1,6 +1,7 @@
 """The one table of cases that the blocking, asyncio and C++ clients are all held to."""
 
 import contextlib
+import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -41,6 +42,7 @@ def sharing_server(start_server, socket_folder):
 @contextlib.contextmanager
 def frozen(server):
     server.process.send_signal(signal.SIGSTOP)
+    os.waitpid(server.process.pid, os.WUNTRACED)
     try:
         yield
     finally:
@@ -76,6 +78,7 @@ def failing(code, *trailers):
 @pytest.mark.parametrize(
     ("arguments", "dtype"),
     [
+        ({"dtype": "float32", "bias_axis": -2}, "float32"),
         ({"dtype": "int8"}, "int32"),
         ({"dtype": "int8", "out_dtype": "float32"}, "float32"),
         ({"dtype": "int8", "out_dtype": "float64"}, "float64"),
@@ -129,12 +132,14 @@ def test_only_a_snapshot_brings_a_lost_tensor_back(connect, server, snapshots):
         assert client.use(handle) == 11
 
 
-def test_a_second_put_sends_nothing(connect, start_server):
+def test_a_first_put_is_no_error_and_a_second_sends_nothing(connect, start_server):
     server = start_server()
     client = connect(server)
     for _ in range(2):
         client.put(64 * KIB)
     assert server.metric("tilewire_requests_total", op="put_tensor") == 1
+    assert server.metric("tilewire_errors_total") == 0
+    assert "NOT_FOUND" not in server.log()
 
 
 def test_a_put_goes_ahead_where_the_question_is_answered_with_not_found(connect):
@@ -222,20 +227,23 @@ def test_a_missed_deadline_sets_a_replica_aside_until_it_answers(connect, start_
     wait_until(lambda: client.copy(4)["address"] == servers[0].address, "it takes turns again")
 
 
-@pytest.mark.parametrize("transport", ["shared_memory", "stream"])
+@pytest.mark.parametrize(
+    ("transport", "before", "size"),
+    [("shared_memory", 64 * KIB, 16 * MIB), ("unary", MIB, MIB), ("stream", 16 * MIB, 16 * MIB)],
+)
 def test_a_frozen_server_holds_no_call_past_its_deadline(
-    connect, start_server, socket_folder, transport
+    connect, start_server, socket_folder, transport, before, size
 ):
-    flags = ["--shared-memory-socket", socket_folder / "memory"]
-    server = start_server(*(flags if transport == "shared_memory" else []))
+    flags = ["--shared-memory-socket", socket_folder / "memory"] * (transport == "shared_memory")
+    server = start_server("--listen", f"unix:{socket_folder}/grpc", *flags)  # It is soon full.
     client = connect(server)
-    assert client.copy(64 * KIB if transport == "shared_memory" else 32 * MIB)["sum"]
-    with frozen(server):
-        start = time.monotonic()
+    for _ in range(4):  # The server comes to allow more bytes in flight than the socket holds.
+        assert client.copy(before)["transport"] == transport
+    with ThreadPoolExecutor(1) as pool, frozen(server):
+        call = pool.submit(client.copy, size, timeout=0.2)
         with pytest.raises(tw.Error, match="DEADLINE_EXCEEDED"):
-            client.copy(32 * MIB, timeout=0.2)
-        assert time.monotonic() - start < 2, "a wait of the client's own ran to its end"
-    assert client.copy(8 * MIB)["transport"] == transport
+            call.result(timeout=2)
+    assert client.copy(size)["transport"] == transport
 
 
 def test_shared_memory_is_used_from_64_kib(connect, sharing_server):

@@ -191,6 +191,8 @@ TEST(SharedMemory, AForkedProcessIsRefusedAndKeepsItsResults) {
   std::optional<Client> client = ServerProcess::Shared().Connect();
   const Tensor x = Small({kRows, 8});
   std::optional<Tensor> result = Must(client->Materialize(x));
+  const Tensor shared = Must(client->AllocateShared(DType::kFloat32, {1}));
+  shared.values<float>()[0] = 1;
   std::array<int, 2> go = {};
   ASSERT_EQ(pipe(go.data()), 0);
   const pid_t child = fork();
@@ -201,6 +203,9 @@ TEST(SharedMemory, AForkedProcessIsRefusedAndKeepsItsResults) {
     EXPECT_EQ(Values(*result), Values(x));
     EXPECT_THAT(client->Materialize(x), Fails(StatusCode::kFailedPrecondition, "new client"));
     EXPECT_FALSE(client->AllocateShared(DType::kFloat32, {1}).ok());
+    EXPECT_THAT(ServerProcess::Shared().Connect().GetInfo(),
+                Fails(StatusCode::kFailedPrecondition, "before the fork"));
+    shared.values<float>()[0] = 2;
     result.reset();
     client.reset();
     _exit(HasFailure() ? 1 : 0);
@@ -212,6 +217,7 @@ TEST(SharedMemory, AForkedProcessIsRefusedAndKeepsItsResults) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+  EXPECT_EQ(shared.values<float>()[0], 1);
   CallInfo info;
   EXPECT_EQ(Values(client->Materialize(x, {.call = {.info = &info}})), Values(x));
   EXPECT_EQ(info.transport, Transport::kSharedMemory);

@@ -1,12 +1,14 @@
 // Makes calls through gRPC's generic stub, on byte buffers in place of generated messages.
 #include "tilewire/client/internal/channel.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/byte_buffer.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -17,6 +19,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/escaping.h"
+#include "tilewire/client/internal/full_sockets.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/slices.h"
 #include "tilewire/wire/trailers.h"
@@ -33,8 +36,13 @@ struct Pings {
 };
 constexpr Pings kPingsAmongReplicas = {2'000, 4'000};
 constexpr Pings kPingsToOneServer = {30'000, 20'000};
+// An RPC that outlasts its deadline or its cancellation by this much is held by a full socket.
+constexpr std::chrono::milliseconds kGrace(200);
 constexpr int kMaxTrailerBytes = 1 << 20;
 constexpr int kMaxFrameBytes = 4 << 20;
+
+// The process that last opened a channel.
+std::atomic<pid_t> channel_process = 0;
 
 grpc::ChannelArguments ArgumentsFor(const std::string& authority, const Pings& pings) {
   grpc::ChannelArguments arguments;
@@ -67,10 +75,11 @@ void RaiseMallocTrimThreshold() {
   std::free(block);
 }
 
-// One call's context, which is cancelled when the caller asks to stop, and its completion queue.
-class Attempt {
+// One RPC's context, which is cancelled when the caller asks to stop, and its completion queue.
+class Rpc {
  public:
-  explicit Attempt(const CallContext& call) : on_stop_(call.stop, Canceller{&context_}) {
+  Rpc(const std::string& target, const CallContext& call)
+      : target_(target), call_(call), on_stop_(call.stop, Canceller{&context_}) {
     if (call.deadline) {
       context_.set_deadline(std::chrono::system_clock::now() + (*call.deadline - Clock::now()));
     }
@@ -90,10 +99,16 @@ class Attempt {
       if (outcome == grpc::CompletionQueue::GOT_EVENT) return ok;
       std::this_thread::yield();
     }
-    return queue_.Next(&tag, &ok) && ok;
+    bool is_overdue = false;
+    while (queue_.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kGrace) ==
+           grpc::CompletionQueue::TIMEOUT) {
+      if (is_overdue) ShutDownFullSockets(target_);
+      is_overdue = call_.HasExpired() || call_.stop.stop_requested();
+    }
+    return ok;
   }
 
-  absl::Status Conclude(const grpc::Status& outcome) const {
+  absl::Status ToStatus(const grpc::Status& outcome) const {
     if (outcome.ok()) return absl::OkStatus();
     absl::Status status(static_cast<absl::StatusCode>(outcome.error_code()),
                         outcome.error_message());
@@ -114,6 +129,8 @@ class Attempt {
     grpc::ClientContext* context;
   };
 
+  const std::string& target_;
+  const CallContext& call_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
   std::stop_callback<Canceller> on_stop_;
@@ -131,41 +148,41 @@ struct Traffic {
 
 class GrpcStream final : public Stream {
  public:
-  GrpcStream(grpc::GenericStub stub, const char* method, Attempt& attempt) : attempt_(attempt) {
+  GrpcStream(grpc::GenericStub stub, const char* method, Rpc& rpc) : rpc_(rpc) {
     // The headers leave with the first message, so starting the call is no operation to wait for.
-    attempt.context()->set_initial_metadata_corked(true);
-    stream_ = stub.PrepareCall(attempt.context(), method, attempt.queue());
+    rpc.context()->set_initial_metadata_corked(true);
+    stream_ = stub.PrepareCall(rpc.context(), method, rpc.queue());
     stream_->StartCall(this);
   }
 
   bool Write(const wire::Payload& message) override {
     stream_->Write(wire::ToByteBuffer(message), this);
-    return attempt_.Await();
+    return rpc_.Await();
   }
   bool AwaitAdmission() override {
     stream_->ReadInitialMetadata(this);
-    attempt_.Await();
-    return attempt_.context()->GetServerInitialMetadata().contains(wire::kAdmittedKey);
+    rpc_.Await();
+    return rpc_.context()->GetServerInitialMetadata().contains(wire::kAdmittedKey);
   }
   void EndWrites() override {
     stream_->WritesDone(this);
-    attempt_.Await();
+    rpc_.Await();
   }
   std::optional<wire::Payload> Read() override {
     grpc::ByteBuffer buffer;
     stream_->Read(&buffer, this);
-    if (!attempt_.Await()) return std::nullopt;
+    if (!rpc_.Await()) return std::nullopt;
     return wire::FromByteBuffer(buffer).value_or(wire::Payload());
   }
   grpc::Status Finish() {
     grpc::Status outcome;
     stream_->Finish(&outcome, this);
-    attempt_.Await();
+    rpc_.Await();
     return outcome;
   }
 
  private:
-  Attempt& attempt_;
+  Rpc& rpc_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
 };
 
@@ -191,17 +208,23 @@ std::string TrailerOf(const absl::Status& status, const char* key) {
 
 Channel::Channel(const std::string& target, const std::string& authority,
                  const std::optional<Credentials>& tls, bool has_peers)
-    : channel_(grpc::CreateCustomChannel(
+    : target_(target),
+      channel_(grpc::CreateCustomChannel(
           target,
           tls ? grpc::SslCredentials({tls->roots, tls->key, tls->certificate})
               : grpc::InsecureChannelCredentials(),
           ArgumentsFor(tls && !tls->server_name.empty() ? tls->server_name : authority,
                        has_peers ? kPingsAmongReplicas : kPingsToOneServer))) {
+  channel_process = getpid();
   static std::once_flag once;
   std::call_once(once, RaiseMallocTrimThreshold);
 }
 
 Channel::~Channel() = default;
+
+bool Channel::WasInUseAtFork() {
+  return channel_process != 0 && channel_process != getpid() && grpc_is_initialized() != 0;
+}
 
 bool Channel::IsConnected() const { return channel_->GetState(true) == GRPC_CHANNEL_READY; }
 
@@ -219,33 +242,33 @@ bool Channel::HasFailed() const {
   return channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE;
 }
 
-absl::StatusOr<wire::Payload> Channel::Call(const char* method, const wire::Payload& request,
-                                            const CallContext& context) const {
-  Attempt attempt(context);
+absl::StatusOr<wire::Payload> Channel::SendUnary(const char* method, const wire::Payload& request,
+                                                 const CallContext& context) const {
+  Rpc rpc(target_, context);
   grpc::ByteBuffer reply;
   static Traffic traffic;
   const grpc::ByteBuffer bytes = wire::ToByteBuffer(request);
   const Clock::time_point start = Clock::now();
   const bool poll = ++traffic.in_flight == 1 && traffic.last_was_quick;
-  const auto reader = grpc::GenericStub(channel_).PrepareUnaryCall(attempt.context(), method, bytes,
-                                                                   attempt.queue());
+  const auto reader =
+      grpc::GenericStub(channel_).PrepareUnaryCall(rpc.context(), method, bytes, rpc.queue());
   grpc::Status outcome;
   reader->StartCall();
   reader->Finish(&reply, &outcome, &outcome);
-  attempt.Await(poll ? start + kLongestPoll : start);
+  rpc.Await(poll ? start + kLongestPoll : start);
   traffic.last_was_quick = --traffic.in_flight == 0 && Clock::now() - start < kLongestPoll;
-  TW_RETURN_IF_ERROR(attempt.Conclude(outcome));
+  TW_RETURN_IF_ERROR(rpc.ToStatus(outcome));
   return wire::FromByteBuffer(reply);
 }
 
-absl::Status Channel::Talk(const char* method, const CallContext& context,
-                           absl::FunctionRef<absl::Status(Stream&)> talk) const {
-  Attempt attempt(context);
-  GrpcStream stream(grpc::GenericStub(channel_), method, attempt);
-  const absl::Status talked = talk(stream);
-  if (!talked.ok()) attempt.context()->TryCancel();
-  const absl::Status finished = attempt.Conclude(stream.Finish());
-  return talked.ok() ? finished : talked;
+absl::Status Channel::OpenStream(const char* method, const CallContext& context,
+                                 absl::FunctionRef<absl::Status(Stream&)> use) const {
+  Rpc rpc(target_, context);
+  GrpcStream stream(grpc::GenericStub(channel_), method, rpc);
+  const absl::Status used = use(stream);
+  if (!used.ok()) rpc.context()->TryCancel();
+  const absl::Status finished = rpc.ToStatus(stream.Finish());
+  return used.ok() ? finished : used;
 }
 
 }  // namespace tilewire::internal

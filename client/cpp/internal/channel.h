@@ -52,7 +52,7 @@ std::string TrailerOf(const absl::Status& status, const char* key);
 
 class Stream {
  public:
-  // False once the call has ended; its status says why.
+  // False once the RPC has ended; its status says why.
   virtual bool Write(const wire::Payload& message) = 0;
   // Waits for the server to admit the call. False if it has ended the call instead.
   virtual bool AwaitAdmission() = 0;
@@ -71,20 +71,24 @@ class Channel {
           const std::optional<Credentials>& tls, bool has_peers);
   ~Channel();
 
+  // Whether this process was forked while channels were open. gRPC would then crash in it.
+  static bool WasInUseAtFork();
+
   // Starts connecting if it is not.
   bool IsConnected() const;
   bool HasFailed() const;
   // Waits until it is connected or has failed, and says whether it is connected.
   bool AwaitConnection(Clock::time_point give_up) const;
 
-  absl::StatusOr<wire::Payload> Call(const char* method, const wire::Payload& request,
-                                     const CallContext& context) const;
+  absl::StatusOr<wire::Payload> SendUnary(const char* method, const wire::Payload& request,
+                                          const CallContext& context) const;
 
-  // `talk` reads until the stream ends, or returns an error, which cancels the call.
-  absl::Status Talk(const char* method, const CallContext& context,
-                    absl::FunctionRef<absl::Status(Stream&)> talk) const;
+  // `use` reads until the stream ends, or returns an error, which cancels the RPC.
+  absl::Status OpenStream(const char* method, const CallContext& context,
+                          absl::FunctionRef<absl::Status(Stream&)> use) const;
 
  private:
+  std::string target_;
   std::shared_ptr<grpc::Channel> channel_;
 };
 

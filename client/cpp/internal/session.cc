@@ -162,9 +162,10 @@ absl::Status Session::CheckProcess() {
   const pid_t self = getpid();
   pid_t owner = process_;
   if (owner == 0 && process_.compare_exchange_strong(owner, self)) owner = self;
-  if (owner == self) return absl::OkStatus();
+  if (owner == self && !Channel::WasInUseAtFork()) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      "the client was in use before this process was forked; make a new client");
+      "this process was forked while a client was in use, which gRPC does not survive; destroy "
+      "every client before the fork, and make a new client after it");
 }
 
 absl::StatusOr<Block> Session::AllocateShared(int64_t size) {

@@ -12,7 +12,10 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <set>
 #include <system_error>
+#include <tuple>
+#include <utility>
 
 #include "absl/strings/strip.h"
 #include "tilewire/engine/tensor/shape.h"
@@ -26,14 +29,6 @@ using std::chrono::steady_clock;
 constexpr size_t kMaxStagedRegions = 64;
 constexpr int64_t kSlabBytes = int64_t{8} << 20;
 constexpr int64_t kMaxBytesInSlab = kSlabBytes / 8;
-
-// How often this process and its ancestors have forked since the first region was used.
-int64_t ForkCount() {
-  static std::atomic<int64_t> forks = 0;
-  static std::once_flag once;
-  std::call_once(once, [] { pthread_atfork([] { ++forks; }, nullptr, nullptr); });
-  return forks;
-}
 
 absl::Status Failure(absl::StatusCode code, const char* action) {
   return {code,
@@ -107,17 +102,51 @@ absl::StatusOr<std::unique_ptr<Region>> Region::Create(int64_t size) {
   return std::make_unique<Region>(std::move(file), std::move(mapping));
 }
 
-// Closing would not end a connection of which a forked process holds a copy.
+// All of the process's regions, for the handlers of fork.
+struct Region::Registry {
+  static Registry& Get() {
+    static Registry& registry = *new Registry;
+    static std::once_flag once;
+    std::call_once(once, [] { pthread_atfork(BeforeFork, InParent, InChild); });
+    return registry;
+  }
+
+  // The child may read a result that lies in a region, so the parent must not write another there.
+  static void BeforeFork() {
+    Get().mutex.lock();
+    std::ranges::for_each(Get().regions, &Region::Retire);
+  }
+
+  static void InParent() { Get().mutex.unlock(); }
+
+  static void InChild() {
+    for (Region* region : Get().regions) {
+      if (std::exchange(region->is_inherited_, true)) continue;
+      std::ignore = mmap(region->bytes().data(), region->bytes().size(), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_FIXED, region->file_.get(), 0);
+    }
+    Get().mutex.unlock();
+  }
+
+  std::mutex mutex;
+  std::set<Region*> regions;
+};
+
+Region::Region(Descriptor file, std::unique_ptr<Mapping> mapping)
+    : file_(std::move(file)), mapping_(std::move(mapping)) {
+  const std::scoped_lock lock(Registry::Get().mutex);
+  Registry::Get().regions.insert(this);
+}
+
 Region::~Region() {
-  if (process_ != getpid()) return;
+  const std::scoped_lock lock(Registry::Get().mutex);
+  Registry::Get().regions.erase(this);
+  if (is_inherited_) return;
+  // Closing would not end a connection of which a forked process holds a copy.
   for (const Registration& registration : registrations_) {
     shutdown(registration.connection.get(), SHUT_RDWR);
   }
 }
-
-void Region::BeginUse() { forks_before_use_ = ForkCount(); }
-
-bool Region::reusable() const { return reusable_ && forks_before_use_ == ForkCount(); }
 
 std::optional<std::string> Region::KnownId(const SharedSocket& socket) {
   const std::scoped_lock lock(mutex_);
@@ -160,7 +189,6 @@ absl::StatusOr<Block> SharedMemory::Allocate(int64_t size) {
 
 absl::StatusOr<std::shared_ptr<Region>> SharedMemory::Take(int64_t size) {
   TW_ASSIGN_OR_RETURN(std::shared_ptr<Region> region, pool_->Take(size));
-  region->BeginUse();
   const std::scoped_lock lock(mutex_);
   std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
   in_use_[region->bytes().data()] = region;

@@ -1,8 +1,6 @@
 // Memory that a server on the same host maps too.
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -26,13 +24,12 @@ namespace tilewire::internal {
 // registrations made under the old one lapse with it.
 using SharedSocket = std::shared_ptr<const std::string>;
 
-// A sealed memfd, mapped.
+// A sealed memfd, mapped. In a forked process it is private memory, and the parent retires it.
 class Region {
  public:
   static absl::StatusOr<std::unique_ptr<Region>> Create(int64_t size);
 
-  Region(Descriptor file, std::unique_ptr<Mapping> mapping)
-      : file_(std::move(file)), mapping_(std::move(mapping)) {}
+  Region(Descriptor file, std::unique_ptr<Mapping> mapping);
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
   ~Region();
@@ -46,10 +43,7 @@ class Region {
 
   // After a failed call the server may still be writing here, so the region must not be used again.
   void Retire() { reusable_ = false; }
-
-  // Nor is it used again if the process forks after BeginUse, since the child may read it.
-  void BeginUse();
-  bool reusable() const;
+  bool reusable() const { return reusable_; }
 
  private:
   struct Registration {
@@ -58,13 +52,14 @@ class Region {
     std::string id;
   };
 
+  struct Registry;
+
   std::optional<std::string> KnownId(const SharedSocket& socket);
 
-  const pid_t process_ = getpid();
   Descriptor file_;
   std::unique_ptr<Mapping> mapping_;
   std::atomic<bool> reusable_ = true;
-  int64_t forks_before_use_ = 0;
+  bool is_inherited_ = false;
   std::mutex mutex_;
   std::vector<Registration> registrations_;
 };

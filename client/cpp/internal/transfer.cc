@@ -141,7 +141,7 @@ absl::Status TransferUnary(v1::ExecuteRequest& request, const wire::Payloads& pa
   const Message& call = PartOf(request);
   TW_ASSIGN_OR_RETURN(const wire::Payload serialized, wire::Encode(call, payloads));
   TW_ASSIGN_OR_RETURN(const wire::Payload answer,
-                      route.replica.channel()->Call(PathFor(call), serialized, route.context));
+                      route.replica.channel()->SendUnary(PathFor(call), serialized, route.context));
 
   // A reply has the same field number in its envelope as its call.
   Message* part = v1::ExecuteResponse::GetReflection()->MutableMessage(
@@ -161,7 +161,7 @@ absl::Status TransferStream(v1::ExecuteRequest& request, const wire::Payloads& p
   TW_ASSIGN_OR_RETURN(const wire::Payload header, wire::Encode(request));
   StreamReader reader(request.part_case(), route, receive, reply);
   TW_RETURN_IF_ERROR(
-      route.replica.channel()->Talk(kExecutePath, route.context, [&](Stream& stream) {
+      route.replica.channel()->OpenStream(kExecutePath, route.context, [&](Stream& stream) {
         if (stream.Write(header) && (!ask_first || stream.AwaitAdmission())) {
           SendChunks(payloads, stream, route);
         }

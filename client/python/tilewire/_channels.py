@@ -24,6 +24,12 @@ REQUEST_ID = "x-request-id"
 
 _HEALTH_CHECK_TIMEOUT = 5.0
 
+# gRPC ends no RPC and closes no channel while it is writing to a socket, which stays full if the
+# server is frozen. So the client stops waiting this many seconds after gRPC should have finished.
+_GRACE = 0.2
+# A blocking RPC is quicker than a future, and one with fewer bytes than this fills no socket.
+_SMALLEST_STUCK_REQUEST = 64 << 10
+
 # What gRPC itself reports when a connection breaks during a call.
 _BROKEN_CONNECTION = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
 # gRPC gives the status of a reply that is plain HTTP, as a proxy's is, only in its message.
@@ -116,6 +122,19 @@ class Channels:
             self._methods[key] = channel.unary_unary(unary.path)
         return self._methods[key]
 
+    def exchange(self, unary: Unary) -> bytes:
+        """Makes a unary RPC, and blocks until it has ended."""
+        method = self.method(unary)
+        if unary.timeout is None or len(unary.request) < _SMALLEST_STUCK_REQUEST:
+            return method(unary.request, unary.timeout, unary.metadata)
+        rpc = method.future(unary.request, unary.timeout, unary.metadata)
+        try:
+            return rpc.result(longest_wait(unary))
+        except grpc.FutureTimeoutError:
+            raise stuck() from None
+        finally:
+            rpc.cancel()
+
     def start_health_check(self, address: str) -> Any:
         """The future of a health check."""
         check = Unary(address, HEALTH_CHECK, b"", _HEALTH_CHECK_TIMEOUT, ())
@@ -136,7 +155,13 @@ class Channels:
         with self._lock:
             channels, self._open = self._open or {}, None
         for channel in channels.values():
-            channel.close()
+            closing = threading.Thread(target=channel.close, daemon=True)
+            try:
+                closing.start()
+            except RuntimeError:  # An exiting interpreter starts no thread.
+                channel.close()
+            else:
+                closing.join(_GRACE)
 
     def abandon(self) -> None:
         """Makes a forked process open channels of its own."""
@@ -157,6 +182,16 @@ class Channels:
         if self._credentials is None:
             return grpc.insecure_channel(address, options)
         return grpc.secure_channel(address, self._credentials, options)
+
+
+def longest_wait(unary: Unary) -> float | None:
+    """The seconds after which an RPC that has not ended is `stuck`."""
+    return None if unary.timeout is None else unary.timeout + _GRACE
+
+
+def stuck() -> Error:
+    """The error for an RPC that outlasts its deadline."""
+    return Error(grpc.StatusCode.DEADLINE_EXCEEDED, "the server has not read the request in time")
 
 
 def _once_invited(requests: Iterator[bytes], rpc: Future[Any]) -> Iterator[bytes]:

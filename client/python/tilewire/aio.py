@@ -99,9 +99,8 @@ class AsyncClient(BaseClient):
         try:
             match effect:
                 case Unary(request=request, timeout=timeout, metadata=metadata):
-                    return await _reply(
-                        self._session.channels.method(effect).future(request, timeout, metadata)
-                    )
+                    rpc = self._session.channels.method(effect).future(request, timeout, metadata)
+                    return await _reply(rpc, _channels.longest_wait(effect))
                 case Stream():
                     return await _drained(self._session.channels.start(effect), effect)
                 case Sleep(seconds):
@@ -113,12 +112,14 @@ class AsyncClient(BaseClient):
         raise error
 
 
-async def _reply(rpc: Any) -> Any:
+async def _reply(rpc: Any, timeout: float | None) -> Any:
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
     rpc.add_done_callback(lambda _: ended.set_result(None))
     try:
-        await asyncio.wrap_future(ended)
+        await asyncio.wait([asyncio.wrap_future(ended)], timeout=timeout)
+        if not rpc.done():
+            raise _channels.stuck()
     finally:
         rpc.cancel()
     return rpc.result()

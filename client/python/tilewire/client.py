@@ -102,8 +102,8 @@ class Client(BaseClient):
     def _perform(self, effect: Effect) -> Any:
         try:
             match effect:
-                case Unary(request=request, timeout=timeout, metadata=metadata):
-                    return self._session.channels.method(effect)(request, timeout, metadata)
+                case Unary():
+                    return self._session.channels.exchange(effect)
                 case Stream():
                     return _channels.drain(self._session.channels.start(effect), effect)
                 case Sleep(seconds):
