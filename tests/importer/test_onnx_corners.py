@@ -245,13 +245,13 @@ IMAGE, FILTER = np.zeros((2, 1, 4, 4), F32), np.zeros((1, 1, 3, 3), F32)
         case("gather past the batch", 13, "Gather", ROWS, [0, 2], gives=""),
         case("gather one past the batch", 13, "Gather", ROWS, 2, gives=""),
         case("squeeze a long axis", 13, "Squeeze", ROWS, [1], gives="length 1"),
-        case("reshape to another count", 13, "Reshape", ROWS, [0, 2], gives="cannot become"),
+        case("reshape to another count", 13, "Reshape", ROWS, [0, 2], gives=""),
         case("split into too little", 13, "Split", ROWS, [3], axis=1, gives="cannot be split"),
         case("slice an axis twice", 13, "Slice", ROWS, [0, 1], [2, 2], [1, -1], gives="twice"),
         case("negative repeats", 13, "Tile", ROWS, [1, -1], gives="repeats"),
         case("negative length", 13, "Expand", ROWS, [-1, 4], gives="negative"),
         case("flatten too far", 13, "Flatten", ROWS, axis=3, gives="axis 3"),
-        case("ragged blocks", 13, "SpaceToDepth", IMAGE, blocksize=3, gives="blocks of 3"),
+        case("ragged blocks", 13, "SpaceToDepth", IMAGE, blocksize=3, gives=""),
         case(
             "another kernel", 13, "Conv", IMAGE, FILTER, kernel_shape=[2, 2], gives="kernel_shape"
         ),

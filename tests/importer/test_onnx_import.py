@@ -100,6 +100,54 @@ def test_an_open_batch_passes_through_shape_arithmetic(client, rng):
         check(client, model, {"x": floats(rng, batch, 3, 8)})
 
 
+def attention_heads(net):
+    """Adds a class token and positions to x, and merges its heads with the batch."""
+    batch, length = (net("Shape", "x", start=axis, end=axis + 1) for axis in (0, 1))
+    token = net("Expand", np.ones((1, 1, 8), np.float32), net("Concat", batch, [1, 1], axis=0))
+    length = net("Add", length, [1])
+    positions = net("Slice", np.arange(96, dtype=np.float32).reshape(12, 8) / 96, [0], length)
+    y = net("Add", net("Concat", token, "x", axis=1), positions)
+    y = net("Transpose", net("Reshape", y, [0, 0, 2, -1]), perm=[0, 2, 1, 3])
+    y = net("Reshape", y, net("Concat", net("Mul", batch, [2]), length, [-1], axis=0))
+    return net("Softmax", net("MatMul", y, net("Transpose", y, perm=[0, 2, 1])))
+
+
+@pytest.mark.parametrize("axes", [("batch", "length"), (None, None), ("?", "?"), ("a b", "a+b")])
+def test_one_program_serves_several_open_axes(client, rng, axes):
+    net = Net()
+    model = net.model({"x": [*axes, 8]}, attention_heads(net))
+    program = client.load(*onnx_import.convert(model))
+    for shape in [(1, 1, 8), (3, 5, 8), (2, 11, 8)]:
+        inputs = {"x": floats(rng, *shape)}
+        np.testing.assert_allclose(program.run(inputs)["y"], ort_result(model, inputs), atol=1e-5)
+
+
+@pytest.mark.parametrize("for_each_shape", [False, True])
+def test_a_mismatch_names_the_axis(client, rng, for_each_shape):
+    net = Net()
+    y = net("Add", "a", "b")
+    if for_each_shape:
+        y = net("Div", y, net("Cast", net("Size", y), to=TensorProto.FLOAT))
+    program = client.load_onnx(net.model({"a": ["batch", "length"], "b": ["batch", "length"]}, y))
+    with pytest.raises(tw.Error, match="length"):
+        program.run({"a": floats(rng, 2, 3), "b": floats(rng, 2, 1)})
+
+
+@pytest.mark.parametrize("less", [1, 2, 3])
+def test_a_computed_length_of_0_or_minus_1_keeps_its_meaning(client, rng, less):
+    net = Net()
+    rows = net("Sub", net("Shape", "x", end=1), [less])
+    y = net("Reshape", "x", net("Concat", rows, [8 if less == 1 else 4], axis=0))
+    check(client, net.model({"x": ["n", 4]}, y), {"x": floats(rng, 2, 4)})
+
+
+def test_an_op_without_a_rule_may_follow_a_constant_cut_to_an_open_length(client, rng):
+    net = Net()
+    steps = net("Slice", np.arange(9), [0], net("Shape", "x"))
+    y = net("Add", "x", net("Sqrt", net("Cast", steps, to=TensorProto.FLOAT)))
+    check(client, net.model({"x": ["length"]}, y), {"x": floats(rng, 5)})
+
+
 def test_a_model_that_computes_with_open_lengths_is_converted_for_each_shape(client, rng, tmp_path):
     net = Net()
     count = net("Cast", net("ReduceProd", net("Shape", "x")), to=TensorProto.FLOAT)

@@ -54,7 +54,7 @@ def is_right(actual, expected, case):
 
 @pytest.mark.parametrize(
     ("variables", "fewest_right"),
-    [(99, 445), (1, 478), (0, 1425)],
+    [(99, 451), (1, 484), (0, 1425)],
     ids=["as written", "one input", "all constants"],
 )
 def test_no_answer_is_wrong(client, cases, variables, fewest_right):

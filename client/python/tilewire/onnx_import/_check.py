@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -29,6 +29,24 @@ def parameter_inputs(model: Model) -> list[str]:
     return [name for name in model.inputs if name in names]
 
 
+class Folding:
+    """Tells what computes each node, when it is shown a model's nodes in order.
+
+    Attributes:
+        known: The values that follow from constants and shapes alone.
+    """
+
+    def __init__(self, constants: Iterable[str]) -> None:
+        self.known = {"", *constants}
+
+    def computer_of(self, node: Node) -> str:
+        """One of the values of `Rule.folded_by`."""
+        computer = folded_by(node) if self.known.issuperset(node.inputs) else "server"
+        if computer != "server" or node.op in ("Shape", "Size"):
+            self.known.update(node.outputs)
+        return computer
+
+
 def folded_by(node: Node) -> str:
     """`Rule.folded_by` for this node, whose op need not have a rule."""
     wanted = RULES[node.op].folded_by if node.op in RULES else "reference"
@@ -44,13 +62,10 @@ def check(model: Model) -> None:
         elif not _has_wire_type(declared.dtype):
             problems[f"an input of type {type_name(declared.dtype)}"].append(name)
 
-    known = {"", *model.constants, *parameter_inputs(model)}  # Before the server runs.
+    folding = Folding([*model.constants, *parameter_inputs(model)])
     for node in model.nodes:
-        computer = folded_by(node) if known.issuperset(node.inputs) else "server"
-        for problem in _problems(node, computer, known):
+        for problem in _problems(node, folding.computer_of(node), folding.known):
             problems[problem].append(node.name)
-        if computer != "server" or node.op in ("Shape", "Size"):
-            known.update(node.outputs)
     if problems:
         lines = (f"\n  {problem}: {_some(names)}" for problem, names in sorted(problems.items()))
         raise invalid("the ONNX model has unsupported parts:" + "".join(lines))

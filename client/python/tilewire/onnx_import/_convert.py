@@ -13,7 +13,7 @@ from tilewire.errors import Error, invalid
 from tilewire.graph import Graph
 from tilewire.onnx_import import _ops  # noqa: F401
 from tilewire.onnx_import._batch_norm import fold_batch_norms
-from tilewire.onnx_import._check import folded_by
+from tilewire.onnx_import._check import Folding, folded_by
 from tilewire.onnx_import._data import Data, has_open_lengths, lengths_array, type_of
 from tilewire.onnx_import._errors import NeedsShapesError, blaming
 from tilewire.onnx_import._headroom import make_room_for_biases
@@ -22,7 +22,7 @@ from tilewire.onnx_import._qdq import fuse_qdq
 from tilewire.onnx_import._reference import evaluate
 from tilewire.onnx_import._rules import RULES, Call
 from tilewire.onnx_import._schemas import output_types
-from tilewire.views import Operand, as_view
+from tilewire.views import Operand, Viewable, as_view
 
 
 class Converted(NamedTuple):
@@ -71,16 +71,14 @@ class _Builder:
         self.graph = Graph()
         self.values: dict[str, Any] = dict(model.constants)
         self._names = set(model.inputs)
+        self._folding = Folding(model.constants)
 
     def add(self, node: Node) -> None:
         operands = [self.values.get(name) for name in node.inputs]
         with blaming(f"node {node.name!r} ({node.op})"):
             given = [None if x is None or isinstance(x, list) else type_of(x) for x in operands]
             types = output_types(node, given)
-            if folded_by(node) == "reference" and all(map(_is_constant, operands)):
-                results = evaluate(node, operands, types)
-            else:
-                results = self._apply_rule(node, operands)
+            results = self._results(node, operands, types)
             for position, name in enumerate(node.outputs):
                 if name:
                     _check_result(results[position], types[position], operands)
@@ -96,10 +94,17 @@ class _Builder:
             as_view(f"output {name!r}", value)  # Refuses a type that cannot travel.
         return value
 
+    def _results(self, node: Node, operands: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+        if self._folding.computer_of(node) == "reference":
+            if all(map(_is_constant, operands)):
+                return evaluate(node, operands, types)
+            # It passed the check as the reference's work, which may be beyond the server.
+            if node.op not in RULES or any(isinstance(x, Viewable) for x in operands):
+                raise NeedsShapesError
+        return self._apply_rule(node, operands)
+
     def _apply_rule(self, node: Node, operands: Sequence[Any]) -> list[Any]:
-        if (rule := RULES.get(node.op)) is None:
-            raise NeedsShapesError  # The check has left only ops on shapes without a rule.
-        call = Call(node, operands, self.graph, self._names)
+        rule, call = RULES[node.op], Call(node, operands, self.graph, self._names)
         try:
             result = rule.convert(call)
         except Error as error:  # The graph names the node too.

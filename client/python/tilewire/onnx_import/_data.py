@@ -1,44 +1,38 @@
 """Moves elements about, alike for the graph's tensors and for arrays that are known at import.
 
 So one rule serves an op on the server, on a constant and on a shape. A shape that has open lengths
-is an array of objects.
+is an array of objects: integers, `Length`s, and None for a length that has no formula.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import ml_dtypes
 import numpy as np
 
 from tilewire._arrays import Array
 from tilewire._builder import Value
+from tilewire._lengths import Length
 from tilewire._shapes import Extent, Shape
-from tilewire.errors import invalid
+from tilewire.errors import Error, invalid
 from tilewire.onnx_import._errors import NeedsShapesError
-from tilewire.views import View
+from tilewire.views import View, view
 
 Tensor: TypeAlias = Value | View
 Data: TypeAlias = Tensor | Array
 D = TypeVar("D", bound=Data)
 
-
-@dataclass(frozen=True, order=True)
-class OpenLength:
-    """The length of an axis of the value with that name, which each call chooses."""
-
-    value: str
-    axis: int
+_LONGEST_FORMULA = 512  # Half of what the server takes, since a rule may add to it.
 
 
 def has_open_lengths(x: object) -> bool:
     """Whether x is a shape, or a part of one, that is not known at import."""
     if not isinstance(x, np.ndarray) or x.dtype != object:
         return False
-    return any(isinstance(n, OpenLength) for n in x.flat)
+    return any(n is None or isinstance(n, Length) for n in x.flat)
 
 
 def lengths_array(lengths: Any) -> Array:
@@ -70,15 +64,28 @@ def is_integer(dtype: np.dtype[Any] | str) -> bool:
 
 
 def fixed(lengths: Sequence[Extent]) -> list[int]:
-    """Lengths that the graph depends on."""
-    if None in lengths:
+    """Lengths whose values the graph depends on."""
+    if not all(isinstance(n, int) for n in lengths):
         raise NeedsShapesError
-    return [length for length in lengths if length is not None]
+    return cast("list[int]", list(lengths))
+
+
+def formulas(lengths: Iterable[Extent]) -> list[int | Length]:
+    """Lengths that the graph must state, be it as formulas."""
+    result = list(lengths)
+    if any(n is None or len(str(n)) > _LONGEST_FORMULA for n in result):
+        raise NeedsShapesError
+    return cast("list[int | Length]", result)
 
 
 def product(lengths: Sequence[Extent]) -> Extent:
-    """The number of elements, if it is known."""
-    return None if None in lengths else math.prod(fixed(lengths))
+    """The number of elements, if it has a formula."""
+    return None if None in lengths else cast("Extent", math.prod(cast("Any", lengths)))
+
+
+def is_negative(length: Extent) -> bool:
+    """Whether it is below 0 in every call."""
+    return isinstance(length, int) and length < 0
 
 
 def from_front(axis: int, rank: int) -> int:
@@ -96,12 +103,25 @@ def distinct_axes(axes: Iterable[int], rank: int) -> list[int]:
     return result
 
 
+def ready_for(x: Data, numbers: Iterable[Extent]) -> Data:
+    """x, for a view step with these numbers. With an open one, only the server can take it."""
+    if not isinstance(x, np.ndarray) or not any(isinstance(n, Length) for n in numbers):
+        return x
+    try:
+        return view(x)
+    except Error:  # Its type cannot travel.
+        raise NeedsShapesError from None
+
+
 def reshaped(x: D, shape: Shape) -> D:
-    """A reshape in which one length may be open, since the server can infer one."""
-    if shape.count(None) > 1:
-        raise NeedsShapesError
-    result: Any = x if shape == x.shape else x.reshape([-1 if n is None else n for n in shape])
-    return result  # type: ignore[no-any-return]
+    """A reshape to a shape that is sure to have as many elements."""
+    if shape == x.shape and shape.count(None) < 2:
+        return x
+    is_inferred = sum(not isinstance(n, int) for n in shape) == 1 and 0 not in shape
+    lengths: Any = (
+        [n if isinstance(n, int) else -1 for n in shape] if is_inferred else formulas(shape)
+    )
+    return cast("D", x.reshape(lengths))
 
 
 def permuted(x: Data, axes: Sequence[int]) -> Data:
@@ -111,14 +131,15 @@ def permuted(x: Data, axes: Sequence[int]) -> Data:
 
 def along(x: Data, axis: int, taken: slice) -> Data:
     """A slice of one axis."""
-    return x[(slice(None),) * axis + (taken,)]
+    return ready_for(x, (taken.start, taken.stop))[(slice(None),) * axis + (taken,)]
 
 
-def expanded(x: Data, shape: Sequence[int]) -> Data:
+def expanded(x: Data, shape: Sequence[int | Length]) -> Data:
     """A broadcast to `shape`, in which -1 keeps an axis as it is."""
-    if not isinstance(x, np.ndarray):
+    if not isinstance(x := ready_for(x, shape), np.ndarray):
         return x.expand(shape)
-    return np.broadcast_to(x, np.broadcast_shapes(x.shape, [1 if n == -1 else n for n in shape]))
+    lengths = [1 if n == -1 else n for n in fixed(shape)]
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, lengths))
 
 
 def padded(x: Data, pads: Sequence[tuple[int, int]], value: Any = 0) -> Data:

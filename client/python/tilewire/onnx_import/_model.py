@@ -12,7 +12,8 @@ import numpy.typing as npt
 from onnx import defs, helper
 
 from tilewire._arrays import Array, as_array
-from tilewire._shapes import Shape
+from tilewire._lengths import Length
+from tilewire._shapes import Extent, Shape
 from tilewire.errors import invalid
 
 
@@ -43,18 +44,10 @@ class Node:
 
 
 class Input(NamedTuple):
-    """What the model declares of an input. None is what it leaves open, or is no tensor."""
+    """What the model declares of an input. None is an unknown rank, or no tensor's type."""
 
     dtype: np.dtype[Any] | None
     shape: Shape | None
-
-    def check_shape(self, name: str, shape: Shape) -> None:
-        """Refuses a shape that the declared one rules out."""
-        if self.shape is not None and (
-            len(shape) != len(self.shape)
-            or any(isinstance(n, int) and n != m for n, m in zip(self.shape, shape, strict=True))
-        ):
-            raise invalid(f"input {name!r} has shape {shape}, but the model takes {self.shape}")
 
 
 @dataclass(frozen=True)
@@ -79,6 +72,23 @@ class Model:
             constants[name] = _typed(name, value, declared.dtype)
         inputs = {name: spec for name, spec in self.inputs.items() if name not in given}
         return replace(self, inputs=inputs, constants=constants)
+
+    def check_shapes(self, shapes: Mapping[str, Shape]) -> None:
+        """Refuses shapes of inputs that the declared ones rule out."""
+        bound: dict[Length, tuple[Extent, str]] = {}
+        for name, shape in shapes.items():
+            if (declared := self.inputs[name].shape) is None:
+                continue
+            pairs = list(zip(declared, shape, strict=False))
+            if len(shape) != len(declared) or any(isinstance(n, int) and n != m for n, m in pairs):
+                raise invalid(f"input {name!r} has shape {shape}, but the model takes {declared}")
+            for axis, length in pairs:
+                if isinstance(axis, Length):
+                    first, where = bound.setdefault(axis, (length, name))
+                    if first != length:
+                        raise invalid(
+                            f"{axis} is {first} in input {where!r}, but {length} in input {name!r}"
+                        )
 
     def pruned(self) -> Model:
         """The model without the nodes and optional outputs that nothing reads."""

@@ -51,8 +51,8 @@ def load(
 class OnnxProgram:
     """A model that is ready to run. Threads may share it.
 
-    Some models take scales, shapes or the like as inputs, or do arithmetic on lengths that they
-    leave open. Such a model is converted when it runs, for the values and shapes of that call.
+    Some models take scales, shapes or the like as inputs, or do more with their open lengths than a
+    formula can. Such a model is converted when it runs, for the values and shapes of that call.
 
     Attributes:
         inputs: The names of what each call supplies. Inputs that nothing reads may be left out.
@@ -106,7 +106,8 @@ class OnnxProgram:
             name: as_array(f"input {name!r}", inputs[name]) for name in parameter_inputs(model)
         }
         operands = {name: inputs[name] for name in model.inputs if name not in values}
-        shapes = {name: _shape(model, name, operand) for name, operand in operands.items()}
+        shapes = {name: as_view(name, operand).shape for name, operand in operands.items()}
+        model.check_shapes(shapes)
         key = (*shapes.values(), *((x.dtype, x.shape, x.tobytes()) for x in values.values()))
         with self._lock:
             if key not in self._specialized:
@@ -136,12 +137,6 @@ def _for_call(model: Model, shapes: Mapping[str, Shape]) -> Converted:
         return build(model, shapes)
     except NeedsShapesError:
         raise invalid("the model's graph depends on values that only running it gives") from None
-
-
-def _shape(model: Model, name: str, operand: Operand) -> Shape:
-    shape = as_view(name, operand).shape
-    model.inputs[name].check_shape(name, shape)
-    return shape
 
 
 def _why_specialized(model: Model) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,6 +12,8 @@ from typing import Any, TypeAlias
 import onnx
 from onnx import helper
 
+from tilewire._lengths import Length
+from tilewire._shapes import Extent
 from tilewire.errors import invalid
 from tilewire.onnx_import._errors import blaming
 from tilewire.onnx_import._functions import Opsets, domain_of, inlined
@@ -19,6 +22,8 @@ from tilewire.onnx_import._schemas import find_schema
 from tilewire.onnx_import._tensors import to_array
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
+
+_LONGEST_NAME = 48  # Of an axis.
 
 
 def read(source: ModelSource) -> Model:
@@ -49,12 +54,19 @@ def _model(proto: onnx.ModelProto, folder: Path | None) -> Model:
     if graph.sparse_initializer:
         raise invalid(f"the initializer {graph.sparse_initializer[0].values.name!r} is sparse")
     constants = {tensor.name: to_array(tensor, folder) for tensor in graph.initializer}
+    if len(constants) < len(graph.initializer):
+        raise invalid("two initializers have the same name")
     types = {value.name: value.type.tensor_type.elem_type for value in graph.input}
+    lengths: dict[Hashable, Length] = {}
     model = Model(
         nodes=[
             _node(_without_like(node, types), opsets, folder) for node, opsets in inlined(proto)
         ],
-        inputs={value.name: _input(value) for value in graph.input if value.name not in constants},
+        inputs={
+            value.name: _input(value, lengths)
+            for value in graph.input
+            if value.name not in constants
+        },
         outputs=[value.name for value in graph.output],
         constants=constants,
     )
@@ -103,13 +115,31 @@ def _attribute(entry: onnx.AttributeProto, folder: Path | None) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _input(value: onnx.ValueInfoProto) -> Input:
+def _input(value: onnx.ValueInfoProto, lengths: dict[Hashable, Length]) -> Input:
+    """`lengths` holds the open ones of the inputs so far, and gains this input's."""
     tensor = value.type.tensor_type
-    lengths = tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
-        for dim in tensor.shape.dim
-    )
-    return Input(numpy_type(tensor.elem_type), lengths if tensor.HasField("shape") else None)
+    shape: list[Extent] = []
+    for axis, dim in enumerate(tensor.shape.dim):
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            shape.append(dim.dim_value)
+            continue
+        # Some exporters call every open axis "?", "-1" or "None", which does not make them equal.
+        is_named = dim.dim_param != "None" and any(map(str.isalpha, dim.dim_param))
+        key = dim.dim_param if is_named else (value.name, axis)
+        if key not in lengths:
+            lengths[key] = _new_length(
+                dim.dim_param if is_named else f"{value.name}_axis{axis}", lengths.values()
+            )
+        shape.append(lengths[key])
+    return Input(numpy_type(tensor.elem_type), tuple(shape) if tensor.HasField("shape") else None)
+
+
+def _new_length(text: str, taken: Collection[Length]) -> Length:
+    """A length whose name is as close to `text` as a formula allows."""
+    name = re.sub(r"\W|^(?=\d)", "_", text[:_LONGEST_NAME], flags=re.ASCII)
+    while Length(name) in taken:
+        name += "_"
+    return Length(name)
 
 
 def _check_names(model: Model) -> None:

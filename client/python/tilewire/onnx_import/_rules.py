@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from tilewire._arrays import Array
+from tilewire._lengths import Length
 from tilewire.errors import invalid
 from tilewire.graph import Graph
-from tilewire.onnx_import._data import Data, Tensor, has_open_lengths
+from tilewire.onnx_import._data import Data, Tensor, formulas, has_open_lengths
 from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._model import Node
 from tilewire.views import view
@@ -79,8 +80,14 @@ class Call:
             return self.constant(position).ravel().tolist()
         return self.get(attribute, default)
 
+    def lengths(self, attribute: str, position: int) -> list[int | Length]:
+        """The same, where the rule can take open lengths."""
+        if self.has(position) and has_open_lengths(x := self.data(position)):
+            return formulas(np.ravel(np.asarray(x)))
+        return list(self.setting(attribute, position))
+
     def number(self, attribute: str, position: int, default: Any = None) -> Any:
-        """The same for one number."""
+        """Like `setting`, for one number."""
         if not self.has(position):
             return self.get(attribute, default)
         if (values := self.constant(position)).size != 1:
@@ -90,10 +97,6 @@ class Call:
     def wants(self, output: int) -> bool:
         """Whether anything reads that output."""
         return any(self._node.outputs[output : output + 1])
-
-    def value_name(self, position: int) -> str:
-        """What the model calls an operand."""
-        return self._node.input(position)
 
     def name(self) -> str:
         """A name for one more node of the graph: the ONNX node's own, then with #2, #3, ..."""

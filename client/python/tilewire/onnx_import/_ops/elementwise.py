@@ -2,37 +2,43 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
+from tilewire._lengths import Length
 from tilewire.errors import invalid
 from tilewire.graph import Graph
 from tilewire.onnx_import._data import (
     Data,
     Tensor,
+    formulas,
     from_front,
     has_open_lengths,
     is_half,
     is_integer,
+    lengths_array,
     limits,
     reshaped,
     type_of,
 )
+from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._model import numpy_type, type_name
 from tilewire.onnx_import._rules import Call, rule
 from tilewire.stages import Cast
 
 # The ops that take one operand and no attribute.
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "Abs": Graph.abs,
+    "Exp": Graph.exp,
     "HardSwish": Graph.hard_swish,
     "Sigmoid": Graph.sigmoid,
     "Tanh": Graph.tanh,
     "com.microsoft.Gelu": Graph.gelu,
 }
-_OPERATORS = {"Add": Graph.add, "Sub": Graph.subtract, "Mul": Graph.multiply, "Div": Graph.divide}
 _CAST_TYPES = (
     *(TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16),
     *(TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
@@ -54,13 +60,34 @@ def _function(call: Call) -> Tensor:
     return FUNCTIONS[call.op](call.graph, call[0], name=call.name())
 
 
+def _quotient(a: int | Length, b: int | Length) -> int | Length:
+    """ONNX's integer division rounds towards zero, and a formula's rounds down."""
+    if Length.max(b, 0) != b:
+        raise NeedsShapesError
+    return Length.max(a, 0) // b - Length.max(-a, 0) // b
+
+
+# For each, the graph's op and the same on lengths.
+_OPERATORS: dict[str, tuple[Callable[..., Tensor], Callable[[Any, Any], Any]]] = {
+    "Add": (Graph.add, operator.add),
+    "Sub": (Graph.subtract, operator.sub),
+    "Mul": (Graph.multiply, operator.mul),
+    "Div": (Graph.divide, _quotient),
+}
+
+
 @rule(*_OPERATORS, ignores=["broadcast"])
 def _arithmetic(call: Call) -> Data:
+    on_tensors, on_lengths = _OPERATORS[call.op]
+    operands = call.data(0), call.data(1)
+    if call.get("axis") is None and all(isinstance(x, np.ndarray) for x in operands):
+        combine = np.frompyfunc(lambda a, b: on_lengths(*formulas([a, b])), 2, 1)
+        return lengths_array(combine(*(np.asarray(x, object) for x in operands)))
     a, b = call[0], call[1]
     if call.get("axis") is not None:  # Before opset 7, b lined up with a from this axis on.
         trailing = a.ndim - from_front(call.get("axis"), a.ndim) - b.ndim
         b = reshaped(b, (*b.shape, *[1] * trailing))
-    return _OPERATORS[call.op](call.graph, a, b, name=call.name())
+    return on_tensors(call.graph, a, b, name=call.name())
 
 
 @rule("Sum")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from tilewire._arrays import Array
+from tilewire._lengths import Length
 from tilewire.errors import invalid
 from tilewire.onnx_import._data import (
     Data,
@@ -15,15 +16,20 @@ from tilewire.onnx_import._data import (
     distinct_axes,
     expanded,
     fixed,
+    formulas,
     from_front,
+    is_negative,
     padded,
     permuted,
+    product,
     reshaped,
     type_of,
 )
+from tilewire.onnx_import._ops.shapes import checked_reshape
 from tilewire.onnx_import._rules import Call, rule
 
 _BLOCK_ORDERS = {"mode": ["DCR", "CRD"]}
+_NO_END = 2**31 - 1  # Exporters write this or more for a slice without an end.
 
 
 @rule("Transpose", folded_by="rule")
@@ -34,27 +40,33 @@ def _transpose(call: Call) -> Data:
 
 @rule("Tile", since=6, parameters=[1], folded_by="rule")
 def _tile(call: Call) -> Data:
-    x, repeats = call.data(0), call.setting("repeats", 1)
-    if len(repeats) != x.ndim or min(repeats, default=0) < 0:
+    x, repeats = call.data(0), call.lengths("repeats", 1)
+    if len(repeats) != x.ndim or any(map(is_negative, repeats)):
         raise invalid(f"the repeats {repeats} do not suit the shape {x.shape}")
-    pairs = list(zip(repeats, fixed(x.shape), strict=True))
-    spread = reshaped(x, tuple(n for _, length in pairs for n in (1, length)))
-    copies = expanded(spread, [n for pair in pairs for n in pair])
-    return reshaped(copies, tuple(count * length for count, length in pairs))
+    for axis, count in enumerate(repeats):
+        if count != 1:
+            before, after = x.shape[:axis], x.shape[axis:]
+            spread = reshaped(x, (*before, 1, *after))
+            copies = expanded(spread, [*[-1] * axis, count, *[-1] * len(after)])
+            x = reshaped(copies, (*before, product([count, after[0]]), *after[1:]))
+    return x
 
 
 @rule("Slice", parameters=[1, 2, 3, 4], folded_by="rule")
 def _slice(call: Call) -> Data:
-    x, starts, ends = call.data(0), call.setting("starts", 1), call.setting("ends", 2)
+    x, starts, ends = call.data(0), call.lengths("starts", 1), call.lengths("ends", 2)
     axes = distinct_axes(call.setting("axes", 3, range(len(starts))), x.ndim)
     steps = call.setting("steps", 4, [1] * len(starts))
     if not len(starts) == len(ends) == len(axes) == len(steps):
         raise invalid("starts, ends, axes and steps differ in length")
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        if step < 0 and start < -1:  # Python takes nothing from before the first element.
-            start = max(start + fixed([x.shape[axis]])[0], 0)
-        is_whole = (start, step) == (0, 1) and end >= 2**31 - 1  # How exporters write "no end".
-        x = x if is_whole else along(x, axis, slice(start, end, step))
+        if step < 0 and Length.max(start, -1) != start:
+            # ONNX moves a start before the first element onto it, where Python takes nothing.
+            (length,) = formulas([x.shape[axis]])
+            start = 0 if is_negative(start + _NO_END) else Length.max(start, -length)
+        stop = None if step > 0 and isinstance(end, int) and end >= _NO_END else end
+        if (start, stop, step) != (0, None, 1):
+            x = along(x, axis, slice(start, stop, step))
     return x
 
 
@@ -62,16 +74,14 @@ def _slice(call: Call) -> Data:
 def _split(call: Call) -> list[Data]:
     x, count, sizes = call.data(0), call.output_count, call.setting("split", 1)
     axis = from_front(call.get("axis", 0), x.ndim)
-    (length,) = fixed([x.shape[axis]])
     if not sizes:
+        (length,) = fixed([x.shape[axis]])
         size = -(-length // count)
         sizes = [size] * (count - 1) + [length - size * (count - 1)]
-    if (
-        min(sizes) < 0
-        or sum(sizes) != length
-        or {len(sizes), call.get("num_outputs", count)} != {count}
-    ):
-        raise invalid(f"an axis of {length} cannot be split into {count} outputs of {sizes}")
+    is_uneven = isinstance(x.shape[axis], int) and sum(sizes) != x.shape[axis]
+    if is_uneven or min(sizes) < 0 or {len(sizes), call.get("num_outputs", count)} != {count}:
+        raise invalid(f"an axis of {x.shape[axis]} cannot be split into {count} outputs of {sizes}")
+    x = checked_reshape(call, x, (*x.shape[:axis], sum(sizes), *x.shape[axis + 1 :]))
     bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
     return [along(x, axis, slice(start, stop)) for start, stop in bounds]
 
@@ -160,34 +170,29 @@ def _pad(call: Call) -> Data:
     return x
 
 
-def _image_shape(call: Call) -> tuple[Data, int, Sequence[int]]:
+def _image(call: Call) -> tuple[Data, int, list[int | Length]]:
     """The operand, the size of its blocks, and its channels, height and width."""
     x, size = call.data(0), call.get("blocksize")
     if x.ndim != 4 or size < 1:
         raise invalid(f"blocks of {size} do not suit the shape {x.shape}")
-    lengths = fixed(x.shape[1:])
-    cut = [(lengths[0], size**2)] if call.op == "DepthToSpace" else [(n, size) for n in lengths[1:]]
-    if any(length % part for length, part in cut):
-        raise invalid(f"blocks of {size} do not suit the shape {x.shape}")
-    return x, size, lengths
+    return x, size, formulas(x.shape[1:])
 
 
 @rule("DepthToSpace", only=_BLOCK_ORDERS, folded_by="rule")
 def _depth_to_space(call: Call) -> Data:
-    x, size, (channels, height, width) = _image_shape(call)
+    x, size, (channels, height, width) = _image(call)
     batch, depth = x.shape[0], channels // size**2
-    if call.get("mode") == "CRD":
-        split, order = (depth, size, size), (0, 1, 4, 2, 5, 3)
-    else:
-        split, order = (size, size, depth), (0, 3, 4, 1, 5, 2)
-    blocks = permuted(reshaped(x, (batch, *split, height, width)), order)
+    is_crd = call.get("mode") == "CRD"
+    split = (depth, size, size) if is_crd else (size, size, depth)
+    order = (0, 1, 4, 2, 5, 3) if is_crd else (0, 3, 4, 1, 5, 2)
+    blocks = permuted(checked_reshape(call, x, (batch, *split, height, width)), order)
     return reshaped(blocks, (batch, depth, height * size, width * size))
 
 
 @rule("SpaceToDepth", only=_BLOCK_ORDERS, folded_by="rule")
 def _space_to_depth(call: Call) -> Data:
-    x, size, (channels, height, width) = _image_shape(call)
+    x, size, (channels, height, width) = _image(call)
     batch, rows, columns = x.shape[0], height // size, width // size
     order = (0, 1, 3, 5, 2, 4) if call.get("mode") == "CRD" else (0, 3, 5, 1, 2, 4)
-    blocks = permuted(reshaped(x, (batch, channels, rows, size, columns, size)), order)
-    return reshaped(blocks, (batch, channels * size**2, rows, columns))
+    blocks = checked_reshape(call, x, (batch, channels, rows, size, columns, size))
+    return reshaped(permuted(blocks, order), (batch, channels * size**2, rows, columns))

@@ -2,65 +2,64 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
+from typing import Any
 
 from tilewire._arrays import Array
+from tilewire._lengths import Length
+from tilewire._shapes import Extent, Shape
 from tilewire.errors import invalid
 from tilewire.onnx_import._data import (
     Data,
-    OpenLength,
     distinct_axes,
     expanded,
     fixed,
+    formulas,
     from_front,
+    is_negative,
     lengths_array,
     product,
+    ready_for,
     reshaped,
 )
 from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._rules import Call, rule
 
 
-def _lengths(call: Call) -> list[int | OpenLength]:
-    shape = enumerate(call.data(0).shape)
-    return [OpenLength(call.value_name(0), axis) if n is None else n for axis, n in shape]
+def checked_reshape(call: Call, x: Data, shape: Shape) -> Data:
+    """A reshape that the model may have got wrong. One length may be -1."""
+    count, stated = product(x.shape), product([n for n in shape if n != -1])
+    whole = shape
+    if -1 in shape and count is not None and stated:
+        whole = tuple(count // stated if n == -1 else n for n in shape)
+    is_malformed = shape.count(-1) > 1 or any(is_negative(n) and n != -1 for n in shape)
+    if not is_malformed and count is not None and product(whole) == count and -1 not in whole:
+        return reshaped(ready_for(x, whole), whole)
+    if is_malformed or all(isinstance(n, int) for n in (*x.shape, *shape)):
+        raise invalid(f"the shape {x.shape} cannot become {shape}")
+    lengths: Any = formulas(shape)
+    if any(n not in (-1, *x.shape) and Length.max(n, 0) != n for n in lengths):
+        raise NeedsShapesError  # A difference may come to 0 or -1, which mean something else.
+    # Whether it fits depends on the call. The server's error then names the copy.
+    return call.graph.materialize(ready_for(x, shape).reshape(lengths), name=call.name())
 
 
 @rule("Shape", folded_by="rule")
 def _shape(call: Call) -> Array:
-    return lengths_array(_lengths(call)[call.get("start") : call.get("end")])
+    return lengths_array(call.data(0).shape[call.get("start") : call.get("end")])
 
 
 @rule("Size", folded_by="rule")
 def _size(call: Call) -> Array:
-    return np.array(math.prod(fixed(call.data(0).shape)), np.int64)
+    return lengths_array(product(call.data(0).shape))
 
 
 @rule("Reshape", since=5, parameters=[1], folded_by="rule")
 def _reshape(call: Call) -> Data:
-    x, own, given = call.data(0), _lengths(call), call.data(1)
-    if not isinstance(given, np.ndarray):
-        raise NeedsShapesError
-    copies_zeros = not call.get("allowzero")
-    wanted = [own[i] if n == 0 and copies_zeros else n for i, n in enumerate(given.tolist())]
-    target = [None if isinstance(n, OpenLength) else n for n in wanted]
-    if any(n is not None and n < -1 for n in target):
-        raise invalid(f"the shape {target} has a length below -1")
-
-    if sorted(n for n in wanted if isinstance(n, OpenLength)) == [
-        n for n in own if isinstance(n, OpenLength)
-    ]:
-        stated = math.prod(n for n in target if n is not None and n != -1)
-        count = math.prod(n for n in x.shape if n is not None)
-        if -1 in target and stated and count % stated == 0:
-            target[target.index(-1)] = count // stated
-        elif -1 in target or stated != count:
-            raise invalid(f"the shape {x.shape} cannot become {tuple(target)}")
-    elif -1 in target and None in target:
-        raise NeedsShapesError  # The server infers only one length.
-    return reshaped(x, tuple(target))
+    x, copies_zeros = call.data(0), not call.get("allowzero")
+    given = enumerate(call.lengths("shape", 1))
+    return checked_reshape(
+        call, x, tuple(x.shape[i] if n == 0 and copies_zeros else n for i, n in given)
+    )
 
 
 @rule("Flatten", folded_by="rule")
@@ -76,12 +75,9 @@ def _squeeze(call: Call) -> Data:
     given = call.setting("axes", 1) or [i for i, n in enumerate(fixed(x.shape)) if n == 1]
     axes = {from_front(axis, x.ndim) for axis in given}
     kept = tuple(length for axis, length in enumerate(x.shape) if axis not in axes)
-    dropped = [x.shape[axis] for axis in axes]
-    if any(n not in (1, None) for n in dropped):
+    if any(isinstance(x.shape[axis], int) and x.shape[axis] != 1 for axis in axes):
         raise invalid(f"the axes {given} of the shape {x.shape} are not all of length 1")
-    if None in dropped and None in kept:
-        raise NeedsShapesError
-    return reshaped(x, kept)
+    return checked_reshape(call, x, kept)
 
 
 @rule("Unsqueeze", parameters=[1], folded_by="rule")
@@ -95,10 +91,18 @@ def _unsqueeze(call: Call) -> Data:
 
 @rule("Expand", parameters=[1], folded_by="rule")
 def _expand(call: Call) -> Data:
-    x, target = call.data(0), call.constant(1).tolist()
-    if min(target, default=0) < 0:
+    x, target = call.data(0), call.lengths("shape", 1)
+    if any(map(is_negative, target)):
         raise invalid(f"the shape {target} has a negative length")
     target = [1] * (x.ndim - len(target)) + target
-    return expanded(
-        x, [-1 if n == 1 and len(target) - i <= x.ndim else n for i, n in enumerate(target)]
-    )
+    added = len(target) - x.ndim
+    return expanded(x, [*target[:added], *map(_broadcast, x.shape, target[added:])])
+
+
+def _broadcast(own: Extent, wanted: int | Length) -> int | Length:
+    """The length to expand an axis to, or -1 to keep it."""
+    if wanted in (1, own):
+        return -1
+    if isinstance(wanted, Length) and own != 1:
+        raise NeedsShapesError  # Either may turn out to be the 1.
+    return wanted
