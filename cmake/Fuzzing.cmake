@@ -1,18 +1,16 @@
 # Instruments the targets declared so far for libFuzzer, with ASan and UBSan. Needs Clang.
 
-# The fuzzers run the kernels that the server would pick on this CPU, so the others are not built.
+# Kernels that this CPU cannot run are not built.
 file(STRINGS /proc/cpuinfo features REGEX "^(flags|Features)" LIMIT_COUNT 1)
 set(unused)
 foreach(pair avx2:avx2 avx_vnni:avx_vnni avx512:avx512vl avx512_vnni:avx512_vnni neon:asimd
              neon_dotprod:asimddp neon_i8mm:i8mm)
   string(REPLACE ":" ";" pair "${pair}")
   list(POP_FRONT pair isa feature)
-  if(features MATCHES " ${feature}( |$)")
-    set(isa portable)
+  if(NOT features MATCHES " ${feature}( |$)")
+    list(APPEND unused ${isa})
   endif()
-  list(APPEND unused ${isa})
 endforeach()
-list(REMOVE_DUPLICATES unused)
 get_target_property(kernel_sources tilewire_kernels SOURCES)
 foreach(isa IN LISTS unused)
   list(FILTER kernel_sources EXCLUDE REGEX ":tilewire_${isa}>")

@@ -1,8 +1,9 @@
-# ./dev fuzz [SECONDS] [TARGET...]: runs libFuzzer targets side by side, under ASan and UBSan.
+# ./dev fuzz [SECONDS] [TARGET...]: runs libFuzzer targets side by side, under ASan and UBSan, each
+# for so many seconds of CPU time.
 # shellcheck shell=bash
 source scripts/common.sh
 
-readonly TARGETS=(request view program stream npy)
+readonly TARGETS=(request batch strassen program stream view npy)
 readonly OUT=build-fuzz/runs
 
 seconds=600
@@ -22,11 +23,13 @@ fuzz() {
   mkdir -p "$folder/corpus"
   # Random bytes make mostly valid inputs, which is a far better start than none.
   head -c $((1000 * 400)) /dev/urandom | split -b 400 -a 3 - "$folder/corpus/random-"
-  if {
+  if (
+    ulimit -S -t "$seconds"
     time "build-fuzz/bin/$1_fuzzer" "$folder/corpus" -artifact_prefix="$folder/" -max_len=1024 \
-      -len_control=0 -print_funcs=0 -timeout=60 -max_total_time="$seconds"
-  } &>"$folder/log"; then
-    echo "$1: $(tail -n 2 "$folder/log" | paste -sd ' ')"
+      -len_control=0 -print_funcs=0 -timeout=60 -print_final_stats=1
+  ) &>"$folder/log"; then
+    echo "$1: $(grep -E '^(stat::number_of_executed|CPU seconds)' "$folder/log" | paste -sd ' ')"
+    grep '^reached:' "$folder/log" | tail -n 1 || true
   else
     echo "$1: FAILED, see $folder/log"
     grep -E '^SUMMARY|what\(\)|Test unit written' "$folder/log"
@@ -38,7 +41,7 @@ need_listed build build-tests
 need_debian clang-19 libclang-rt-19-dev llvm-19
 build fuzz "${@/%/_fuzzer}"
 
-step "Fuzzing $* for $seconds s"
+step "Fuzzing $* for $seconds s of CPU time each"
 export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
 runs=()
 for target; do

@@ -1,113 +1,33 @@
-// The targets that call the server's core: requests, programs and streams.
-#include <atomic>
-#include <cstdlib>
-#include <iostream>
+// The targets that call the server: requests, programs, streams and batches.
+#include <algorithm>
 #include <map>
-#include <optional>
-#include <set>
 
 #include "tilewire/tests/fuzz/damage.h"
 #include "tilewire/tests/fuzz/ops.h"
-#include "tilewire/tests/server/harness.h"
+#include "tilewire/tests/fuzz/server.h"
+#include "tilewire/tests/fuzz/shared_memory.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::fuzz {
 namespace {
 
 using google::protobuf::Message;
-using Request = v1::ExecuteRequest;
-using Response = v1::ExecuteResponse;
 
-// A caller that gives up after being asked so many times.
-class Patience final : public Cancellation {
- public:
-  explicit Patience(int64_t checks) : checks_(checks) {}
-
-  absl::Status Check() const override {
-    return --checks_ < 0 ? absl::CancelledError("out of patience") : absl::OkStatus();
+// Most servers take only small calls. Some take calls of any length and cancel them early, and some
+// take middling calls on several threads.
+Server::Options DrawServer(Choices& choices) {
+  Server::Options options;
+  if (choices.OneIn(12)) {
+    options = {.threads = choices.Pick({2, 3, 4}),
+               .memory = 64 * server::kMiB,
+               .max_operations = 20'000'000};
   }
-
- private:
-  mutable std::atomic<int64_t> checks_;
-};
-
-std::vector<v1::Tensor*> TensorsIn(Message& message) {
-  std::vector<v1::Tensor*> tensors;
-  for (Message* part : AllParts(message)) {
-    if (auto* tensor = dynamic_cast<v1::Tensor*>(part)) tensors.push_back(tensor);
+  if (choices.OneIn(8)) {
+    options.max_operations = server::Limits().max_operations;
+    options.checks = choices.Int(0, 12);
   }
-  return tensors;
+  return options;
 }
-
-// With TILEWIRE_FUZZ_SHOW set, prints what an input stands for.
-void Show(Request request) {
-  static const bool wanted = std::getenv("TILEWIRE_FUZZ_SHOW") != nullptr;
-  if (!wanted) return;
-  for (v1::Tensor* tensor : TensorsIn(request)) {
-    if (tensor->data().size() > 16) tensor->set_data(absl::StrCat(tensor->data().size(), " bytes"));
-  }
-  std::cerr << request.ShortDebugString() << "\n";
-}
-
-// A fresh server with little memory. Either it takes only small calls, or it takes calls of any
-// length, which are cancelled after their first few blocks.
-class Server {
- public:
-  explicit Server(Choices& choices)
-      : endless_(choices.OneIn(8)),
-        checks_(endless_ ? choices.Int(0, 12) : INT64_MAX),
-        harness_([this](server::Limits& limits) {
-          limits.SetMemory(12 * server::kMiB);
-          if (!endless_) limits.max_operations = 2'000'000;
-        }) {}
-
-  std::optional<Response> Unary(const Request& request) {
-    if (request.part_case() < Request::kMatmul) return std::nullopt;
-    Show(request);
-    const Patience patience(checks_);
-    absl::StatusOr<Response> response = harness_.Unary(request, {.cancellation = &patience});
-    return Judge(response.status()) ? std::optional(*std::move(response)) : std::nullopt;
-  }
-
-  bool UnaryBytes(server::Method method, const std::string& bytes) {
-    const Patience patience(checks_);
-    return Judge(harness_.UnaryBytes(method, bytes, {.cancellation = &patience}).status());
-  }
-
-  // The reply's header, with the chunks put into their tensors.
-  std::optional<Response> Stream(const std::vector<Request>& requests) {
-    for (const Request& request : requests) Show(request);
-    Response header;
-    std::map<uint32_t, std::string> received;
-    const auto collect = [&](const Response& part) {
-      if (part.has_chunk()) received[part.chunk().id()] += part.chunk().data();
-      if (part.part_case() >= Response::kMatmul) header = part;
-    };
-    const Patience patience(checks_);
-    if (!Judge(harness_.Stream(requests, collect, {.cancellation = &patience})))
-      return std::nullopt;
-    for (v1::Tensor* tensor : TensorsIn(header)) {
-      if (!tensor->has_streamed()) continue;
-      const std::string& data = received[tensor->streamed().id()];
-      Require(std::ssize(data) == tensor->streamed().size(), "a result's chunks do not add up");
-      tensor->set_data(data);
-    }
-    return header;
-  }
-
- private:
-  bool Judge(const absl::Status& status) {
-    Require(!absl::IsInternal(status) && !absl::IsUnknown(status) && !absl::IsDataLoss(status),
-            status.ToString());
-    Require(status.ok() || !status.message().empty(), "a refusal does not say why");
-    Require(harness_.reserved_bytes() == 0, "a call that has ended still holds memory");
-    return status.ok();
-  }
-
-  bool endless_;
-  int64_t checks_;
-  server::Harness harness_;
-};
 
 // Node, ExplainRequest and ExecuteRequest give each op's field the same name.
 template <typename To>
@@ -122,14 +42,12 @@ To Rewrapped(const Message& from, const std::string& oneof) {
   return to;
 }
 
-Message& CallIn(Request& request) { return *AllParts(request).at(1); }
-
 // The type and shape of each result, if the call can be planned.
 std::map<std::string, Value> Explain(Server& server, const Request& request) {
   Request question;
   *question.mutable_explain() = Rewrapped<v1::ExplainRequest>(request, "part");
   std::map<std::string, Value> results;
-  if (const std::optional<Response> answer = server.Unary(question)) {
+  if (const Reply answer = server.Unary(question); answer.ok()) {
     for (const auto& [name, tensor] : answer->explain().results()) {
       results[name] = {wire::FromProto(tensor.dtype()).value(),
                        wire::ToDims(tensor.layout().shape()), name};
@@ -138,23 +56,40 @@ std::map<std::string, Value> Explain(Server& server, const Request& request) {
   return results;
 }
 
-Request DrawCall(Choices& choices, Server& server) {
-  if (choices.OneIn(16)) {
-    Request request;
-    const Value value =
-        DrawOperand(choices, choices.Pick({v1::Node::kPack, v1::Node::kDequantize}));
-    *request.mutable_put_tensor()->mutable_tensor() = DrawTensor(choices, value);
-    return request;
+// The op that a call or a program starts with, and its first operand.
+struct Start {
+  v1::Node::OpCase kind;
+  Value x;
+};
+
+// A server of several threads gets an operand that is large enough to be shared among them.
+Start DrawStart(Choices& choices, Server& server, bool any_op) {
+  Start start = {DrawOpKind(choices, any_op)};
+  start.x = DrawOperand(choices, start.kind);
+  if (server.resources().cpu.threads > 1) {
+    const bool has_weights = start.kind == v1::Node::kMatmul || start.kind == v1::Node::kConv;
+    Enlarge(choices, has_weights ? choices.Pick({4'000, 16'000}) : 132'000, start.x);
   }
-  const v1::Node::OpCase kind = DrawOpKind(choices, /*any=*/false);
-  auto request = Rewrapped<Request>(DrawOp(choices, kind, DrawOperand(choices, kind)), "op");
+  return start;
+}
+
+Request DrawOpCall(Choices& choices, Server& server, const Start& start) {
+  auto request = Rewrapped<Request>(DrawOp(choices, start.kind, start.x), "op");
   if (!choices.OneIn(3)) return request;
   for (const auto& [name, result] : Explain(server, request)) {
-    Message& call = CallIn(request);
-    call.GetReflection()
-        ->MutableMessage(&call, call.GetDescriptor()->FindFieldByName("result"))
-        ->CopyFrom(DrawResultOptions(choices, result.shape));
+    *FieldOf<v1::ResultOptions>(CallIn(request), "result") =
+        DrawResultOptions(choices, result.shape);
   }
+  return request;
+}
+
+Request DrawCall(Choices& choices, Server& server) {
+  if (!choices.OneIn(16)) {
+    return DrawOpCall(choices, server, DrawStart(choices, server, /*any_op=*/false));
+  }
+  Request request;
+  const Value value = DrawOperand(choices, choices.Pick({v1::Node::kPack, v1::Node::kDequantize}));
+  *request.mutable_put_tensor()->mutable_tensor() = DrawTensor(choices, value);
   return request;
 }
 
@@ -165,16 +100,21 @@ void AddOutput(const std::string& name, v1::Program& program) {
 }
 
 // Grows a graph node by node, and asks the server for the shape of each. Those it refuses go.
-Request DrawRun(Choices& choices, Server& server) {
+Request DrawRun(Choices& choices, Server& server, const Start& start) {
   Request request;
   v1::Program& program = *request.mutable_run()->mutable_program();
-  v1::Node::OpCase kind = DrawOpKind(choices, /*any=*/true);
-  std::vector<Value> values = {DrawOperand(choices, kind)};
+  v1::Node::OpCase kind = start.kind;
+  std::vector<Value> values = {start.x};
   (*request.mutable_run()->mutable_inputs())["x"] = DrawTensor(choices, values[0]);
   v1::Input& input = *program.add_inputs();
   input.set_name(values[0].name = "x");
   input.set_dtype(wire::ToProto(values[0].dtype));
   input.mutable_shape()->Resize(static_cast<int>(values[0].shape.size()), -1);
+  // Formulas refer to the first axis by this name.
+  if (input.shape_size() > 0 && !choices.OneIn(4)) input.add_axis_names("batch");
+  while (input.axis_names_size() > 0 && input.axis_names_size() < input.shape_size()) {
+    input.add_axis_names();
+  }
 
   for (int left = choices.Index(6); left >= 0; --left) {
     const std::string name = absl::StrCat(program.nodes_size());
@@ -200,29 +140,86 @@ Request DrawRun(Choices& choices, Server& server) {
   return request;
 }
 
+Request DrawRun(Choices& choices, Server& server) {
+  return DrawRun(choices, server, DrawStart(choices, server, /*any_op=*/true));
+}
+
 void MaybeDamage(Choices& choices, Request& request) {
   for (int count = choices.Pick({0, 0, 0, 1, 1, 3}); count > 0; --count) {
     DamageField(choices, CallIn(request));
   }
 }
 
-// Requires the same layouts and bits, unless a call failed.
-void RequireSameResults(std::optional<Response> a, std::optional<Response> b) {
-  if (!a || !b) return;
-  const auto results = [](Response& response) {
-    std::multiset<std::string> serialized;
-    for (const v1::Tensor* tensor : TensorsIn(response))
-      serialized.insert(tensor->SerializeAsString());
-    return serialized;
-  };
-  Require(results(*a) == results(*b), "one call gave two different results");
+// Only strict math promises the same bits in any batch and on any number of threads.
+bool IsStrict(Request request) {
+  return std::ranges::none_of(AllParts(request), [](const Message* part) {
+    const auto* math = part->GetDescriptor()->FindFieldByName("math");
+    return math != nullptr && part->GetReflection()->GetEnumValue(*part, math) == v1::MATH_FAST;
+  });
+}
+
+// Repeats a call that has succeeded, in ways that must not change its results.
+void RepeatDifferently(Choices& choices, Server& server, Server::Options options, Request request,
+                       const Response& expected) {
+  if (std::exchange(options.threads, 1) > 1 && IsStrict(request)) {
+    RequireSameResults(expected, Server(options).Unary(request));
+  }
+  if (!choices.OneIn(3)) return;
+  SharedMemory memory(server);
+  memory.Move(choices, request, expected);
+  const std::vector<v1::SharedRange*> ranges = PartsOfType<v1::SharedRange>(request);
+  const bool damaged = !ranges.empty() && choices.OneIn(3);
+  if (damaged) {
+    v1::SharedRange& range = *ranges[choices.Index(std::ssize(ranges))];
+    // A small shift misaligns the range, or makes it overlap its neighbour.
+    choices.OneIn(2) ? range.set_offset(range.offset() + choices.Int(-16, 16))
+                     : DamageField(choices, range);
+  }
+  const Reply reply = memory.Collect(request, server.Unary(request));
+  if (!damaged) RequireSameResults(expected, reply);
+}
+
+// Stores the tensors ahead of the call, since only calls on resident weights are batched. Some stay
+// inline, as a bias may.
+void StoreTensors(Choices& choices, Server& server, Request& request) {
+  for (v1::Tensor* tensor : PartsOfType<v1::Tensor>(request)) {
+    tensor->clear_keep();
+    if (!tensor->has_data() || choices.OneIn(6)) continue;
+    Request put;
+    *put.mutable_put_tensor()->mutable_tensor() = *tensor;
+    put.mutable_put_tensor()->mutable_tensor()->clear_steps();
+    const Reply stored = server.Unary(put);
+    if (!stored.ok()) continue;
+    tensor->clear_dtype();
+    tensor->clear_layout();
+    tensor->set_handle(stored->put_tensor().tensor().handle());
+  }
+}
+
+// The same call on other rows, and at times on another number of them.
+Request WithOtherRows(Choices& choices, Request request, Value x) {
+  if (!x.shape.empty() && choices.OneIn(2)) x.shape.front() = choices.Length();
+  v1::Tensor& rows = request.has_run()      ? (*request.mutable_run()->mutable_inputs())["x"]
+                     : request.has_matmul() ? *request.mutable_matmul()->mutable_a()
+                                            : *request.mutable_conv()->mutable_x();
+  rows = choices.OneIn(8) ? DrawTensor(choices, x) : DrawDenseTensor(choices, x);
+  return request;
+}
+
+// Replaces the request's program by its handle, unless the server refuses to load it.
+bool LoadProgram(Server& server, Request& request) {
+  Request load;
+  *load.mutable_load_program()->mutable_program() = request.run().program();
+  const Reply loaded = server.Unary(load);
+  if (loaded.ok()) request.mutable_run()->set_handle(loaded->load_program().handle());
+  return loaded.ok();
 }
 
 // The header, and then the larger tensors in chunks.
 std::vector<Request> CutIntoChunks(Choices& choices, Request header) {
   std::vector<Request> messages(1);
   uint32_t id = 0;
-  for (v1::Tensor* tensor : TensorsIn(header)) {
+  for (v1::Tensor* tensor : PartsOfType<v1::Tensor>(header)) {
     if (!tensor->has_data() || choices.OneIn(4)) continue;
     const std::string data = tensor->data();
     tensor->mutable_streamed()->set_id(++id);
@@ -268,67 +265,96 @@ void UseStore(Choices& choices, Server& server, const v1::TensorInfo& stored) {
   *request.mutable_get_tensor()->mutable_result() =
       DrawResultOptions(choices, wire::ToDims(stored.shape()));
   MaybeDamage(choices, request);
-  server.Unary(request);
+  server.Unary(request).IgnoreError();
   request.mutable_list_tensors();
   MaybeDamage(choices, request);
-  server.Unary(request);
+  server.Unary(request).IgnoreError();
   request.mutable_delete_tensor()->set_handle(stored.handle());
-  server.Unary(request);
+  server.Unary(request).IgnoreError();
 }
 
 }  // namespace
 
 bool FuzzRequest(Bytes bytes) {
   Choices choices(bytes);
-  Server server(choices);
+  const Server::Options options = DrawServer(choices);
+  Server server(options);
   if (choices.OneIn(16)) {
     const auto method = static_cast<server::Method>(choices.Index(server::kMethods.size() - 1));
-    return server.UnaryBytes(method, choices.Rest());
+    return server.UnaryBytes(method, choices.Rest()).ok();
   }
   Request request = DrawCall(choices, server);
   if (choices.OneIn(8)) {
     std::string serialized = CallIn(request).SerializeAsString();
     DamageBytes(choices, serialized);
-    return server.UnaryBytes(static_cast<server::Method>(request.part_case() - Request::kMatmul),
-                             serialized);
+    const auto method = static_cast<server::Method>(request.part_case() - Request::kMatmul);
+    return server.UnaryBytes(method, serialized).ok();
   }
   MaybeDamage(choices, request);
-  const std::optional<Response> response = server.Unary(request);
-  if (response && response->has_put_tensor()) {
-    UseStore(choices, server, response->put_tensor().tensor());
-  }
+  const Reply reply = server.Unary(request);
+  if (!reply.ok()) return false;
+  if (reply->has_put_tensor()) UseStore(choices, server, reply->put_tensor().tensor());
   // The second call finds a plan, packed weights and used buffers.
-  if (choices.OneIn(4)) RequireSameResults(response, server.Unary(request));
-  return response.has_value();
+  if (choices.OneIn(4)) RequireSameResults(reply, server.Unary(request));
+  RepeatDifferently(choices, server, options, request, *reply);
+  return true;
 }
 
 bool FuzzProgram(Bytes bytes) {
   Choices choices(bytes);
-  Server server(choices);
+  const Server::Options options = DrawServer(choices);
+  Server server(options);
   Request request = DrawRun(choices, server);
   MaybeDamage(choices, request);
-  const std::optional<Response> response = server.Unary(request);
-  if (!choices.OneIn(3)) return response.has_value();
-
-  Request load;
-  *load.mutable_load_program()->mutable_program() = request.run().program();
-  if (const std::optional<Response> loaded = server.Unary(load)) {
-    request.mutable_run()->set_handle(loaded->load_program().handle());
-    server.Unary(request);
-  }
-  return response.has_value();
+  const Reply reply = server.Unary(request);
+  if (reply.ok()) RepeatDifferently(choices, server, options, request, *reply);
+  if (choices.OneIn(3) && LoadProgram(server, request)) server.Unary(request).IgnoreError();
+  return reply.ok();
 }
 
 bool FuzzStream(Bytes bytes) {
   Choices choices(bytes);
-  Server server(choices);
+  Server server(DrawServer(choices));
   const Request request = choices.OneIn(6) ? DrawRun(choices, server) : DrawCall(choices, server);
   std::vector<Request> messages = CutIntoChunks(choices, request);
   const int faults = choices.Pick({0, 0, 1, 1, 3});
   for (int i = 0; i < faults && !messages.empty(); ++i) DamageStream(choices, messages);
-  const std::optional<Response> response = server.Stream(messages);
-  if (faults == 0) RequireSameResults(response, server.Unary(request));
-  return response.has_value();
+  const Reply reply = server.Stream(messages);
+  if (faults == 0) RequireSameResults(reply, server.Unary(request));
+  return reply.ok();
+}
+
+bool FuzzBatch(Bytes bytes) {
+  Choices choices(bytes);
+  Server server({});
+  const Start start = DrawStart(choices, server, /*any_op=*/true);
+  const bool is_op =
+      (start.kind == v1::Node::kMatmul || start.kind == v1::Node::kConv) && !choices.OneIn(3);
+  Request first = is_op ? DrawOpCall(choices, server, start) : DrawRun(choices, server, start);
+  StoreTensors(choices, server, first);
+  const bool is_strict = IsStrict(first);
+  if (!is_op && choices.OneIn(2)) LoadProgram(server, first);
+
+  const int count = 2 + choices.Index(3);
+  std::vector<Request> requests;
+  std::vector<Reply> alone;
+  std::map<int, SharedMemory> memories;
+  for (int i = 0; i < count; ++i) {
+    Request& request = requests.emplace_back(WithOtherRows(choices, first, start.x));
+    if (choices.OneIn(8)) DamageField(choices, CallIn(request));
+    alone.push_back(server.Unary(request));
+    if (!alone.back().ok() || !choices.OneIn(4)) continue;
+    memories.emplace(i, server).first->second.Move(choices, request, *alone.back());
+  }
+
+  std::vector<Reply> together = server.Together(requests);
+  for (const auto& [i, memory] : memories) together[i] = memory.Collect(requests[i], together[i]);
+  for (int i = 0; i < count; ++i) {
+    if (!is_strict || !IsStrict(requests[i])) continue;
+    if (!RequireSameResults(alone[i], together[i])) continue;
+    if (FieldOf<v1::CallInfo>(CallIn(*together[i]), "info")->batch_size() > 1) ++reached.batches;
+  }
+  return together.front().ok();
 }
 
 }  // namespace tilewire::fuzz

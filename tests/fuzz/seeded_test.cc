@@ -14,6 +14,7 @@ namespace {
 void RunSeeds(bool (*target)(Bytes), int usual) {
   const int seeds = test::Draws(usual);
   int accepted = 0;
+  reached = {};
   for (int seed = 0; seed < seeds; ++seed) {
     test::Random random(seed);
     std::vector<uint8_t> bytes(1024);
@@ -29,9 +30,29 @@ void RunSeeds(bool (*target)(Bytes), int usual) {
   EXPECT_LT(accepted, seeds - seeds / 10);
 }
 
-TEST(SeededFuzzTest, Requests) { RunSeeds(FuzzRequest, 2000); }
+TEST(SeededFuzzTest, Requests) {
+  RunSeeds(FuzzRequest, 2000);
+  EXPECT_GE(reached.shared_memory, test::Draws(50));
+  // How often a second thread takes part depends on the machine's load.
+  EXPECT_GT(reached.threads, 0);
+}
+
+TEST(SeededFuzzTest, Programs) {
+  RunSeeds(FuzzProgram, 700);
+  EXPECT_GE(reached.shared_memory, test::Draws(30));
+}
+
+TEST(SeededFuzzTest, Batches) {
+  RunSeeds(FuzzBatch, 400);
+  EXPECT_GE(reached.batches, test::Draws(50));
+}
+
+TEST(SeededFuzzTest, StrassenProducts) {
+  RunSeeds(FuzzStrassen, 300);
+  EXPECT_GE(reached.strassen, test::Draws(80));
+}
+
 TEST(SeededFuzzTest, Views) { RunSeeds(FuzzView, 5000); }
-TEST(SeededFuzzTest, Programs) { RunSeeds(FuzzProgram, 700); }
 TEST(SeededFuzzTest, Streams) { RunSeeds(FuzzStream, 700); }
 TEST(SeededFuzzTest, NpyFiles) { RunSeeds(FuzzNpy, 5000); }
 

@@ -11,7 +11,8 @@
 namespace tilewire::fuzz {
 namespace {
 
-constexpr int64_t kMostStored = 20'000;
+constexpr int64_t kLongestStrided = 20'000;
+constexpr int64_t kMostBytesSent = 2'500'000;
 
 int64_t Count(DimSpan shape) {
   int64_t count = 1;
@@ -56,7 +57,7 @@ ViewStep UndoExpand(Choices& choices, Dims& shape, int64_t longest) {
 ViewStep UndoSlice(Choices& choices, Dims& shape) {
   SliceStep step;
   for (int64_t& length : shape) {
-    const int64_t stride = length > kMostStored ? 1 : choices.Pick({1, 1, -1, 2, -3});
+    const int64_t stride = length > kLongestStrided ? 1 : choices.Pick({1, 1, -1, 2, -3});
     step.ranges.push_back({.step = stride});
     length *= std::abs(stride);
   }
@@ -93,16 +94,18 @@ StridedLayout DrawStrides(Choices& choices, DimSpan shape, int64_t widest_gap) {
   return layout;
 }
 
-// Random bits, or for floats mostly small whole numbers.
+// Random bits, or for floats mostly small numbers. Fractions make the order of a sum matter.
 std::string DrawElements(Choices& choices, DType dtype, int64_t bytes) {
   test::Random random(choices.Index(256));
   std::string data(bytes, '\0');
   const bool tame = IsFloat(dtype) && !choices.OneIn(4);
+  const double unit = choices.Pick({1.0, 0.3});
   const int64_t size = tame ? SizeOf(dtype) : 8;
   // A short pattern, repeated, since drawing is slow under coverage instrumentation.
   const int64_t period = std::min(bytes, 61 * size);
   for (int64_t at = 0; at < period; at += size) {
-    const uint64_t bits = tame ? EncodeScalar(random.Int(-4, 4), dtype).value() : random.Bits();
+    const double number = unit * static_cast<double>(random.Int(-4, 4));
+    const uint64_t bits = tame ? EncodeScalar(number, dtype).value() : random.Bits();
     std::memcpy(&data[at], &bits, std::min(size, bytes - at));
   }
   for (int64_t at = period; at < bytes; at *= 2) {
@@ -126,7 +129,7 @@ void DrawStorage(Choices& choices, DType dtype, DimSpan shape, v1::Tensor& tenso
 
   const absl::StatusOr<TensorSpec> spec = wire::StoredSpec(tensor);
   int64_t bytes = spec.ok() ? StorageBytes(*spec) : 0;
-  if (bytes > 64 * kMostStored) bytes = 0;
+  if (bytes > kMostBytesSent) bytes = 0;
   if (bytes > 0 && bytes <= 64 && !IsBlockFormat(dtype) && choices.OneIn(8)) {
     tensor.mutable_values()->Resize(static_cast<int>(bytes / SizeOf(dtype)), 1);
   } else {
@@ -146,7 +149,7 @@ v1::Tensor DrawTensor(Choices& choices, const Value& value) {
   std::vector<ViewStep> steps;  // From the last to the first.
   if (!IsBlockFormat(value.dtype)) {
     while (steps.size() < 4 && choices.OneIn(3)) steps.push_back(UndoAnyStep(choices, shape));
-    for (int64_t longest = 256; Count(shape) > kMostStored; longest /= 4) {
+    for (int64_t longest = 256; Count(shape) > value.most_stored; longest /= 4) {
       steps.push_back(choices.OneIn(3) ? UndoPad(choices, shape, longest)
                                        : UndoExpand(choices, shape, longest));
     }
@@ -157,6 +160,25 @@ v1::Tensor DrawTensor(Choices& choices, const Value& value) {
     steps.pop_back();
   }
   return tensor;
+}
+
+v1::Tensor DrawDenseTensor(Choices& choices, const Value& value) {
+  if (Count(value.shape) > value.most_stored) return DrawTensor(choices, value);
+  v1::Tensor tensor;
+  tensor.set_dtype(wire::ToProto(value.dtype));
+  wire::Assign(value.shape, tensor.mutable_layout()->mutable_shape());
+  tensor.set_data(DrawElements(choices, value.dtype, BytesOf(value.dtype, Count(value.shape))));
+  return tensor;
+}
+
+void Enlarge(Choices& choices, int64_t elements, Value& value) {
+  value.most_stored = 2 * elements;
+  if (value.shape.empty() || Count(value.shape) == 0) return;
+  const bool has_blocks = IsBlockFormat(value.dtype);
+  for (int axis = 0; Count(value.shape) < elements; ++axis) {
+    int64_t& length = value.shape[(axis + choices.Index(2)) % value.shape.size()];
+    length = 2 * length - (has_blocks || length == 1 ? 0 : choices.Index(2));
+  }
 }
 
 v1::Tiling DrawTiling(Choices& choices) {
