@@ -63,7 +63,9 @@ def follows_runtime(op, attributes, opset):
         case "Slice":
             return opset >= 10
         case "ConvTranspose":
-            return attributes["group"] > 1
+            return attributes["group"] > 1 or "output_shape" in attributes
+        case "QLinearConv":
+            return True
         case "MaxPool" | "AveragePool":
             is_padded = attributes.get("auto_pad") or any(attributes["pads"])
             return bool(attributes.get("ceil_mode") or is_padded)
@@ -153,7 +155,7 @@ class RandomGraph:
             operands.pop()
         require(onnx.defs.has(op, self.opset))
         declared = onnx.defs.get_schema(op, self.opset).attributes
-        attributes = {name: value for name, value in attributes.items() if name in declared}
+        attributes = {k: v for k, v in attributes.items() if k in declared and v is not None}
         names = [f"{op}_{len(self.nodes)}_{i}" for i in range(outputs)]
         node = helper.make_node(op, [x.name if x else "" for x in operands], names, **attributes)
         given = {x.name: x for x in operands if x}
@@ -329,6 +331,8 @@ def convolution(g, x):
 @step
 def pool(g, x):
     op, options = g.pick("MaxPool", "AveragePool"), window(g, x)
+    if "SAME" in options.get("auto_pad", ""):  # ONNX Runtime shifts windows that leave gaps.
+        require(all(np.greater_equal(options["kernel_shape"], options["strides"] or 1)))
     if g.chance(0.2):
         return g.add(f"Global{op}", x)
     return g.add(op, x, ceil_mode=g.pick(0, 1), count_include_pad=g.pick(0, 1), **options)

@@ -153,6 +153,16 @@ def case(name, opset, op, *operands, gives, **attributes):
             auto_pad="SAME_UPPER",
             gives=F32([[[1, 0, 2, 0]]]),
         ),
+        case(
+            "same padding is never negative",
+            13,
+            "MaxPool",
+            F32([[[1, 2, 3]]]),
+            kernel_shape=[1],
+            strides=[3],
+            auto_pad="SAME_UPPER",
+            gives=F32([[[1]]]),
+        ),
         case("clip of int16", 13, "Clip", np.int16([-9, 9]), np.int16(0), gives=np.int16([0, 9])),
         case(
             "old broadcasting",

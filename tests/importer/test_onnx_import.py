@@ -123,14 +123,26 @@ def test_one_program_serves_several_open_axes(client, rng, axes):
 
 
 @pytest.mark.parametrize("for_each_shape", [False, True])
-def test_a_mismatch_names_the_axis(client, rng, for_each_shape):
+def test_axes_of_one_name_may_differ_and_are_named_if_the_model_then_fails(
+    client, rng, for_each_shape
+):
     net = Net()
     y = net("Add", "a", "b")
     if for_each_shape:
         y = net("Div", y, net("Cast", net("Size", y), to=TensorProto.FLOAT))
-    program = client.load_onnx(net.model({"a": ["batch", "length"], "b": ["batch", "length"]}, y))
-    with pytest.raises(tw.Error, match="length"):
-        program.run({"a": floats(rng, 2, 3), "b": floats(rng, 2, 1)})
+    model = net.model({"a": ["batch", "length"], "b": ["batch", "length"]}, y)
+    program = client.load_onnx(model)
+    for rows in (2, 1, 2):
+        inputs = {"a": floats(rng, 2, 3), "b": floats(rng, rows, 3)}
+        np.testing.assert_allclose(program.run(inputs)["y"], ort_result(model, inputs), atol=1e-6)
+    with pytest.raises(tw.Error, match="axis length is 3 in 'a' but 2 in 'b': .*Add_0"):
+        program.run({"a": floats(rng, 2, 3), "b": floats(rng, 2, 2)})
+
+
+def test_an_image_whose_sides_share_a_name_need_not_be_square(client, rng):
+    net = Net()
+    y = net("Reshape", "x", net("Concat", net("Shape", "x", start=1), [-1], axis=0))
+    check(client, net.model({"x": ["side", "side"]}, y), {"x": floats(rng, 2, 3)})
 
 
 @pytest.mark.parametrize("less", [1, 2, 3])

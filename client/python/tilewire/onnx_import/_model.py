@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -73,9 +74,14 @@ class Model:
         inputs = {name: spec for name, spec in self.inputs.items() if name not in given}
         return replace(self, inputs=inputs, constants=constants)
 
-    def check_shapes(self, shapes: Mapping[str, Shape]) -> None:
-        """Refuses shapes of inputs that the declared ones rule out."""
+    def check_shapes(self, shapes: Mapping[str, Shape]) -> str:
+        """Refuses inputs of another rank or fixed length than the declared one.
+
+        Returns:
+            A description of two axes that share a name but not a length, or else "".
+        """
         bound: dict[Length, tuple[Extent, str]] = {}
+        mismatch = ""
         for name, shape in shapes.items():
             if (declared := self.inputs[name].shape) is None:
                 continue
@@ -86,9 +92,22 @@ class Model:
                 if isinstance(axis, Length):
                     first, where = bound.setdefault(axis, (length, name))
                     if first != length:
-                        raise invalid(
-                            f"{axis} is {first} in input {where!r}, but {length} in input {name!r}"
-                        )
+                        mismatch = f"axis {axis} is {first} in {where!r} but {length} in {name!r}"
+        return mismatch
+
+    def shares_axis_names(self) -> bool:
+        """Whether two axes of the inputs have the same name."""
+        axes = [n for x in self.inputs.values() for n in x.shape or () if isinstance(n, Length)]
+        return len(set(axes)) < len(axes)
+
+    def with_axes_apart(self) -> Model:
+        """The model with a name of its own for each open axis of the inputs."""
+        numbers, inputs = itertools.count(), dict(self.inputs)
+        for name, (dtype, shape) in self.inputs.items():
+            if shape is not None:
+                apart = (n if isinstance(n, int) else Length(f"{n}_{next(numbers)}") for n in shape)
+                inputs[name] = Input(dtype, tuple(apart))
+        return replace(self, inputs=inputs)
 
     def pruned(self) -> Model:
         """The model without the nodes and optional outputs that nothing reads."""

@@ -5,17 +5,20 @@ from __future__ import annotations
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeAlias
 
+import grpc
 import numpy.typing as npt
 
-from tilewire._arrays import as_array
+from tilewire._arrays import Array, as_array
 from tilewire._definition import FilePath
 from tilewire._ops import Math
 from tilewire._programs import Loader, Program
 from tilewire._shapes import Shape
-from tilewire.errors import invalid
+from tilewire.errors import Error, invalid
 from tilewire.onnx_import._check import check, parameter_inputs
 from tilewire.onnx_import._convert import Converted, build
 from tilewire.onnx_import._errors import NeedsShapesError
@@ -63,28 +66,36 @@ class OnnxProgram:
         self.inputs = list(model.inputs)
         self.outputs = list(model.outputs)
         self._unread = model.unread_inputs
+        self._parameters = parameter_inputs(model)
         self._client = client
         self._math: Math = math
         self._lock = threading.Lock()
-        self._specialized: OrderedDict[Hashable, Program] = OrderedDict()
+        self._variants: OrderedDict[Hashable, Program | None] = OrderedDict()
         converted = _for_every_call(model)
-        self._source: Program | Model = model if converted is None else self._load(converted, {})
+        self._program = None if converted is None else self._load(converted, {})
+        # It holds the weights, so it is kept only if a call may need another conversion.
+        self._model = model if converted is None or model.shares_axis_names() else None
 
     def run(self, inputs: Mapping[str, Operand], **options: Any) -> Any:
         """Runs the model, and returns {output name: array}. The options are `Program.run`'s."""
-        program, operands = self._program_for(inputs, options)
-        return program.run(operands, **options)
+        with self._program_for(inputs, options) as (program, operands):
+            return program.run(operands, **options)
 
     def explain(self, inputs: Mapping[str, Operand], **options: Any) -> Any:
         """The server's plan for these inputs, as `Program.explain` gives it."""
-        program, operands = self._program_for(inputs, options)
-        return program.explain(operands, **options)
+        with self._program_for(inputs, options) as (program, operands):
+            return program.explain(operands, **options)
 
     def save(self, path: FilePath, inputs: Mapping[str, Operand] | None = None) -> None:
         """Writes the program file. A model that is converted for each call needs its `inputs`."""
-        if isinstance(self._source, Model) and inputs is None:
-            raise invalid(f"{_why_specialized(self._source)}, or give save() one call's inputs")
-        self._program_for(inputs or {}, {})[0].save(path)
+        if inputs:
+            with self._program_for(inputs, {}) as (program, _):
+                program.save(path)
+        elif self._program is not None:
+            self._program.save(path)
+        else:
+            assert self._model is not None
+            raise invalid(f"{_why_specialized(self._model)}, or give save() one call's inputs")
 
     def _load(self, converted: Converted, options: dict[str, Any]) -> Program:
         """Loads a graph within the timeout of a call's `options`, and leaves them the rest."""
@@ -94,29 +105,62 @@ class OnnxProgram:
             options["timeout"] = max(timeout - (time.monotonic() - start), _LEAST_TIMEOUT)
         return program
 
+    @contextmanager
     def _program_for(
         self, inputs: Mapping[str, Operand], options: dict[str, Any]
-    ) -> tuple[Program, Mapping[str, Operand]]:
+    ) -> Iterator[tuple[Program, Mapping[str, Operand]]]:
+        """The program for a call and its operands, for the time in which the call is made."""
         inputs = {name: x for name, x in inputs.items() if name not in self._unread}
-        if not isinstance(model := self._source, Model):
-            return model, inputs
+        if (model := self._model) is None:
+            assert self._program is not None
+            yield self._program, inputs
+            return
         if set(inputs) != set(model.inputs):
             raise invalid(f"the model's inputs are {list(model.inputs)}, not {list(inputs)}")
-        values = {
-            name: as_array(f"input {name!r}", inputs[name]) for name in parameter_inputs(model)
-        }
+        values = {name: as_array(f"input {name!r}", inputs[name]) for name in self._parameters}
         operands = {name: inputs[name] for name in model.inputs if name not in values}
         shapes = {name: as_view(name, operand).shape for name, operand in operands.items()}
-        model.check_shapes(shapes)
+
+        # Exporters often give one name to axes that may differ, so such a call is still tried.
+        mismatch = model.check_shapes(shapes)
+        try:
+            program = self._program
+            if program is not None and mismatch:
+                program = self._variant(
+                    "axes apart", lambda: _for_every_call(model.with_axes_apart()), options
+                )
+            yield program or self._specialized(model, values, shapes, options), operands
+        except Error as error:
+            if mismatch and error.code == grpc.StatusCode.INVALID_ARGUMENT:
+                raise replace(error, message=f"{mismatch}: {error.message}") from None
+            raise
+
+    def _specialized(
+        self,
+        model: Model,
+        values: Mapping[str, Array],
+        shapes: Mapping[str, Shape],
+        options: dict[str, Any],
+    ) -> Program:
         key = (*shapes.values(), *((x.dtype, x.shape, x.tobytes()) for x in values.values()))
+        program = self._variant(
+            key, lambda: _for_call(model.with_constants(values), shapes), options
+        )
+        assert program is not None
+        return program
+
+    def _variant(
+        self, key: Hashable, make: Callable[[], Converted | None], options: dict[str, Any]
+    ) -> Program | None:
+        """Another conversion of the model, which is made and loaded unless it is still kept."""
         with self._lock:
-            if key not in self._specialized:
-                converted = _for_call(model.with_constants(values), shapes)
-                self._specialized[key] = self._load(converted, options)
-                if len(self._specialized) > _KEPT_PROGRAMS:
-                    self._specialized.popitem(last=False)
-            self._specialized.move_to_end(key)
-            return self._specialized[key], operands
+            if key not in self._variants:
+                converted = make()
+                self._variants[key] = None if converted is None else self._load(converted, options)
+                if len(self._variants) > _KEPT_PROGRAMS:
+                    self._variants.popitem(last=False)
+            self._variants.move_to_end(key)
+            return self._variants[key]
 
 
 def _read_checked(source: ModelSource, constants: Constants | None) -> Model:
