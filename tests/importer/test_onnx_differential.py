@@ -8,6 +8,7 @@ import os
 import onnx
 import pytest
 from random_graphs import RandomGraph, agree
+from random_steps import STEPS
 
 import tilewire as tw
 
@@ -31,7 +32,7 @@ def faults_of(client, graph):
 def test_random_graphs_agree_with_both_oracles(client, first):
     reports = []
     for seed in range(first, min(first + GROUP, END)):
-        graph = RandomGraph(seed)
+        graph = RandomGraph(seed, STEPS)
         if faults := list(faults_of(client, graph)):
             reports.append(f"seed {seed}: {faults}\n{onnx.printer.to_text(graph.model())}")
     assert not reports, "\n".join(reports)
