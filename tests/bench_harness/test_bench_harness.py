@@ -60,6 +60,14 @@ def test_blocks_alternate_and_the_ratio_is_against_the_fastest_peer_of_like_kind
     assert (ratio.peer.name, ratio.median) == ("close", 2)
 
 
+def test_a_baseline_is_a_peer_whatever_the_filter_on_peers():
+    session = Session(Path(), [1], peer_filters=["none"])
+    contestants = [steady("strict", 2, ours=True), steady("baseline_strict", 1), steady("mkl", 0.5)]
+    result = session.compare(Case("s", "g", "n", 1), contestants, seconds=0)
+    ratio = result.ratio(result.ours()[0])
+    assert (ratio.peer.name, ratio.median) == ("baseline_strict", 0.5)
+
+
 def test_a_wrong_result_is_a_failure_and_gets_no_timing():
     def check():
         raise ArithmeticError("wrong")
