@@ -118,8 +118,9 @@ class GraphBuilder {
   // Sorted, with ties to the lower index and NaN last.
   Ranked TopK(const TensorView& x, int64_t k, int axis = -1, bool smallest = false);
 
-  // Of each float.
+  // These apply a function to each float.
   TensorView Abs(const TensorView& x) { return Unary("abs", x); }
+  TensorView Erf(const TensorView& x) { return Unary("erf", x); }
   TensorView Exp(const TensorView& x) { return Unary("exp", x); }
 
   // Along `axes`, or along all if that is empty. With `keep_axes` they stay, with length 1.

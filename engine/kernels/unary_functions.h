@@ -7,11 +7,12 @@
 
 namespace tilewire {
 
-enum class UnaryFunction : uint8_t { kAbs, kExp };
+enum class UnaryFunction : uint8_t { kAbs, kErf, kExp };
 
 // In the same order.
 inline constexpr OpName kUnaryNames[] = {
     {"abs", "The magnitude of each float."},
+    {"erf", "The error function of each float."},
     {"exp", "e to the power of each float."},
 };
 

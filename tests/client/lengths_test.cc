@@ -49,12 +49,14 @@ TEST_F(Lengths, ReachTheOpsThatAreSentByName) {
   const TensorView x = g_.Input("x", DType::kFloat32, {"batch", 2});
   const NamedTensors outputs = {
       {"abs", g_.Abs(x)},
+      {"erf", g_.Erf(x.Slice(0, 0, 1))},
       {"exp", g_.Exp(x.Slice(0, 0, 1))},
       {"max", g_.ReduceMax(x, {1})},
   };
   const Program::Outputs y =
       Must(Must(client_.Load(g_, outputs)).Run({{"x", Make({2, 2}, {0, 1, -2, -3})}}));
   EXPECT_THAT(Values(y.at("abs")), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(Values(y.at("erf")), ElementsAre(0, DoubleNear(std::erf(1.0), 1e-6)));
   EXPECT_THAT(Values(y.at("exp")), ElementsAre(1, DoubleNear(std::exp(1.0), 1e-6)));
   EXPECT_THAT(Values(y.at("max")), ElementsAre(1, -2));
 }

@@ -1,5 +1,6 @@
 """The ops that are sent by name, against NumPy."""
 
+import math
 import re
 
 import grpc
@@ -13,7 +14,7 @@ FLOATS = ["float16", "float32", "float64"]
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
 # The function, and how many units in the last place it may be off.
-UNARY = {"abs": (np.abs, 0), "exp": (np.exp, 2)}
+UNARY = {"abs": (np.abs, 0), "erf": (np.vectorize(math.erf), 2), "exp": (np.exp, 2)}
 # The function, and which of a type's two ends no elements give.
 REDUCTIONS = {"reduce_max": (np.max, 0)}
 

@@ -91,6 +91,10 @@ class Elementwise(Ops):
         """The magnitude of each float."""
         return self._unary("abs", name, x)
 
+    def erf(self, x: Operand, *, name: str | None = None) -> Value:
+        """The error function of each float."""
+        return self._unary("erf", name, x)
+
     def exp(self, x: Operand, *, name: str | None = None) -> Value:
         """The exponential of each float."""
         return self._unary("exp", name, x)

@@ -33,6 +33,7 @@ from tilewire.stages import Cast
 # The ops that take one operand and no attribute.
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "Abs": Graph.abs,
+    "Erf": Graph.erf,
     "Exp": Graph.exp,
     "HardSwish": Graph.hard_swish,
     "Sigmoid": Graph.sigmoid,
