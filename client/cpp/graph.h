@@ -123,9 +123,12 @@ class GraphBuilder {
   TensorView Erf(const TensorView& x) { return Unary("erf", x); }
   TensorView Exp(const TensorView& x) { return Unary("exp", x); }
 
-  // Along `axes`, or along all if that is empty. With `keep_axes` they stay, with length 1.
+  // These reduce `axes`, or all if that is empty. With `keep_axes` they stay, with length 1.
   TensorView ReduceMax(const TensorView& x, DimSpan axes = {}, bool keep_axes = false) {
     return Reduce("reduce_max", x, axes, keep_axes);
+  }
+  TensorView ReduceMin(const TensorView& x, DimSpan axes = {}, bool keep_axes = false) {
+    return Reduce("reduce_min", x, axes, keep_axes);
   }
 
   // Python's range(start, stop, step), as a vector.

@@ -7,13 +7,16 @@
 
 namespace tilewire {
 
-enum class ReduceFunction : uint8_t { kMax };
+enum class ReduceFunction : uint8_t { kMax, kMin };
 
 // In the same order.
 inline constexpr OpName kReduceNames[] = {
     {"reduce_max",
      "The largest element along `axes`, or along all if that is empty. NaN comes through, +0 is "
      "above -0, and no elements give minus infinity or the least integer."},
+    {"reduce_min",
+     "The smallest element along `axes`, or along all if that is empty. NaN comes through, -0 is "
+     "below +0, and no elements give infinity or the greatest integer."},
 };
 
 }  // namespace tilewire

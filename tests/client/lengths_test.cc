@@ -52,6 +52,7 @@ TEST_F(Lengths, ReachTheOpsThatAreSentByName) {
       {"erf", g_.Erf(x.Slice(0, 0, 1))},
       {"exp", g_.Exp(x.Slice(0, 0, 1))},
       {"max", g_.ReduceMax(x, {1})},
+      {"min", g_.ReduceMin(x)},
   };
   const Program::Outputs y =
       Must(Must(client_.Load(g_, outputs)).Run({{"x", Make({2, 2}, {0, 1, -2, -3})}}));
@@ -59,6 +60,7 @@ TEST_F(Lengths, ReachTheOpsThatAreSentByName) {
   EXPECT_THAT(Values(y.at("erf")), ElementsAre(0, DoubleNear(std::erf(1.0), 1e-6)));
   EXPECT_THAT(Values(y.at("exp")), ElementsAre(1, DoubleNear(std::exp(1.0), 1e-6)));
   EXPECT_THAT(Values(y.at("max")), ElementsAre(1, -2));
+  EXPECT_THAT(Values(y.at("min")), ElementsAre(-3));
 }
 
 TEST_F(Lengths, OfListsHaveNoLimit) {

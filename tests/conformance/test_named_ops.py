@@ -16,7 +16,7 @@ INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uin
 # The function, and how many units in the last place it may be off.
 UNARY = {"abs": (np.abs, 0), "erf": (np.vectorize(math.erf), 2), "exp": (np.exp, 2)}
 # The function, and which of a type's two ends no elements give.
-REDUCTIONS = {"reduce_max": (np.max, 0)}
+REDUCTIONS = {"reduce_max": (np.max, 0), "reduce_min": (np.min, 1)}
 
 
 def run(client, op, x, *arguments, **options):

@@ -46,13 +46,16 @@ struct Keys<T> {
   }
 };
 
+// Inverting the keys reverses their order, so the smallest element is found as the largest is.
 template <typename T>
-void Largest(const std::byte* x, int64_t count, bool accumulate, std::byte* out) {
+void Extreme(bool smallest, const std::byte* x, int64_t count, bool accumulate, std::byte* out) {
   using Order = Keys<T>;
   using Key = typename Order::Key;
   using V = Vector<Key>;
-  const auto key = [](auto bits)
-                       TW_INLINE_LAMBDA { return Order::NaNFirst(bits, Order::Convert(bits)); };
+  const auto flip = static_cast<Key>(smallest ? -1 : 0);
+  const auto key = [flip]<typename Bits>(Bits bits) TW_INLINE_LAMBDA {
+    return Order::NaNFirst(bits, static_cast<Bits>(Order::Convert(bits) ^ flip));
+  };
   Key best = accumulate ? key(Load<Key>(out)) : Order::kLeast;
   if (count < kLanes<V>) {
     for (int64_t i = 0; i < count; ++i) best = Max(best, key(Load<Key>(x + i * sizeof(Key))));
@@ -64,7 +67,7 @@ void Largest(const std::byte* x, int64_t count, bool accumulate, std::byte* out)
     }
     best = Max(best, FoldLanes(lanes, [](auto a, auto b) TW_INLINE_LAMBDA { return Max(a, b); }));
   }
-  Store(out, Order::Convert(best));
+  Store(out, Order::Convert(static_cast<Key>(best ^ flip)));
 }
 
 void ReduceRow(ReduceFunction function, DType dtype, const std::byte* x, int64_t count,
@@ -72,7 +75,8 @@ void ReduceRow(ReduceFunction function, DType dtype, const std::byte* x, int64_t
   WithElementType(dtype, [&]<typename T>(T) {
     switch (function) {
       case ReduceFunction::kMax:
-        return Largest<T>(x, count, accumulate, out);
+      case ReduceFunction::kMin:
+        return Extreme<T>(function == ReduceFunction::kMin, x, count, accumulate, out);
     }
   });
 }

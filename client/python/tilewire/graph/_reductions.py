@@ -88,6 +88,12 @@ class Reductions(Ops):
         """The largest element along `axes`, or along all. `keep_axes` leaves them with length 1."""
         return self._reduce("reduce_max", name, x, axes, keep_axes)
 
+    def reduce_min(
+        self, x: Operand, axes: Integers = (), *, keep_axes: bool = False, name: str | None = None
+    ) -> Value:
+        """The smallest element along `axes`, or along all."""
+        return self._reduce("reduce_min", name, x, axes, keep_axes)
+
     def softmax(self, x: Operand, axis: int = -1, *, name: str | None = None) -> Value:
         """exp(x) / sum(exp(x)) along an axis."""
         with self._builder.node("softmax", name) as node:

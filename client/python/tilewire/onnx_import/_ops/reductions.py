@@ -24,6 +24,7 @@ def _mean(graph: Graph, x: Tensor, axes: Sequence[int], *, keep_axes: bool, name
 REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "ReduceMax": Graph.reduce_max,
     "ReduceMean": _mean,
+    "ReduceMin": Graph.reduce_min,
 }
 
 
