@@ -99,13 +99,14 @@ class TensorRewriter {
   }
 
   FieldReader reader_;
-  PayloadStream source_;  // Trails the reader.
+  PayloadStream source_;  // This stream trails the reader.
   int number_;
   int64_t min_size_;
   Replacer replace_;
 };
 
-// The chunk, if the message is one and nothing else, as every ordinary serializer writes it.
+// Returns the chunk, if the message is one chunk and nothing else, as every ordinary serializer
+// writes it.
 std::optional<Chunk> ReadLoneChunk(const Payload& serialized) {
   FieldReader reader(serialized);
   const int64_t end = serialized.size();

@@ -25,19 +25,19 @@ namespace tilewire::wire {
 // Protobuf's limit on one message.
 inline constexpr int64_t kMaxMessageBytes = (int64_t{1} << 31) - 1;
 
-// Below this, copying bytes costs less than keeping track of them.
+// Below this size, copying bytes costs less than keeping track of them.
 inline constexpr int64_t kMinPayloadBytes = int64_t{4} << 10;
 
 // The size of chunk that streams fastest.
 inline constexpr int64_t kChunkBytes = int64_t{1} << 20;
 
-// A unary message. Fails with RESOURCE_EXHAUSTED beyond kMaxMessageBytes. Without payloads it
-// serializes the message as it is, which suits the headers of Execute.
+// Serializes a unary message. Fails with RESOURCE_EXHAUSTED beyond kMaxMessageBytes. Without
+// payloads it serializes the message as it is, which suits the headers of Execute.
 absl::StatusOr<Payload> Encode(const google::protobuf::Message& message,
                                absl::Span<const Payload> payloads = {});
 
-// A unary message. Fails with INVALID_ARGUMENT on malformed bytes. A peer may have set `streamed`
-// itself, so look a tensor's bytes up with FindPayload.
+// Parses a unary message. Fails with INVALID_ARGUMENT on malformed bytes. A peer may have set
+// `streamed` itself, so look a tensor's bytes up with FindPayload.
 absl::StatusOr<Payloads> Decode(const Payload& serialized, google::protobuf::Message* message);
 
 // The payload of a decoded tensor's `streamed`, or INVALID_ARGUMENT if there is none.
@@ -49,11 +49,11 @@ struct Chunk {
   Payload data;
 };
 
-// An ExecuteRequest or ExecuteResponse that holds a chunk.
+// Serializes an ExecuteRequest or ExecuteResponse that holds a chunk.
 Payload EncodeChunk(const Chunk& chunk);
 
-// An ExecuteRequest or ExecuteResponse. Returns its chunk if it holds one. Otherwise parses it into
-// `message`, where `streamed` means what it does on the wire.
+// Decodes an ExecuteRequest or ExecuteResponse. Returns its chunk if it holds one. Otherwise parses
+// it into `message`, where `streamed` means what it does on the wire.
 absl::StatusOr<std::optional<Chunk>> DecodeStreamed(const Payload& serialized,
                                                     google::protobuf::Message* message);
 

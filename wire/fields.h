@@ -21,14 +21,14 @@ class PayloadStream final : public google::protobuf::io::ZeroCopyInputStream {
   bool Skip(int count) override;
   int64_t ByteCount() const override { return position_; }
 
-  // The next `count` bytes, or as many as are left, without a copy.
+  // Returns the next `count` bytes, or as many as are left, without a copy.
   Payload Take(int64_t count);
 
  private:
   // Consumes up to `count` bytes of one piece.
   std::span<const std::byte> Advance(int64_t count);
 
-  std::span<const Payload::Piece> pieces_;  // The first is the one being read.
+  std::span<const Payload::Piece> pieces_;  // The first piece is the one being read.
   size_t offset_ = 0;
   int64_t position_ = 0;
 };
@@ -37,8 +37,8 @@ class PayloadStream final : public google::protobuf::io::ZeroCopyInputStream {
 struct Field {
   int number = 0;
   bool delimited = false;
-  int64_t begin = 0;    // The tag.
-  int64_t content = 0;  // What follows the tag and, if delimited, the length.
+  int64_t begin = 0;    // The position of the tag.
+  int64_t content = 0;  // The position of what follows the tag and, if delimited, the length.
   int64_t end = 0;
   std::optional<uint64_t> varint;
 
@@ -52,8 +52,8 @@ class FieldReader {
 
   int64_t position() const { return input_.CurrentPosition(); }
 
-  // The next field, or nothing if it is malformed or passes `end`. The content of a delimited field
-  // is left unread: either skip it or read the fields inside it.
+  // Returns the next field, or nothing if it is malformed or passes `end`. The content of a
+  // delimited field is left unread: either skip it or read the fields inside it.
   std::optional<Field> Next(int64_t end);
   void Skip(const Field& field) { input_.Skip(static_cast<int>(field.end - position())); }
 

@@ -22,7 +22,7 @@ class Sha256 {
   void Update(std::span<const std::byte> bytes);
   void Update(std::string_view text) { Update(std::as_bytes(std::span(text))); }
 
-  // 64 lower-case hexadecimal digits. No Update may follow.
+  // Returns the hash as 64 lower-case hexadecimal digits. No Update may follow.
   std::string Finish();
 
  private:

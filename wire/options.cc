@@ -151,7 +151,7 @@ absl::StatusOr<Stage> Read(const v1::Stage& stage, OperandReader read) {
   return Invalid("the stage is empty or of an unknown kind");
 }
 
-// Visits a stage and fills in its message. Only those with a tensor can fail.
+// Visits a stage and fills in its message. Only stages with a tensor can fail.
 struct StageWriter {
   template <typename Message>
   void WriteList(const char* name, std::optional<int> operand, Message* message,

@@ -21,7 +21,7 @@ using StageMessages = google::protobuf::RepeatedPtrField<v1::Stage>;
 absl::StatusOr<Math> FromProto(v1::Math math, Math fallback = Math::kStrict);
 v1::Math ToProto(Math math);
 
-// The numbers are checked by ResolveWindow.
+// ResolveWindow checks the numbers later.
 absl::StatusOr<Window> FromProto(const v1::Window& window);
 v1::Window ToProto(const Window& window);
 

@@ -45,7 +45,7 @@ void Write(const SliceStep& step, v1::ViewStep::Slice* slice) {
   }
 }
 
-// ViewStep and ViewStep.Computed spell these four steps with the same fields.
+// ViewStep and ViewStep.Computed spell these four view steps with the same fields.
 template <typename Message>
 absl::StatusOr<ViewStep> ReadStep(const Message& message, Formulas formulas) {
   const auto with_formulas = [&](auto step) {

@@ -39,22 +39,22 @@ v1::ViewStep ToProto(const ViewStep& step);
 
 absl::StatusOr<View> FromProto(const v1::Layout& layout);
 
-// The tensor's dtype and layout, before its steps. The result has passed CheckSpec. The caller
-// compares StorageBytes with the storage that it has.
+// Returns the tensor's dtype and layout, before its view steps. The result has passed CheckSpec.
+// The caller compares StorageBytes with the storage that it has.
 absl::StatusOr<TensorSpec> StoredSpec(const v1::Tensor& tensor);
 
-// How many of the tensor's steps come before the first that has formulas.
+// How many of the tensor's view steps come before the first that has formulas.
 int FixedSteps(const v1::Tensor& tensor);
 
-// `stored` seen through the tensor's steps. The result has passed CheckSpec. A program's constant
-// takes only its fixed steps here, since the others are part of the graph.
+// Returns `stored` seen through the tensor's view steps. The result has passed CheckSpec. A
+// program's constant takes only its fixed view steps here, since the others are part of the graph.
 absl::StatusOr<TensorSpec> ApplySteps(TensorSpec stored, const v1::Tensor& tensor,
                                       bool is_constant = false);
 
 // Ignores `shared`, which says where the result goes and not how it is laid out.
 absl::StatusOr<ResultLayout> FromProto(const v1::ResultOptions& options);
 
-// These two take a layout that LayOut accepts for `shape`.
+// ToResultOptions and ToLayout take a layout that LayOut accepts for `shape`.
 v1::ResultOptions ToResultOptions(DimSpan shape, const ResultLayout& layout);
 v1::Layout ToLayout(DimSpan shape, const ResultLayout& layout = RowMajorLayout{});
 

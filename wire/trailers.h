@@ -3,22 +3,24 @@
 
 namespace tilewire::wire {
 
-// In a call, optional. In every reply's trailers.
+// The request's id, which a call may carry and every reply's trailers do.
 inline constexpr char kRequestIdKey[] = "x-request-id";
-// In a call: a W3C trace context.
+// A call carries its W3C trace context under this key.
 inline constexpr char kTraceParentKey[] = "traceparent";
-// In a call: kBearerPrefix and a token.
+// A call carries kBearerPrefix and a token under this key.
 inline constexpr char kAuthorizationKey[] = "authorization";
 inline constexpr char kBearerPrefix[] = "Bearer ";
 
-// With every failure: a short code for its cause.
+// Every failure carries a short code for its cause.
 inline constexpr char kReasonKey[] = "tilewire-reason";
-// With NOT_FOUND: the handles that the replica lacks, separated by commas.
+// A NOT_FOUND reply lists the handles that the replica lacks, separated by commas.
 inline constexpr char kMissingHandlesKey[] = "tilewire-missing-handles";
-// With RESOURCE_EXHAUSTED: milliseconds to wait before a retry, negative where none can help.
+// A RESOURCE_EXHAUSTED reply gives the milliseconds to wait before a retry, which are negative
+// where no retry can help.
 inline constexpr char kRetryPushbackKey[] = "grpc-retry-pushback-ms";
 
-// In the headers of an Execute reply, which are sent once the server is ready for the chunks.
+// This key is in the headers of an Execute reply, which are sent once the server is ready for the
+// chunks.
 inline constexpr char kAdmittedKey[] = "tilewire-admitted";
 
 }  // namespace tilewire::wire

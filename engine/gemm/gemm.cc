@@ -9,20 +9,21 @@
 namespace tilewire {
 namespace {
 
-// These bound a worker's scratch, whatever the size of the product.
+// These limits bound a worker's scratch, whatever the size of the product.
 constexpr int64_t kMaxPieceRows = 4096;
 constexpr int64_t kMaxPieceColumns = 8192;
 constexpr int64_t kMaxPackedBytes = int64_t{2} << 20;
 constexpr int64_t kMaxPartialSumBytes = int64_t{4} << 20;
 
 constexpr int64_t kShallowDepth = 192;
-// Whole panels on every instruction set.
+// This width is whole panels on every instruction set.
 constexpr int64_t kWideTileColumns = 64;
 
-// In multiply-adds for each element.
+// These costs are in multiply-adds for each element.
 constexpr double kCostOfPacking = 10;
 constexpr double kCostOfStreaming = 2;
-// In elements streamed. A sweep pays it at each step of each piece, so its pieces should be wide.
+// This cost is in elements streamed. A sweep pays it at each depth step of each piece, so its
+// pieces should be wide.
 constexpr double kCostOfStartingARun = 1024;
 
 int64_t BlockDepth(const GemmKernel& kernel) {

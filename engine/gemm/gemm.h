@@ -22,11 +22,12 @@
 
 namespace tilewire {
 
-// Every length is positive, except perhaps the depth.
+// A product to compute. Every length is positive, except perhaps the depth.
 struct GemmProblem {
   const GemmKernel* kernel = nullptr;
   std::unique_ptr<const LeftSource> left;
-  // [batch..., columns, depth], with as many batch axes as `batch_shape`, which it is broadcast to.
+  // The right operand is [batch..., columns, depth], with as many batch axes as `batch_shape`,
+  // which it is broadcast to.
   TensorSpec right;
   Dims batch_shape;
   int left_operand = 0;
@@ -35,7 +36,7 @@ struct GemmProblem {
   bool side_by_side = false;
   // The right operand is small but dear to pack, so it is packed once even if it is not kept.
   bool pack_right_once = false;
-  // As the caller gave them. They are indexed as the pipeline's lists are.
+  // The zero points, as the caller gave them. They are indexed as the pipeline's lists are.
   ZeroPoints left_zero_points;
   ZeroPoints right_zero_points;
   DType left_dtype = DType::kFloat32;
@@ -84,7 +85,8 @@ class Gemm {
   int64_t block_depth_;
   PackedRight right_;
   RightAccess access_;
-  int64_t sum_bound_;  // Of integer sums. Beyond int32, they are checked in wide arithmetic.
+  // The bound on integer sums. Beyond int32, they are checked in wide arithmetic.
+  int64_t sum_bound_;
   bool wide_;
   bool keep_packed_;
 

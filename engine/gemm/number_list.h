@@ -29,13 +29,13 @@ class NumberList {
     return OfOperand(field, *operand, operands, std::is_integral_v<T>);
   }
 
-  // If so, its entries are known only in a run.
+  // Whether an operand holds the list, whose entries are then known only in a run.
   bool is_operand() const { return tensor_.has_value(); }
   bool is_given() const { return is_operand() || !given_.empty(); }
   int64_t size() const { return is_operand() ? size_ : static_cast<int64_t>(given_.size()); }
 
-  // The entries from `first` on. A list of one entry repeats it, and an empty one reads as zeros.
-  // Fails if an operand that stands for int32 holds something larger.
+  // Reads the entries from `first` on. A list of one entry repeats it, and an empty one reads as
+  // zeros. Fails if an operand that stands for int32 holds something larger.
   absl::Status Read(absl::Span<const Operand> operands, int64_t first,
                     absl::Span<double> out) const;
 

@@ -9,7 +9,7 @@
 namespace tilewire {
 namespace {
 
-// Holds the narrow flag.
+// The header holds the flag that IsNarrow reads.
 constexpr int64_t kHeaderBytes = kAlignment;
 constexpr int64_t kColumnsInAPiece = 256;
 

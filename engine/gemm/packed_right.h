@@ -18,8 +18,8 @@ struct PackedForm {
   std::shared_ptr<const Buffer> keeper;
 };
 
-// The form `key` from the operand's cache, if it has one with room, or else built in `fallback`, if
-// that is not null.
+// Returns the form `key` from the operand's cache, if it has one with room, or else built in
+// `fallback`, if that is not null.
 absl::StatusOr<PackedForm> ObtainForm(const Operand& operand, const std::string& key, int64_t bytes,
                                       std::byte* fallback, PackCache::Builder build);
 
@@ -41,7 +41,8 @@ class PackedRight {
 
   const PanelSource& source() const { return source_; }
   int64_t bytes() const { return bytes_; }
-  // Differs between any two forms of one tensor. Empty unless the operand is resident.
+  // The cache key, which differs between any two forms of one tensor. Empty unless the operand is
+  // resident.
   const std::string& key() const { return key_; }
 
   // Each worker needs source().StagingBytes(block_depth) of scratch.
@@ -53,7 +54,7 @@ class PackedRight {
                   int64_t columns) const;
   const int32_t* SumsAt(const std::byte* packed, int64_t batch, int64_t depth,
                         int64_t column) const;
-  // Whether GemmKernels::int7 may read all of it.
+  // Whether GemmKernels::int7 may read the whole packed form.
   static bool IsNarrow(const std::byte* packed) { return *packed != std::byte{0}; }
 
  private:

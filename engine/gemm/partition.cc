@@ -29,7 +29,7 @@ double EstimatedTime(const Partition& partition, const PartitionRequest& request
   return (rounds - 1) * mean + (1 + kIdleShareOfAPiece) * largest;
 }
 
-// 1, 2, 3, 4, 6, 8, 12, 16, ... from any start.
+// Returns the next of 1, 2, 3, 4, 6, 8, 12, 16, ... from any start.
 int64_t NextCandidate(int64_t parts) {
   return parts < 4 ? parts + 1 : parts % 3 == 0 ? parts / 3 * 4 : parts * 3 / 2;
 }

@@ -11,12 +11,12 @@ namespace tilewire {
 // How many threads are worth waking for about this many multiply-adds.
 int WorkersFor(double work, int threads);
 
-// [0, length) in nearly equal parts that begin at multiples of `unit`.
+// Splits [0, length) into nearly equal parts that begin at multiples of `unit`.
 class EvenSplit {
  public:
   EvenSplit() = default;
-  // At least `parts` where there are that many units, and enough that none is longer than
-  // `longest`.
+  // Makes at least `parts` parts where there are that many units, and enough that none is longer
+  // than `longest`.
   EvenSplit(int64_t length, int64_t parts, int64_t longest, int64_t unit);
 
   int64_t count() const { return count_; }
@@ -32,12 +32,13 @@ class EvenSplit {
   int64_t count_ = 1;
 };
 
-// The rows that run through some axes, in boxes: one axis is split, those outside it are taken an
-// index at a time, and those inside it whole.
+// Splits the rows that run through some axes into boxes: one axis is split, those outside it are
+// taken an index at a time, and those inside it whole.
 class RowSplit {
  public:
   RowSplit() = default;
-  // As for EvenSplit. `unit` applies where the innermost axis is the one that is split.
+  // `parts` and `longest` mean what they do for EvenSplit. `unit` applies where the innermost axis
+  // is the one that is split.
   RowSplit(DimSpan axes, int64_t parts, int64_t longest, int64_t unit);
 
   int64_t count() const { return outer_ * split_.count(); }
@@ -69,7 +70,7 @@ struct PartitionRequest {
   int workers;
 };
 
-// Each batch, cut by rows and by columns.
+// A result's pieces: each batch is cut by rows and by columns.
 struct Partition {
   struct Piece {
     int64_t batch;

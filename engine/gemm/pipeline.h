@@ -29,7 +29,7 @@ struct PipelineSite {
 
 // An operand that a stage reads, in the shape that the stage needs.
 struct StageOperand {
-  int position;  // Of its stage.
+  int position;  // The position of the stage that reads the operand.
   int operand;
   TensorSpec spec;
   DType as;
@@ -47,13 +47,14 @@ struct Pipeline {
   std::vector<std::vector<int32_t>> lists;
   // Lists that come from operands, each with the position of its stage. Each run fills them in.
   std::vector<std::pair<int, StageLists>> operand_lists;
-  std::vector<StageOperand> biases;   // Vectors. Each run fills in their stages' lists.
-  std::vector<StageOperand> addends;  // Broadcast to the result's shape.
+  std::vector<StageOperand> biases;  // The bias vectors. Each run fills in their stages' lists.
+  // The tensors that stages add, broadcast to the result's shape.
+  std::vector<StageOperand> addends;
 
   bool HasListsAlong(Along along) const;
 };
 
-// Each stage lowers to at most one, and a narrow integer result adds a clamp.
+// Each stage lowers to at most one kernel stage, and a narrow integer result adds a clamp.
 inline constexpr int kMaxKernelStages = kMaxStages + 1;
 
 absl::StatusOr<Pipeline> PlanPipeline(absl::Span<const Stage> stages,

@@ -13,10 +13,10 @@
 
 namespace tilewire {
 
-// Takes a finished block in place of a result. Calls that overlap in time have different workers.
+// Takes a finished block in place of a result. Concurrent invocations have different workers.
 using BlockConsumer = absl::FunctionRef<void(int worker, const Block& block, ConstRows values)>;
 
-// Either the result's storage or a consumer.
+// Where finished blocks go: either the result's storage or a consumer.
 struct Destination {
   std::byte* storage = nullptr;
   const BlockConsumer* consumer = nullptr;

@@ -19,7 +19,8 @@ struct StageLists {
     kIntegerScale,     // Multipliers and offsets, as offsets and multipliers.
   };
 
-  // How many lists the kernel reads, and the entries from the start of one to that of the next.
+  // How many lists the kernel reads, and the distance in entries from the start of one list to the
+  // next.
   int count() const;
   int64_t stride() const { return length + kListPadding; }
   bool reads_operands() const { return first.is_operand() || second.is_operand(); }

@@ -22,7 +22,7 @@ struct RunState {
 
 }  // namespace
 
-// Rows and columns count from the piece's first.
+// Computes one piece. Rows and columns count from the piece's first.
 class Gemm::Task {
  public:
   Task(const Gemm& gemm, const RunState& run, Partition::Piece piece, int worker,
@@ -124,7 +124,8 @@ class Gemm::Task {
     return right;
   }
 
-  // May cover fewer columns than the block asks for.
+  // Returns panels that are not from a kept form. They may cover fewer columns than the block asks
+  // for.
   Right FreshPanels(const Block& block) {
     const PanelSource& source = gemm_.right_.source();
     const std::byte* storage = run_.operands[gemm_.problem_.right_operand].data;
@@ -273,7 +274,8 @@ class Gemm::Task {
   LeftTask left_;
   EvenSplit row_blocks_;
   int64_t sum_row_bytes_;
-  int64_t sums_stride_;  // An odd number of rows, so that panels do not share cache sets.
+  // The stride is an odd number of rows, so that panels do not share cache sets.
+  int64_t sums_stride_;
   Interval depth_;
 };
 

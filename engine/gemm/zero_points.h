@@ -17,7 +17,7 @@
 
 namespace tilewire {
 
-// Holds any sum of products, whatever the zero points.
+// An integer that holds any sum of products, whatever the zero points.
 __extension__ using WideInt = __int128;
 
 // The zero points of one operand: one for all its lines (rows of a, columns of b), or one for each.
@@ -27,19 +27,20 @@ class ZeroPoints {
   // Refuses a list of the wrong length, and zero points for floats. `field` names it in errors.
   static absl::StatusOr<ZeroPoints> Make(const char* field, absl::Span<const int32_t> given,
                                          DType dtype, int64_t lines);
-  // The same for a list that may be an operand, whose entries must then be from -128 to 255.
+  // Makes zero points from a list that may be an operand, whose entries must then be from -128 to
+  // 255.
   static absl::StatusOr<ZeroPoints> Make(const char* field, const std::vector<int32_t>& given,
                                          std::optional<int> operand,
                                          absl::Span<const TensorSpec> operands, DType dtype,
                                          int64_t lines);
 
-  // If so, only what Bind returns may be indexed.
+  // Whether an operand holds the zero points. If it does, only what Bind returns may be indexed.
   bool is_operand() const { return list_ != nullptr; }
-  // The int32 of scratch that Bind needs.
+  // The number of int32 entries of scratch that Bind needs.
   int64_t bound_entries() const { return is_operand() ? count_ : 0; }
   absl::StatusOr<ZeroPoints> Bind(absl::Span<const Operand> operands, int32_t* scratch) const;
 
-  // The same zero points once packing has XORed the operand with `flip`.
+  // Shifts the zero points to match an operand that packing has XORed with `flip`.
   void Flip(uint8_t flip);
 
   bool uniform() const { return count_ <= 1; }
@@ -50,7 +51,7 @@ class ZeroPoints {
   }
   // The furthest that a value can lie from its zero point.
   int64_t reach() const { return reach_; }
-  // For the keys of packed forms that depend on the zero points.
+  // Identifies the zero points in the keys of packed forms that depend on them.
   std::string Fingerprint() const;
 
  private:
@@ -74,7 +75,7 @@ struct OperandSums {
   int64_t depth;
 };
 
-// The int32 of scratch that SetCorrections needs.
+// The number of int32 entries of scratch that SetCorrections needs.
 constexpr int64_t CorrectionEntries(int64_t rows, int64_t columns) {
   return 2 * (rows + columns + kListPadding);
 }

@@ -11,11 +11,11 @@ namespace tilewire {
 // sums[p][c] = the sum over taps t and then inputs i of pixel(t, p)[i][c] * weights[t * inputs +
 // i][c]. Pixels and weights are read in whole ConvKernels::channel_units.
 struct ChannelwiseBlock {
-  const std::byte* const* pixels;  // [tap][position]
-  DType dtype;                     // Of the pixels: float32, int8 or uint8.
+  const std::byte* const* pixels;  // The pixels' addresses, as [tap][position].
+  DType dtype;                     // The pixels' type: float32, int8 or uint8.
   int64_t positions;
   int64_t taps;
-  int64_t inputs;  // More than one only for float32.
+  int64_t inputs;  // Only float32 may have more than one input.
   int64_t input_stride;
   ConstRows weights;
   int64_t channels;
@@ -52,9 +52,9 @@ inline constexpr int kPlanarTile = 8;
 // may overwrite the spare lanes of the one before.
 struct PlanarBlock {
   const float* planes;
-  int64_t group_stride;  // In floats.
+  int64_t group_stride;  // The distance between groups, in floats.
   int64_t groups;
-  int64_t outputs;  // In each group.
+  int64_t outputs;  // The number of outputs in each group.
   const PlanarRun* runs;
   int64_t run_count;
   const int64_t* taps;
@@ -66,9 +66,9 @@ struct PlanarBlock {
 
 struct PlanarKernels {
   int64_t lanes;
-  // From float32, int8 or uint8.
+  // Copies float32, int8 or uint8 elements into planes of floats.
   void (*stage)(DType dtype, const PlaneCopy& copy);
-  // Deals `count` floats out in turn, in whole vectors.
+  // Copies `count` floats alternately to `even` and `odd`, in whole vectors.
   void (*split)(const float* in, int64_t count, float* even, float* odd);
   void (*convolve)(const PlanarBlock& block);
 };
@@ -89,24 +89,25 @@ struct Planar3x3Block {
   int64_t bottom;
   int64_t left;
   float pad;
-  int64_t stride;  // 1 or 2, along both axes.
+  int64_t stride;  // The stride is 1 or 2, along both axes.
   int64_t height;
   int64_t width;
   ConstRows weights;          // [tap][channel]
-  const BlockOutput* output;  // A plain one. If null, the sums are stored as they are.
-  MutableRows result;         // A row for each channel.
+  const BlockOutput* output;  // A plain output pipeline. If null, the sums are stored as they are.
+  MutableRows result;         // The result has a row for each channel.
 };
 
 // Winograd's F(m x m, 3 x 3). A tile is m x m outputs, and has (m + 2)^2 points once transformed.
 // Each point has a matrix of its own, `point_stride` bytes after the last point's.
 struct WinogradKernels {
-  // From one panel of filters, [9 taps][channels], to one of [channels] for each point.
+  // Transforms one panel of filters, [9 taps][channels], to a panel of [channels] for each point.
   void (*filter)(const std::byte* panel, int64_t channels, std::byte* out, int64_t point_stride);
-  // From a tile's inputs, with `pixel_stride` between those of a row, to one row for each point.
-  // Both sides are taken in whole vectors.
+  // Transforms a tile's inputs, with `pixel_stride` between those of a row, to one row for each
+  // point. Both sides are taken in whole vectors.
   void (*input)(ConstRows image, int64_t pixel_stride, int64_t channels, std::byte* out,
                 int64_t point_stride);
-  // From a tile's row in each point's sums, whose stride is that of their panels, to its outputs.
+  // Transforms a tile's row in each point's sums, whose stride is that of their panels, to the
+  // tile's outputs.
   void (*output)(ConstRows sums, int64_t point_stride, int64_t channels, MutableRows image,
                  int64_t pixel_stride);
 };
@@ -119,7 +120,7 @@ struct ConvKernels {
                           MutableRows out);
   PlanarKernels planar;
   void (*planar_3x3)(const Planar3x3Block& block);
-  // For m = 2, 4 and 6.
+  // The transforms for m = 2, 4 and 6.
   WinogradKernels winograd[3];
 };
 

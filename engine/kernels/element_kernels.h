@@ -9,10 +9,10 @@
 
 namespace tilewire {
 
-// unary_functions.h lists them. Nothing else here changes when one is added.
+// unary_functions.h lists the functions. Nothing else here changes when one is added.
 enum class UnaryFunction : uint8_t;
 
-// One scale and zero point for all the elements, or one of each for each.
+// One scale and zero point for all the elements, or a scale and a zero point for each element.
 struct ElementScales {
   const float* scales = nullptr;
   const int32_t* zero_points = nullptr;
@@ -20,23 +20,24 @@ struct ElementScales {
 };
 
 struct ElementKernels {
-  // For float32, float64 and the integers. `out` may be `a` or `b`.
+  // Applies `op` to float32, float64 or integer elements. `out` may be `a` or `b`.
   void (*binary)(BinaryOperator op, DType dtype, const std::byte* a, const std::byte* b,
                  std::byte* out, int64_t count);
 
-  // For float32 and float64.
+  // Applies `function` to float32 or float64 elements.
   void (*unary)(UnaryFunction function, DType dtype, const std::byte* x, std::byte* out,
                 int64_t count);
 
-  // To int8, uint8 or int16, which the zero points fit. NaN gives the zero point.
+  // Quantizes to int8, uint8 or int16, a type that the zero points must fit. NaN gives the zero
+  // point.
   void (*quantize)(const float* in, const ElementScales& scales, DType to, std::byte* out,
                    int64_t count);
 
-  // From those, or from int32.
+  // Dequantizes int8, uint8, int16 or int32 elements.
   void (*dequantize)(DType from, const std::byte* in, const ElementScales& scales, float* out,
                      int64_t count);
 
-  // `count` values, in whole blocks.
+  // Dequantizes `count` values of a block format, which fill whole blocks.
   void (*dequantize_blocks)(DType format, const std::byte* in, float* out, int64_t count);
 };
 

@@ -16,7 +16,7 @@ namespace tilewire {
 // on this number, so it is the same on every machine and must never change.
 inline constexpr int64_t kStrictBlockDepth = 512;
 
-// A run of whole steps, in bytes from the start of each row.
+// A run of whole depth steps, in bytes from the start of each row.
 struct Segment {
   int64_t begin;
   int64_t end;
@@ -33,7 +33,8 @@ struct LeftRows {
   ByteRange next;  // What the rows after these will be read from, if that is known.
 };
 
-// Strides are in bytes. Whole vectors are read, even where `columns` ends inside one.
+// The right operand's panels. Strides are in bytes. Whole vectors are read, even where `columns`
+// ends inside one.
 struct Panels {
   const std::byte* data;
   int64_t columns;
@@ -60,20 +61,21 @@ struct GemmBlock {
   std::byte* sums;           // Where the totals go if there is no output.
   const BlockOutput* output;
 
-  // If not null, the panels come from beyond the core's caches, and this one is read after them.
+  // If not null, the panels come from beyond the core's caches, and this panel is read after them.
   const std::byte* next_panel;
   // Room for one expanded panel or, for a sweep, for another array of sums.
   std::byte* scratch;
 };
 
 struct GemmKernel {
-  // Null where the instruction set has no such kernel.
+  // Computes a block. It is null where the instruction set has no such kernel.
   void (*multiply)(const GemmBlock& block);
-  // For floats, the same product for a few rows of one segment against columns of a row-major
-  // matrix. It reads the matrix once, in its own order, and nothing beyond those columns.
+  // Computes the same float product as `multiply`, for a few rows of one segment against columns of
+  // a row-major matrix. It reads the matrix once, in its own order, and nothing beyond those
+  // columns.
   void (*sweep)(const GemmBlock& block);
-  // For left formats other than floats: writes one row and pads it to a whole step with zeros.
-  // Integers are XORed with `flip` on the way; kQ8_0 takes float32.
+  // Writes one row in a left format other than floats, and pads it to a whole depth step with
+  // zeros. Integers are XORed with `flip` on the way; kQ8_0 takes float32.
   void (*pack_left)(const std::byte* in, int64_t count, uint8_t flip, std::byte* out);
 
   DType left;  // kInt16 is uint8, widened. kQ8_0 is int8 in blocks with a scale.
@@ -94,11 +96,13 @@ struct DotBlock {
   const std::byte* vector;
   int64_t depth;
   std::byte* sums;
-  // The depth continues, after whole strict blocks, what `sums` already holds.
+  // Whether the depth continues, after whole blocks of kStrictBlockDepth, what `sums` already
+  // holds.
   bool accumulate;
 };
 
-// By the type of the matrix: float32 in the strict order or in any, and 8-bit integers.
+// The matrix-vector kernels, by the type of the matrix: float32 in the strict order or in any, and
+// 8-bit integers.
 struct DotKernels {
   void (*strict)(const DotBlock& block);
   void (*fast)(const DotBlock& block);
@@ -107,27 +111,28 @@ struct DotKernels {
 };
 
 struct GemmKernels {
-  // By the type of the panels.
+  // The product kernels, by the type of the panels.
   GemmKernel float32;
   GemmKernel float64;
   GemmKernel float16;
   GemmKernel bfloat16;
   GemmKernel int8;
-  GemmKernel int7;  // Exact only for panels within [-64, 63], and then faster than int8.
+  // This kernel is exact only for panels within [-64, 63], and then faster than int8.
+  GemmKernel int7;
   GemmKernel q8_strict;
   GemmKernel q4_strict;
   GemmKernel q8_fast;
   GemmKernel q4_fast;
   DotKernels dot;
 
-  // These write panels, `out.stride` apart, with the spare lanes filled.
-  // From `depth` rows of floats.
+  // The three pack functions write panels, `out.stride` apart, with the spare lanes filled. This
+  // one reads `depth` rows of floats.
   void (*pack_floats)(ConstRows in, int64_t depth, int64_t row_bytes, int64_t panel_step_bytes,
                       MutableRows out);
-  // From `depth` rows of bytes, in groups of four rows.
+  // Packs `depth` rows of bytes, in groups of four rows.
   void (*pack_quads)(ConstRows in, int64_t depth, int64_t padded_depth, int64_t columns,
                      uint8_t fill, MutableRows out);
-  // From one row of `blocks` GGUF blocks for each column.
+  // Packs one row of `blocks` GGUF blocks for each column.
   void (*pack_blocks)(DType format, ConstRows in, int64_t columns, int64_t blocks, MutableRows out);
 
   // XORs one int8 panel with `flip`, stores its columns' sums, and says whether int7 may read it.

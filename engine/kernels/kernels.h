@@ -32,12 +32,12 @@ struct Kernels {
   // 16-bit integers to floats or int32, and int32 to float32.
   void (*convert)(DType from, const std::byte* in, DType to, std::byte* out, int64_t count);
 
-  StridedCopyKernel strided_copy[4];  // For elements of 1, 2, 4 and 8 bytes.
+  StridedCopyKernel strided_copy[4];  // The copies for elements of 1, 2, 4 and 8 bytes.
   ElementKernels elements;
   ReduceKernels reduce;
 };
 
-// The table of one of SupportedIsas().
+// Returns the table for `isa`, which is one of SupportedIsas().
 const Kernels& KernelsFor(Isa isa);
 
 }  // namespace tilewire

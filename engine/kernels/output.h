@@ -24,7 +24,8 @@ struct ByteRange {
   int64_t size;
 };
 
-// Stages, lowered. Below, a, b and c are a stage's numbers and A, B and C the entries of its lists.
+// The kinds of lowered stage. Below, a, b and c are a stage's numbers and A, B and C the entries of
+// its lists.
 enum class StageKind : uint8_t {
   // Light stages, which kernels run on their accumulators.
   kScale,            // x * a
@@ -47,15 +48,15 @@ enum class StageKind : uint8_t {
 // What indexes a stage's lists.
 enum class Along : uint8_t { kNothing, kRows, kColumns };
 
-// Kernels load whole tiles from lists, so each has this many entries after its last. A list along
-// nothing repeats its value through them.
+// Kernels load whole tiles from lists, so each has this many entries after its last. A list with
+// Along::kNothing repeats its value through them.
 inline constexpr int64_t kListPadding = 64;
 
 struct KernelStage {
   StageKind kind;
   Along along;
   Activation function;
-  uint8_t addend;  // Which of BlockOutput::addends.
+  uint8_t addend;  // An index into BlockOutput::addends.
   const void* lists[3];
   // The bits of each number, in the type in which the stage uses it.
   uint64_t numbers[3];
@@ -75,8 +76,9 @@ struct BlockOutput {
   int stage_count;
   // All stages are light, and the result has the sums' width or 8 bits.
   bool light;
-  // The pipeline of nearly every layer, for which some kernels have a way of their own: perhaps a
-  // bias, and then perhaps a clamp to a float32 result, or else a kRequantizeFloat to 8 bits.
+  // Whether this is the pipeline of nearly every layer, for which some kernels have a fast path:
+  // perhaps a bias, and then perhaps a clamp to a float32 result, or else a kRequantizeFloat to 8
+  // bits.
   bool plain;
   // Where the block begins in the stages' lists.
   int64_t list_row;

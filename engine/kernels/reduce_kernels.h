@@ -8,7 +8,7 @@
 
 namespace tilewire {
 
-// reduce_functions.h lists them. Nothing else here changes when one is added.
+// reduce_functions.h lists the functions. Nothing else here changes when one is added.
 enum class ReduceFunction : uint8_t;
 
 // The sums of x - center and of its square.
@@ -17,17 +17,18 @@ struct Moments {
   double squares = 0;
 };
 
-// For one of float32 and float64. Numbers pass as doubles and are rounded to that type. A row is
-// summed in as many interleaved chains as fill 64 bytes, which are then added in pairs.
+// The row kernels for one type, float32 or float64. Numbers pass as doubles and are rounded to that
+// type. A row is summed in as many interleaved chains as fill 64 bytes, which are then added in
+// pairs.
 struct RowKernels {
-  // Passes over NaN.
+  // Returns the largest element, ignoring NaN.
   double (*max)(const std::byte* x, int64_t count);
   // The sum of x - center.
   double (*sum)(const std::byte* x, int64_t count, double center);
   Moments (*moments)(const std::byte* x, int64_t count, double center);
   // Writes exp(x - shift), and returns the sum of that.
   double (*exponentiate)(const std::byte* x, int64_t count, double shift, std::byte* out);
-  // In place.
+  // Divides `x` in place.
   void (*divide)(std::byte* x, int64_t count, double divisor);
   // Writes ((x - center) - shift) * factor.
   void (*standardize)(const std::byte* x, int64_t count, double center, double shift, double factor,
@@ -49,20 +50,20 @@ struct ReduceKernels {
   RowKernels float64;
 
   // Writes each column's largest element, which with `accumulate` may be the one already in `out`.
-  // For float32, float64, int8 and uint8. NaN comes through, and +0 is larger than -0.
+  // It takes float32, float64, int8 and uint8. NaN comes through, and +0 is larger than -0.
   void (*max_of_rows)(DType dtype, const std::byte* x, int64_t rows, int64_t columns,
                       bool accumulate, std::byte* out);
 
-  // Reduces a row to one element of its type, taking in the one at `out` if `accumulate` is set.
-  // For float32, float64 and the integers.
+  // Reduces a row to one element of its type, taking in the one at `out` if `accumulate` is set. It
+  // takes float32, float64 and the integers.
   void (*reduce_row)(ReduceFunction function, DType dtype, const std::byte* x, int64_t count,
                      bool accumulate, std::byte* out);
 
   // Widens `range`, which holds 0, to hold the finite elements.
   void (*widen_range)(const float* x, int64_t count, FloatRange& range);
 
-  // The position of the first element that is at least `*bound`, or with `below` at most that, or
-  // else `count`. For float32, float64 and the integers.
+  // Returns the position of the first element that is at least `*bound`, or with `below` at most
+  // that, or else `count`. It takes float32, float64 and the integers.
   int64_t (*find_reaching)(DType dtype, const std::byte* x, int64_t count, const std::byte* bound,
                            bool below);
 };

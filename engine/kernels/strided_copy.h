@@ -24,8 +24,9 @@ struct CopyBlock {
 // the destination's columns.
 inline constexpr int64_t kSmallTileElements = 64;
 
-// Vectorized where the columns are adjacent in `to`, and in `from` either they are 1, 2, 0 or -1
-// apart or the rows are adjacent. It may read between the source's elements, but not beyond them.
+// A copy is vectorized where the columns are adjacent in `to`, and in `from` either they are 1, 2,
+// 0 or -1 apart or the rows are adjacent. It may read between the source's elements, but not beyond
+// them.
 using StridedCopyKernel = void (*)(const std::byte* from, std::byte* to, const CopyBlock& block);
 
 }  // namespace tilewire

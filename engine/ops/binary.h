@@ -12,8 +12,8 @@ namespace tilewire {
 
 struct BinaryOptions {
   BinaryOperator op = BinaryOperator::kAdd;
-  // For 8-bit operands: all three or none, each with one scale. The result has the bits of
-  // dequantizing, computing in float32 and quantizing to the type of a.
+  // 8-bit operands take all three quantizations or none, each with one scale. The result has the
+  // bits of dequantizing, computing in float32 and quantizing to the type of a.
   std::optional<Quantization> a_quantization;
   std::optional<Quantization> b_quantization;
   std::optional<Quantization> result_quantization;

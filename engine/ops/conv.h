@@ -18,7 +18,8 @@ struct ConvOptions {
   // Names the axes of x and the result. Speed follows their strides, whichever way they are named.
   bool channels_last = false;
   int32_t x_zero_point = 0;
-  std::vector<int32_t> w_zero_points;  // None, one, or one for each output channel.
+  // There are no zero points, one, or one for each output channel.
+  std::vector<int32_t> w_zero_points;
   std::vector<Stage> stages;
   Math math = Math::kStrict;
 

@@ -1,4 +1,5 @@
-// (x - mean) / sqrt(variance + epsilon) * scale + bias, over the trailing axes.
+// Layer normalization computes (x - mean) / sqrt(variance + epsilon) * scale + bias, over the
+// trailing axes.
 #pragma once
 
 #include "tilewire/engine/ops/operator.h"

@@ -13,11 +13,12 @@
 namespace tilewire {
 
 struct MatMulOptions {
-  std::vector<int32_t> a_zero_points;  // None, one, or one for each row.
-  std::vector<int32_t> b_zero_points;  // None, one, or one for each column.
+  std::vector<int32_t> a_zero_points;  // There are no zero points, one, or one for each row.
+  std::vector<int32_t> b_zero_points;  // There are no zero points, one, or one for each column.
   std::vector<Stage> stages;
   Math math = Math::kStrict;
-  // In place of a list, the position of an operand that holds it, with entries from -128 to 255.
+  // In place of a list, these give the position of an operand that holds it, with entries from -128
+  // to 255.
   std::optional<int> a_zero_points_operand;
   std::optional<int> b_zero_points_operand;
 
@@ -34,16 +35,16 @@ struct ProductBlock {
   int64_t rows;
   int64_t column;
   int64_t columns;
-  // In the result's type, and valid only until the consumer returns.
+  // The values are in the result's type, and valid only until the consumer returns.
   const std::byte* values;
-  int64_t stride;  // In bytes, between rows.
+  int64_t stride;  // The distance between rows, in bytes.
 };
 
 // A product that can also hand its result over block by block, while each is in cache.
 class BlockwiseProduct : public Operator {
  public:
-  // Gets each element once, in no set order. Calls that overlap in time have different workers,
-  // which are below info().threads.
+  // A consumer gets each element once, in no set order. Concurrent invocations have different
+  // workers, which are below info().threads.
   using Consumer = absl::FunctionRef<void(int worker, const ProductBlock& block)>;
 
   virtual absl::Status RunInto(absl::Span<const Operand> operands, Consumer consumer,

@@ -1,4 +1,4 @@
-// The best k of each row of a product, without storing the product.
+// Finds the best k of each row of a product, without storing the product.
 #pragma once
 
 #include "tilewire/engine/ops/matmul.h"
@@ -14,7 +14,7 @@ namespace tilewire {
 OperatorOr PlanMatMulTopK(absl::Span<const TensorSpec> operands, const MatMulOptions& product,
                           const TopKOptions& top_k, const Cpu& cpu);
 
-// The same for a planned product whose last axis is its columns.
+// Plans the top-k of an already planned product whose last axis is its columns.
 OperatorOr PlanTopKOfProduct(std::unique_ptr<const BlockwiseProduct> product,
                              const TopKOptions& top_k, const Cpu& cpu);
 

@@ -28,7 +28,7 @@ using Op = std::variant<MatMulOptions, ConvOptions, PackOptions, UnpackOptions, 
                         BinaryOptions, MapOptions, PoolOptions, ConcatOptions, SoftmaxOptions,
                         LayerNormOptions, TopKOptions, UnaryOptions, ReduceOptions, ArangeOptions>;
 
-// "matmul", "reduce_max" and so on.
+// Returns the op's name: "matmul", "reduce_max" and so on.
 const char* Name(const Op& op);
 
 // Every op with its default options. A family has an entry for each of its functions.

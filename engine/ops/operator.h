@@ -15,11 +15,11 @@
 namespace tilewire {
 
 struct OperatorInfo {
-  // Such as "gemm" or "winograd_f4".
+  // The algorithm's name, such as "gemm" or "winograd_f4".
   const char* algorithm = "";
   absl::InlinedVector<ResultSpec, 1> results;
   int64_t scratch_bytes = 0;
-  // By the textbook count, in which a multiply-add is two.
+  // The number of arithmetic operations, in which a multiply-add counts as two.
   int64_t operations = 0;
   // The most threads that a run uses.
   int threads = 1;
@@ -47,7 +47,7 @@ class Operator {
 
 using OperatorOr = absl::StatusOr<std::unique_ptr<const Operator>>;
 
-// See common/definition.h.
+// common/definition.h defines this.
 template <typename Options>
 struct OpDefinition;
 

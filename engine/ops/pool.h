@@ -15,13 +15,15 @@ enum class Reduction : uint8_t { kMax, kAverage };
 
 struct PoolOptions {
   Reduction reduction = Reduction::kMax;
-  Dims kernel;  // One entry, or one for each spatial axis. Empty pools the whole image.
+  // The kernel has one entry, or one for each spatial axis. An empty kernel pools the whole image.
+  Dims kernel;
   Window window;
   bool ceil_mode = false;
-  bool count_padding = false;  // In an average's divisor.
+  bool count_padding = false;  // Whether padding counts in an average's divisor.
   // Names the axes of x and the result. Speed follows their strides, whichever way they are named.
   bool channels_last = false;
-  // For an average of 8-bit x, each with one scale. The result's is that of x if unset.
+  // An average of 8-bit x takes these quantizations, each with one scale. The result's is that of x
+  // if unset.
   std::optional<Quantization> x_quantization;
   std::optional<Quantization> result_quantization;
 

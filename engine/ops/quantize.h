@@ -9,8 +9,8 @@ namespace tilewire {
 
 struct QuantizeOptions {
   DType dtype = DType::kInt8;  // int8, uint8 or int16.
-  // Without scales, they and the zero points come from the data's range, widened to hold 0: for the
-  // tensor, or for each index of the axis if one is set.
+  // If no scales are given, the scales and zero points come from the data's range, widened to hold
+  // 0: for the tensor, or for each index of the axis if one is set.
   Quantization quantization;
   bool symmetric = false;  // Takes a range that is symmetric about 0.
 
@@ -18,7 +18,7 @@ struct QuantizeOptions {
 };
 
 struct DequantizeOptions {
-  Quantization quantization;  // Empty for a block format.
+  Quantization quantization;  // This is empty for a block format.
   DType dtype = DType::kFloat32;
 
   static const OpDefinition<DequantizeOptions> kDefinition;
@@ -30,7 +30,8 @@ struct DequantizeOptions {
 OperatorOr PlanQuantize(absl::Span<const TensorSpec> operands, const QuantizeOptions& options,
                         const ResultLayout& layout, const Cpu& cpu);
 
-// The operands are x and those lists. x holds int8, uint8, int16, int32 or a block format.
+// The operands are x and the lists that the quantization names. x holds int8, uint8, int16, int32
+// or a block format.
 OperatorOr PlanDequantize(absl::Span<const TensorSpec> operands, const DequantizeOptions& options,
                           const ResultLayout& layout, const Cpu& cpu);
 

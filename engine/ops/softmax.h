@@ -1,4 +1,4 @@
-// exp(x) / sum(exp(x)) along an axis.
+// Softmax computes exp(x) / sum(exp(x)) along an axis.
 #pragma once
 
 #include "tilewire/engine/ops/operator.h"

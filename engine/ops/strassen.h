@@ -5,7 +5,7 @@
 
 namespace tilewire {
 
-// For a product that has passed its checks.
+// Whether Strassen's algorithm suits a product that has passed its checks.
 bool SuitsStrassen(absl::Span<const TensorSpec> operands, const MatMulOptions& options);
 
 OperatorOr PlanStrassen(absl::Span<const TensorSpec> operands, const MatMulOptions& options,

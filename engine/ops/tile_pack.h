@@ -14,7 +14,7 @@ struct PackOptions {
 };
 
 struct UnpackOptions {
-  Dims shape;  // Of the result: [..., R, C].
+  Dims shape;  // The result's shape, [..., R, C].
   bool transpose_inner = false;
   bool transpose_outer = false;
 

@@ -1,4 +1,4 @@
-// The k largest or smallest elements along an axis.
+// Finds the k largest or smallest elements along an axis.
 #pragma once
 
 #include <cstdint>

@@ -19,7 +19,7 @@ enum class Activation : uint8_t {
   kHardSwish,
 };
 
-// "relu", "leaky_relu" and so on.
+// Returns the activation's name: "relu", "leaky_relu" and so on.
 const char* Name(Activation activation);
 std::optional<Activation> ParseActivation(std::string_view name);
 

@@ -5,7 +5,7 @@
 
 namespace tilewire {
 
-// Beyond this, the stage's intermediate values would not fit 32 bits.
+// Beyond this amplitude, the stage's intermediate values would not fit 32 bits.
 inline constexpr int32_t kMaxTanhAmplitude = 1 << 27;
 
 // Replaces each x with zero + amplitude * tanh((x - zero) / amplitude). zero +- amplitude must fit.

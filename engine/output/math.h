@@ -6,7 +6,7 @@
 namespace tilewire {
 
 enum class Math : uint8_t {
-  // The same bits on every CPU, at every thread count and in every batch.
+  // Gives the same bits on every CPU, at every thread count and in every batch.
   kStrict,
   // Allows Winograd, Strassen, other orders of summation, flushed denormals, and 8-bit activations
   // against block-quantized weights.

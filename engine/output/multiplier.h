@@ -1,4 +1,4 @@
-// Real scales as the fixed-point multipliers that integer requantization uses.
+// Converts real scales to the fixed-point multipliers that integer requantization uses.
 #pragma once
 
 #include <cstdint>

@@ -21,27 +21,27 @@
 namespace tilewire {
 
 enum class Rounding : uint8_t {
-  kFloat,   // ONNX Runtime.
-  kDouble,  // gemmlowp, and TFLite's double rounding.
-  kSingle,  // TFLite's single rounding.
+  kFloat,   // Rounds as ONNX Runtime does.
+  kDouble,  // Rounds as gemmlowp and TFLite's double rounding do.
+  kSingle,  // Rounds as TFLite's single rounding does.
 };
 
-// "float", "double" or "single".
+// Returns the rounding's name: "float", "double" or "single".
 const char* Name(Rounding rounding);
 std::optional<Rounding> ParseRounding(std::string_view name);
 
-// Floats: x * alpha.
+// Computes x * alpha on floats.
 struct ScaleStage {
   double alpha = 1;
 };
 
-// Floats or integers: x + vector[index on axis].
+// Computes x + vector[index on axis] on floats or integers.
 struct BiasStage {
   int operand = 0;
   std::optional<int> axis;
 };
 
-// Floats: x + beta * tensor, the tensor broadcast to the result's shape.
+// Computes x + beta * tensor on floats, with the tensor broadcast to the result's shape.
 struct AddStage {
   int operand = 0;
   double beta = 1;
@@ -50,16 +50,17 @@ struct AddStage {
 // Integers take only ReLU, and only before they are rescaled.
 struct ActivateStage {
   Activation function = Activation::kRelu;
-  double slope = 0.01;  // Of leaky ReLU.
+  double slope = 0.01;  // The slope of leaky ReLU.
 };
 
-// Floats or integers.
+// Clamps floats or integers.
 struct ClampStage {
   double low = -std::numeric_limits<double>::infinity();
   double high = std::numeric_limits<double>::infinity();
 };
 
-// Integers: round(x * M) + zero_point, where M is a scale or multiplier * 2^(exponent - 31).
+// Computes round(x * M) + zero_point on integers, where M is a scale or multiplier * 2^(exponent -
+// 31).
 struct RequantizeStage {
   std::vector<double> scales;
   std::vector<int32_t> multipliers;
@@ -72,7 +73,7 @@ struct RequantizeStage {
   std::optional<int> exponents_operand;
 };
 
-// Integers: (x + offset) * multiplier / 2^shift, ties away from zero.
+// Computes (x + offset) * multiplier / 2^shift on integers, with ties away from zero.
 struct IntegerScaleStage {
   std::vector<int32_t> offsets;
   std::vector<int32_t> multipliers;
@@ -82,20 +83,21 @@ struct IntegerScaleStage {
   std::optional<int> multipliers_operand;
 };
 
-// Integers: zero + amplitude * tanh((x - zero) / amplitude) in gemmlowp's fixed point.
+// Computes zero + amplitude * tanh((x - zero) / amplitude) on integers, in gemmlowp's fixed point.
 struct FixedPointTanhStage {
   int32_t zero = 0;
   int32_t amplitude = 1;
 };
 
-// Integers to float32: float(x) * float(scale).
+// Converts integers to float32 as float(x) * float(scale).
 struct DequantizeStage {
   std::vector<double> scales;
   std::optional<int> axis;
   std::optional<int> scales_operand;
 };
 
-// float32 to integers: x / scale to nearest even, plus the zero point. NaN gives the zero point.
+// Converts float32 to integers: x / scale to nearest even, plus the zero point. NaN gives the zero
+// point.
 struct QuantizeStage {
   double scale = 1;
   int32_t zero_point = 0;

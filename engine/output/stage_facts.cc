@@ -8,7 +8,7 @@
 namespace tilewire {
 namespace {
 
-// In the order of Stage's alternatives.
+// The names are in the order of Stage's alternatives.
 constexpr std::array<const char*, std::variant_size_v<Stage>> kNames = {
     "scale",      "bias",       "add",           "activation",
     "clamp",      "requantize", "integer_scale", "fixed_point_tanh",

@@ -8,7 +8,7 @@
 
 namespace tilewire {
 
-// "bias", "requantize" and so on.
+// Returns the stage's name: "bias", "requantize" and so on.
 const char* Name(const Stage& stage);
 
 // A tensor that a stage reads: what it is called, and where the stage keeps its position.

@@ -8,7 +8,7 @@ namespace {
 
 using PerAxis = std::array<int64_t, ImageWindow::kAxes>;
 
-// Of the `count` input indices from `first`, `step` apart, those that lie in the image.
+// Returns which of the `count` input indices from `first`, `step` apart, lie in the image.
 Interval Inside(const WindowAxis& axis, int64_t first, int64_t step, int64_t count) {
   const auto before = [&](int64_t bound) {
     return bound <= first ? 0 : std::min(CeilDiv(bound - first, step), count);
@@ -21,7 +21,7 @@ int64_t FirstInput(const WindowAxis& axis, int64_t position) {
   return position * axis.stride - axis.pad.before;
 }
 
-// Steps through the indices of a box in row-major order. False after the last.
+// Advances through the indices of a box in row-major order. Returns false after the last.
 bool Advance(PerAxis& index, const PerAxis& counts) {
   for (int a = ImageWindow::kAxes - 1; a >= 0; --a) {
     if (++index[a] < counts[a]) return true;
@@ -68,7 +68,8 @@ ImageWindow::Layout ImageWindow::LayOutBox(DimSpan size) const {
     layout.whole_span[a] = whole_span;
     layout.length[a] = std::min(span, side_by_side);
     layout.stride[a] = layout.pixels;
-    // A step is unused, and may be huge, where there is but one position or one tap.
+    // A position_step or tap_step is unused, and may be huge, where there is but one position or
+    // one tap.
     layout.position_step[a] =
         SaturatingProduct(layout.pixels, whole_span ? axis.stride : axis.kernel);
     layout.tap_step[a] = SaturatingProduct(layout.pixels, whole_span ? axis.dilation : 1);

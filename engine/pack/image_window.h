@@ -19,7 +19,7 @@ namespace tilewire {
 
 class ImageWindow {
  public:
-  // Batch, depth, height and width. The batch is an axis with one tap.
+  // The axes are batch, depth, height and width. The batch is an axis with one tap.
   static constexpr int kAxes = 4;
   using Axes = std::array<WindowAxis, kAxes>;
 
@@ -53,12 +53,12 @@ class ImageWindow {
 
   void Read(const std::byte* storage, const RowBox& box, const Channels& channels,
             std::byte* out) const;
-  // The same as floats of type `as`. If that is not the image's type, `staging` must hold the copy
-  // in the image's.
+  // Reads the copy as floats of type `as`. If that is not the image's type, `staging` must have
+  // room for the copy in the image's type.
   void ReadAs(const std::byte* storage, const RowBox& box, const Channels& channels, DType as,
               std::byte* out, std::byte* staging) const;
 
-  // The pixel of each of `count` positions of a box, from its `first`, times `scale`.
+  // Writes the pixel of each of `count` positions of a box, from its `first`, times `scale`.
   static void PositionOffsets(const Layout& layout, DimSpan size, int64_t first, int64_t count,
                               int64_t scale, int64_t* offsets);
   int64_t TapOffset(const Layout& layout, int64_t tap) const;
@@ -66,9 +66,9 @@ class ImageWindow {
   // One past the last pixel, in row-major order, that the output's first `positions` read.
   int64_t PixelsReadBy(int64_t positions) const;
 
-  // Without a copy: the address in a strided image of each tap of `count` positions from the
-  // `first` of the whole output, as [tap][position]. `origin` is that of the image's first element,
-  // and taps in the padding get `padding`.
+  // Writes, without copying the image, the address in a strided image of each tap of `count`
+  // positions from the `first` of the whole output, as [tap][position]. `origin` is the address of
+  // the image's first element, and taps in the padding get `padding`.
   void PointInto(const std::byte* origin, DimSpan strides, int64_t first, int64_t count,
                  const std::byte* padding, const std::byte** table) const;
 

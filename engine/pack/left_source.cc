@@ -11,7 +11,8 @@ int64_t PackedRowBytes(const GemmKernel& kernel, int64_t depth) {
   return CeilDiv(depth, kernel.step_depth) * kernel.left_step_bytes;
 }
 
-// Comes first in the scratch, before the row offsets. Those last while the stride stays the same.
+// The table comes first in the scratch, before the row offsets, which stay valid while the stride
+// stays the same.
 struct Table {
   Segment segment;
   int64_t stride;
@@ -31,7 +32,7 @@ bool Crowds(int64_t stride, const LeftTask& task) {
          task.columns > 4 * task.kernel->tile_columns && task.rows.count > task.kernel->tile_rows;
 }
 
-// The rows in the kernel's left format, and apart in the caches.
+// Returns the rows in the kernel's left format, spaced apart in the caches.
 ConstRows PackRows(const GemmKernel& kernel, DType dtype, ConstRows rows, const Block& block,
                    bool gapless, std::byte* out) {
   const int64_t row_bytes = PackedRowBytes(kernel, block.columns);

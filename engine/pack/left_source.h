@@ -45,20 +45,22 @@ class LeftSource {
   virtual int64_t max_task_rows() const = 0;
   // What supplying an element costs, in multiply-adds.
   virtual double cost() const = 0;
-  // Enough for `kernel`, and for any whose left format is no larger.
+  // Returns enough scratch for `kernel`, and for any kernel whose left format is no larger.
   virtual int64_t ScratchBytes(const GemmKernel& kernel, const LeftLimits& limits) const = 0;
 
-  // Called once for each task, before any Fetch.
+  // Prepares a task. It is called once for each task, before any Fetch.
   virtual void Open(const LeftTask& task) const = 0;
-  // Rows count from the task's first, and columns are depth. The result lasts until the next call.
+  // The block's rows count from the task's first, and its columns are depth. The result lasts until
+  // the next Fetch.
   virtual LeftRows Fetch(const LeftTask& task, const Block& block) const = 0;
 };
 
-// What turns `dtype` into the kernel's kind of integer when XORed with it. That adds 128 to int8,
-// and subtracts it from uint8.
+// Returns the mask that turns `dtype` into the kernel's kind of integer when XORed with it. That
+// adds 128 to int8, and subtracts it from uint8.
 uint8_t LeftFlip(DType dtype, const GemmKernel& kernel);
 
-// [batch..., rows, depth] in any view. Rows are read in place where their type and strides allow.
+// A left operand of shape [batch..., rows, depth] in any view. Rows are read in place where their
+// type and strides allow.
 class MatrixSource final : public LeftSource {
  public:
   MatrixSource(const TensorSpec& spec, int64_t rows, Isa isa) : matrix_(spec, isa), rows_(rows) {}

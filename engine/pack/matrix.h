@@ -1,4 +1,5 @@
-// Any view as a matrix: its last axis is the columns, and all the others together are the rows.
+// Presents any view as a matrix: its last axis is the columns, and all the others together are the
+// rows.
 #pragma once
 
 #include <cstddef>
@@ -13,10 +14,11 @@ namespace tilewire {
 // A stride for rows of `bytes` in scratch, such that neighbouring rows fall in different cache
 // sets.
 int64_t PaddedStride(int64_t bytes);
-// At least the PaddedStride of rows of up to `bytes`.
+// Returns an upper bound on the PaddedStride of rows of up to `bytes`.
 int64_t MaxPaddedStride(int64_t bytes);
 
-// Kernels::convert, extended by a slow path to every real type. False if an integer does not fit.
+// Extends Kernels::convert by a slow path to every real type. Returns false if an integer does not
+// fit.
 bool ConvertRow(const Kernels& kernels, DType from, const std::byte* in, DType to, std::byte* out,
                 int64_t count);
 
@@ -30,7 +32,8 @@ class Matrix {
   // Whether the elements of each row, or else of each column, are adjacent in the storage.
   bool dense_rows() const { return dense_rows_; }
   bool dense_columns() const { return dense_columns_; }
-  // Whether the block's rows are evenly spaced, so that these three, in bytes, locate its elements.
+  // Whether the block's rows are evenly spaced, so that Offset, row_stride and column_stride, all
+  // in bytes, locate its elements.
   bool IsRegular(const Block& block) const;
   int64_t Offset(int64_t row, int64_t column) const;
   int64_t row_stride() const { return spec_.view.strides()[spec_.rank() - 2] * SizeOf(dtype()); }
@@ -41,7 +44,7 @@ class Matrix {
   void Read(const std::byte* storage, const Block& block, MutableRows out) const;
   void Write(std::byte* storage, const Block& block, ConstRows in) const;
 
-  // The block as rows of `as`: in the storage if it lies that way there, and otherwise in
+  // Returns the block as rows of `as`: in the storage if it lies that way there, and otherwise in
   // `staging`.
   ConstRows Fetch(const std::byte* storage, const Block& block, DType as, std::byte* staging) const;
   int64_t FetchBytes(int64_t rows, int64_t columns, DType as) const;
@@ -51,7 +54,8 @@ class Matrix {
   template <typename F>
   void ForEachRun(const Block& block, int64_t stride, F copy) const;
 
-  TensorSpec spec_;  // With at least two axes, and the row axes merged where their strides allow.
+  // The spec has at least two axes, and its row axes are merged where their strides allow.
+  TensorSpec spec_;
   ViewCopier copier_;
   const Kernels* kernels_;
   int64_t run_;  // The length of the innermost row axis.

@@ -63,7 +63,7 @@ bool PanelSource::Pack(const std::byte* storage, const Block& block, std::byte* 
   return narrow;
 }
 
-// The storage runs across the panels, as that of a row-major b does.
+// Packs from storage that runs across the panels, as that of a row-major b does.
 void PanelSource::PackAcross(const std::byte* storage, const Block& block, MutableRows panels,
                              std::byte* staging) const {
   const GemmKernels& gemm = kernels_->gemm;
@@ -94,7 +94,8 @@ void PanelSource::PackAcross(const std::byte* storage, const Block& block, Mutab
   }
 }
 
-// One panel, from rows that run along the depth. A word is what a column has in one row of a panel.
+// Packs one panel from rows that run along the depth. A word is what a column has in one row of a
+// panel.
 void PanelSource::PackTransposing(const std::byte* storage, const Block& block, std::byte* panel,
                                   std::byte* staging) const {
   const bool quads = kernel_->right == DType::kInt8;

@@ -37,7 +37,7 @@ class PanelSource {
 
   const Kernels* kernels_;
   const GemmKernel* kernel_;
-  std::optional<Matrix> matrix_;  // Block formats have none, as they are always row-major.
+  std::optional<Matrix> matrix_;  // Block formats have no Matrix, as they are always row-major.
   int64_t block_offset_ = 0;
   int64_t block_row_bytes_ = 0;
   uint8_t flip_;

@@ -203,7 +203,8 @@ class ViewCopier::Walker {
     }
   };
 
-  // Of the loops that step in whole multiples of `weight`, or of those that do not.
+  // Returns the spread of the loops whose strides are whole multiples of `weight`, or of the other
+  // loops.
   static Spread SpreadOf(const LoopNest& nest, int64_t weight, bool multiples) {
     Spread spread;
     int64_t longest = 0;

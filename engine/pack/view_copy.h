@@ -16,7 +16,7 @@ namespace tilewire {
 struct Box {
   DimSpan begin;
   DimSpan size;
-  DimSpan step;  // Positive; empty for 1 on every axis.
+  DimSpan step;  // The spacings are positive. An empty list means 1 on every axis.
 };
 
 // A view, lowered once for the fast path of its kind. Elements keep their type, which is no block
@@ -32,7 +32,8 @@ class ViewCopier {
   // Copies the box from the view's `storage` to `out`, whose strides are in elements.
   void Read(const std::byte* storage, const Box& box, std::byte* out, DimSpan out_strides) const;
 
-  // The other way, for a view that LayOut made, perhaps permuted or reshaped since.
+  // Copies the box from `in` to the view's `storage`. The view must be one that LayOut made,
+  // perhaps permuted or reshaped since.
   void Write(std::byte* storage, const Box& box, const std::byte* in, DimSpan in_strides) const;
 
  private:
@@ -40,7 +41,7 @@ class ViewCopier {
     int64_t length;
     int64_t stride;
     Interval valid;
-    int64_t weight;  // The product of the lengths inside it.
+    int64_t weight;  // The product of the lengths of the axes inside this one.
   };
 
   struct LoweredLayer {
@@ -59,7 +60,7 @@ class ViewCopier {
   int64_t element_size_;
   StridedCopyKernel kernel_;
   LoweredLayer top_;
-  std::vector<LoweredLayer> below_;  // From the top down, with their axes merged.
+  std::vector<LoweredLayer> below_;  // The lower layers, from the top down, with their axes merged.
 };
 
 }  // namespace tilewire

@@ -45,9 +45,9 @@ struct Output {
 // What a caller's tensor must be.
 struct InputDeclaration {
   DType dtype = DType::kFloat32;
-  Dims shape;  // -1 is any length.
-  // None, or one for each axis, which is empty if the axis has no name. Axes of one name must be
-  // equally long, and the graph's formulas can use it.
+  Dims shape;  // A length of -1 accepts any length.
+  // There are no names, or one for each axis, which is empty if the axis has no name. Axes of one
+  // name must be equally long, and the graph's formulas can use that name.
   std::vector<std::string> axis_names;
 };
 
@@ -55,13 +55,13 @@ struct InputDeclaration {
 struct Graph {
   // What Explain calls the inputs. Those beyond the list go by their position.
   std::vector<std::string> input_names;
-  std::vector<Node> nodes;  // In any order, without cycles.
+  std::vector<Node> nodes;  // The nodes may come in any order, without cycles.
   std::vector<Output> outputs;
-  std::vector<InputDeclaration> declarations;  // For as many inputs, from the first on.
+  std::vector<InputDeclaration> declarations;  // These declare the leading inputs, one each.
 };
 
-// The checks that need no shapes: each value exists, each node has the operands that its op needs,
-// there is no cycle, and each formula is sound.
+// Makes the checks that need no shapes: each value exists, each node has the operands that its op
+// needs, there is no cycle, and each formula is sound.
 absl::Status CheckGraph(const Graph& graph, int input_count);
 
 // Refuses inputs whose types or fixed lengths are not as declared. Planning checks only that the

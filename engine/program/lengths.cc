@@ -18,7 +18,7 @@ struct NamedAxis {
   auto operator<=>(const NamedAxis&) const = default;
 };
 
-// Sorted, so that the axes of one name are together.
+// Returns the named axes, sorted, so that the axes of one name are together.
 std::vector<NamedAxis> NamedAxes(const Graph& graph) {
   std::vector<NamedAxis> axes;
   for (int input = 0; input < std::ssize(graph.declarations); ++input) {

@@ -8,7 +8,8 @@
 
 namespace tilewire {
 
-// Each name once, sorted and pointing into the graph. Refuses axes of one name that differ.
+// Returns each named length once, sorted by name, with names that point into the graph. Refuses
+// axes of one name that differ.
 absl::StatusOr<std::vector<NamedLength>> BindLengths(const Graph& graph,
                                                      absl::Span<const TensorSpec> inputs);
 

@@ -19,15 +19,15 @@
 namespace tilewire {
 
 struct PlanInfo {
-  // One for each of the graph's outputs.
+  // There is one result for each of the graph's outputs.
   absl::InlinedVector<ResultSpec, 1> results;
-  // For the intermediate tensors and the scratch of every step.
+  // The memory for the intermediate tensors and the scratch of every step.
   int64_t workspace_bytes = 0;
-  // By the textbook count, in which a multiply-add is two.
+  // The number of arithmetic operations, in which a multiply-add counts as two.
   int64_t operations = 0;
   // The most threads that any step uses.
   int threads = 1;
-  // Of the step with the most arithmetic.
+  // The algorithm of the step with the most arithmetic.
   const char* algorithm = "";
   int steps = 0;
   // About how much memory the plan itself holds, its graph aside.
@@ -44,7 +44,7 @@ struct StepDescription {
 
 // How one operand of a step is read.
 struct ViewDescription {
-  std::string operand;  // "a" for a node without a name, else such as "conv1.x".
+  std::string operand;  // The name is "a" in a node without a name, and otherwise like "conv1.x".
   ViewKind kind = ViewKind::kContiguous;
   std::string index_expression;
 };
@@ -63,12 +63,13 @@ struct Explanation {
 // alone.
 struct Rows {
   int64_t count = 0;
-  std::vector<bool> by_row;  // One for each input.
+  std::vector<bool> by_row;  // There is one entry for each input.
 };
 
 struct Schedule;
 
-// Immutable, so any number of threads may run one plan at once, each with its own workspace.
+// A plan is immutable, so any number of threads may run one plan at once, each with its own
+// workspace.
 class Plan {
  public:
   // `inputs` has an entry for each input of the graph, and `layouts` has none, for row-major
@@ -78,7 +79,7 @@ class Plan {
                                    absl::Span<const TensorSpec> inputs,
                                    absl::Span<const ResultLayout> layouts, const Cpu& cpu);
 
-  // At least the `own_bytes` of any plan of the graph, found without planning.
+  // Returns an upper bound on the `own_bytes` of any plan of the graph, without planning.
   static int64_t MostBytes(const Graph& graph, int input_count);
 
   Plan(Plan&&) noexcept;
@@ -93,7 +94,7 @@ class Plan {
   absl::Status Run(absl::Span<const Operand> inputs, absl::Span<std::byte* const> results,
                    const Context& context, absl::Span<double> step_seconds = {}) const;
 
-  // These three are worked out each time.
+  // These three descriptions are worked out anew each time.
   std::vector<StepDescription> DescribeSteps() const;
   Explanation Explain() const;
   std::optional<Rows> FindRows() const;

@@ -1,5 +1,5 @@
-// One pass over the nodes in order. Each is planned alone, which checks it and gives its results'
-// specs, and is then offered to the step that makes its operand.
+// Plans a graph in one pass over the nodes in order. Each is planned alone, which checks it and
+// gives its results' specs, and is then offered to the step that makes its operand.
 #include "tilewire/engine/program/planner.h"
 
 #include <algorithm>
@@ -32,7 +32,7 @@ int64_t ScheduleBytes(int64_t operators, int64_t operands, int64_t steps, int64_
          steps * int64_t{sizeof(Step)} + slots * int64_t{sizeof(Slot)};
 }
 
-// No more than one past the limit, so that sums cannot overflow.
+// Returns the op's phases, but no more than one past the limit, so that sums cannot overflow.
 int64_t PhasesOf(const Op& op, int rank) {
   const auto phases = [&](const auto& definition, const auto& options) -> int64_t {
     return definition.phases == nullptr ? 0 : definition.phases(options, rank);
@@ -195,13 +195,13 @@ class Planner {
     return ResultLayout();
   }
 
-  // False if a reader's reshape cannot be folded into the view's strides.
+  // Returns false if a reader's reshape cannot be folded into the view's strides.
   bool SuitsReaders(const View& view, absl::Span<const Use* const> readers) const {
     return std::ranges::all_of(readers, [&](const Use* use) {
       absl::StatusOr<View> seen = view;
       for (const ViewStep& step : use->steps) {
         seen = seen->Apply(step, schedule_.lengths);
-        if (!seen.ok()) return true;  // The reader reports it.
+        if (!seen.ok()) return true;  // Planning the reader reports the error.
       }
       return seen->kind() != ViewKind::kReshaped;
     });
@@ -285,7 +285,8 @@ class Planner {
     TW_RETURN_IF_ERROR(AddOperand(use, copy.bound));
     TW_ASSIGN_OR_RETURN(copy.planned, PlanBound(copy.bound, OutputLayout(output)));
     const ResultSpec& result = schedule_.info.results.emplace_back(copy.planned->info().results[0]);
-    if (is_written) return absl::OkStatus();  // Only reshaped, so the bytes are already right.
+    // The output is only reshaped, so the bytes are already right.
+    if (is_written) return absl::OkStatus();
     schedule_.slots.push_back({result.tensor, result.bytes, Slot::Home::kResult, output});
     schedule_.steps.push_back(std::move(copy));
     return absl::OkStatus();
@@ -316,7 +317,7 @@ class Planner {
   const Graph& graph_;
   absl::Span<const ResultLayout> layouts_;
   const Cpu& cpu_;
-  absl::InlinedVector<Flow, 8> flows_;  // One for each slot.
+  absl::InlinedVector<Flow, 8> flows_;  // There is one flow for each slot.
   int64_t phases_ = 0;
 };
 

@@ -12,7 +12,7 @@
 namespace tilewire {
 namespace {
 
-// In place of an axis:
+// These values stand in place of an axis.
 constexpr int kWhole = RowTracer::kWhole;
 constexpr int kUnread = -2;  // No output needs the tensor.
 constexpr int kMixed = -3;   // The rows cannot be told apart.
@@ -32,7 +32,7 @@ bool HasFormulaOnAxis(const Formulas& pairs, int axis) {
   return HasFormula(pairs, 2 * axis) || HasFormula(pairs, 2 * axis + 1);
 }
 
-// The axis before a step of the trace that becomes `axis`, whatever the number of rows.
+// The axis before a view step of the trace that becomes `axis`, whatever the number of rows.
 int AxisBefore(const Trace& trace, int64_t step, int axis, int64_t rows) {
   const Dims& before = trace.shapes[step];
   const Dims& after = trace.shapes[step + 1];
@@ -69,8 +69,8 @@ int AxisBefore(const Trace& trace, int64_t step, int axis, int64_t rows) {
       trace.use->steps[step]);
 }
 
-// Whether the step's only formula that grows with the rows is the length of `axis`, which holds
-// them after it.
+// Whether the view step's only formula that grows with the rows is the length of `axis`, which
+// holds the rows after that view step.
 bool GrowsOnlyAlong(const ViewStep& step, int axis, const FormulaScope& scope) {
   const bool states_shape =
       std::holds_alternative<ReshapeStep>(step) || std::holds_alternative<ExpandStep>(step);
@@ -142,7 +142,7 @@ class RowFinder {
     }
   }
 
-  // Every axis of such a name must then be found to hold them.
+  // Checks that every axis whose name grows with the rows was found to hold the rows.
   bool RequireRowNames() {
     for (int input = 0; input < std::ssize(graph_.declarations); ++input) {
       const std::vector<std::string>& names = graph_.declarations[input].axis_names;
@@ -159,7 +159,8 @@ class RowFinder {
     View view = schedule_.slots[slot].spec.view;
     Trace trace{&use, {view.shape()}, is_constant_[slot]};
     for (const ViewStep& step : use.steps) {
-      view = *view.Apply(step, lengths_);  // Planning has applied the same step to the same view.
+      // Planning has applied the same view step to the same view.
+      view = *view.Apply(step, lengths_);
       trace.shapes.push_back(view.shape());
     }
     return trace;
@@ -231,9 +232,9 @@ class RowFinder {
   const Schedule& schedule_;
   const Graph& graph_;
   int64_t rows_;
-  std::vector<NamedLength> lengths_;  // With their growth.
-  std::vector<int> axes_;             // For each slot.
-  std::vector<bool> is_constant_;     // For each slot: it follows from resident tensors alone.
+  std::vector<NamedLength> lengths_;  // The named lengths, with their growth.
+  std::vector<int> axes_;             // The axis of each slot that holds the rows.
+  std::vector<bool> is_constant_;     // Whether each slot follows from resident tensors alone.
 };
 
 }  // namespace

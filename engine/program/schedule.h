@@ -12,7 +12,8 @@
 
 namespace tilewire {
 
-// A value of the graph. One that fusion has absorbed, or that nothing needs, keeps only its spec.
+// A value of the graph. A value that fusion has absorbed, or that nothing needs, keeps only its
+// spec.
 struct Slot {
   enum class Home : uint8_t { kInput, kResult, kWorkspace };
 
@@ -25,12 +26,12 @@ struct Slot {
 
 // An op and what it reads.
 struct BoundOp {
-  // In the graph, unless fusion or its formulas have changed it.
+  // The op lies in the graph, unless fusion or its formulas have changed it.
   const Op* op = nullptr;
   std::shared_ptr<const Op> changed_op;
-  // Set where a product goes block by block to this op, without being stored.
+  // If set, the op that takes the product block by block, without the product being stored.
   const Op* consumer = nullptr;
-  // For each operand, its slot and the view through which it is read.
+  // Each operand's slot, and the view through which the operand is read.
   absl::InlinedVector<int, 4> operands;
   absl::InlinedVector<TensorSpec, 2> specs;
 };
@@ -38,9 +39,9 @@ struct BoundOp {
 struct Step {
   BoundOp bound;
   std::unique_ptr<const Operator> planned;
-  // The nodes that it computes, in order. None for the copy that makes an output of a view.
+  // The nodes that the step computes, in order. The copy that makes an output of a view has none.
   absl::InlinedVector<int, 4> nodes;
-  // The slot of its first result, which the others follow.
+  // The slot of the step's first result, which the others follow.
   int first_result = 0;
 
   int result_count() const { return static_cast<int>(planned->info().results.size()); }
@@ -54,11 +55,11 @@ struct Schedule {
   std::shared_ptr<const Graph> graph;
   int input_count = 0;
   std::vector<NamedLength> lengths;
-  std::vector<int> order;                    // Of all nodes, the unneeded too.
-  absl::InlinedVector<int, 4> first_result;  // For each node, a slot.
+  std::vector<int> order;                    // The order of all nodes, even the unneeded ones.
+  absl::InlinedVector<int, 4> first_result;  // The slot of each node's first result.
   std::vector<Slot> slots;                   // The inputs come first.
   std::vector<Step> steps;
-  // The start of the workspace, which the steps use in turn.
+  // The size of the scratch at the start of the workspace, which the steps use in turn.
   int64_t scratch_bytes = 0;
   PlanInfo info;
 };

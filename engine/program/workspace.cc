@@ -15,7 +15,7 @@
 namespace tilewire {
 namespace {
 
-// Beyond any memory, and low enough that adding a tensor to it cannot overflow.
+// This limit is beyond any memory, and low enough that adding a tensor to it cannot overflow.
 constexpr int64_t kMaxWorkspaceBytes = int64_t{1} << 60;
 
 class OffsetAllocator {
@@ -55,8 +55,8 @@ class OffsetAllocator {
  private:
   using Gaps = std::map<int64_t, int64_t>;  // Sizes by offset.
 
-  // The gap that was read last, since it is still in the cache; else the tightest; else one that
-  // can grow because it is at the end.
+  // Chooses the gap that was read last, since it is still in the cache; else the tightest; else one
+  // that can grow because it is at the end.
   Gaps::iterator Choose(int64_t bytes) {
     const auto warm = gaps_.find(last_released_);
     if (warm != gaps_.end() && warm->second >= bytes) return warm;
@@ -128,7 +128,7 @@ absl::Status LayOutWorkspace(Schedule& schedule) {
       if (slot.home != Slot::Home::kWorkspace) continue;
       if (const std::optional<int> addend = SpentAddend(schedule, step, reads_left)) {
         slot.place = schedule.slots[*addend].place;
-        ++reads_left[*addend];  // Its place is now the result's to release.
+        ++reads_left[*addend];  // The addend's place is now the result's to release.
       } else {
         slot.place = allocator.Take(RoundUp(slot.bytes, kAlignment));
       }

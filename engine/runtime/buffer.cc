@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
 
-// The heap would keep a freed buffer's pages, among other blocks and in nobody's account.
+// The heap would keep a freed buffer's pages, among other allocations and in nobody's account.
 constexpr int64_t kSmallestMapped = int64_t{64} << 10;
 
 bool IsMapped(int64_t bytes) {

@@ -12,19 +12,20 @@
 
 namespace tilewire {
 
-// Asked between blocks of work, often and from several threads, so it must be cheap.
+// A run checks this between parts of its work, often and from several threads, so it must be cheap.
 class Cancellation {
  public:
   virtual ~Cancellation() = default;
 
-  // OK, or the status with which the run should end.
+  // Returns OK, or the status with which the run should end.
   virtual absl::Status Check() const = 0;
 };
 
 struct Context {
-  // Null runs everything on the calling thread.
+  // A null pool runs everything on the calling thread.
   ThreadPool* pool = nullptr;
-  // As many bytes as the plan asks for, aligned to kAlignment. Their content does not matter.
+  // The scratch has as many bytes as the plan asks for, aligned to kAlignment. Their content does
+  // not matter.
   std::span<std::byte> scratch;
   const Cancellation* cancellation = nullptr;
 

@@ -25,7 +25,7 @@ int64_t CacheBytes(int level, int64_t least, int64_t most, int64_t unknown) {
 }
 
 #if defined(__x86_64__)
-// All zero for a leaf that the processor lacks.
+// The registers are all zero for a leaf that the processor lacks.
 struct CpuidLeaf {
   CpuidLeaf(unsigned leaf, unsigned subleaf) {
     __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);

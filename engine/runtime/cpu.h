@@ -8,7 +8,7 @@
 
 namespace tilewire {
 
-// Within an architecture, a later set is preferred.
+// The instruction sets. Within an architecture, a later set is preferred.
 enum class Isa : uint8_t {
   kPortable,
   kAvx2,
@@ -20,20 +20,21 @@ enum class Isa : uint8_t {
   kNeonI8mm,
 };
 
-// "portable", "avx2", "avx_vnni", "avx512", "avx512_vnni", "neon", "neon_dotprod" or "neon_i8mm".
+// Returns "portable", "avx2", "avx_vnni", "avx512", "avx512_vnni", "neon", "neon_dotprod" or
+// "neon_i8mm".
 const char* Name(Isa isa);
 std::optional<Isa> ParseIsa(std::string_view name);
 
 // The sets that this processor can run, the best last.
 std::vector<Isa> SupportedIsas();
 
-// What plans are made for. Any supported set and any number of threads give the same strict
-// results.
+// The processor that plans are made for. Any supported set and any number of threads give the same
+// strict results.
 struct Cpu {
   Isa isa = Isa::kPortable;
   int threads = 1;
-  int64_t l1_bytes = int64_t{32} << 10;   // Of data, for one core.
-  int64_t l2_bytes = int64_t{512} << 10;  // One core's share.
+  int64_t l1_bytes = int64_t{32} << 10;   // The size of one core's first-level data cache.
+  int64_t l2_bytes = int64_t{512} << 10;  // One core's share of the second-level cache.
 };
 
 // The best instruction set, the cache sizes, and as many threads as affinity and quota allow.

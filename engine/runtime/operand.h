@@ -10,7 +10,7 @@ namespace tilewire {
 struct Operand {
   // The start of the storage, aligned to the element size.
   const std::byte* data = nullptr;
-  // For a resident tensor. Without it, packed forms are made anew in each run.
+  // The cache of a resident tensor's packed forms. Without it, they are made anew in each run.
   PackCache* packed = nullptr;
 };
 

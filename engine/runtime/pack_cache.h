@@ -21,9 +21,9 @@ class PackCache {
 
   virtual ~PackCache() = default;
 
-  // The form called `key`, which `build` writes into `bytes` fresh bytes if it is not there. Null
-  // means that there is no room, and the op then packs as it goes. The only errors are the
-  // builder's.
+  // Returns the form called `key`, which `build` writes into `bytes` fresh bytes if it is not
+  // there. Null means that there is no room, and the op then packs as it goes. The only errors are
+  // the builder's.
   virtual absl::StatusOr<std::shared_ptr<const Buffer>> GetOrBuild(const std::string& key,
                                                                    int64_t bytes,
                                                                    Builder build) = 0;

@@ -20,7 +20,8 @@ namespace {
 // long.
 constexpr std::chrono::microseconds kPatience(200);
 
-// A few microseconds. Yielding is a system call, and what happens during it is noticed late.
+// These spins take a few microseconds. Yielding is a system call, and what happens during it is
+// noticed late.
 constexpr int kSpinsBetweenYields = 128;
 
 void Pause() {
@@ -31,7 +32,8 @@ void Pause() {
 #endif
 }
 
-// Whether done() came true in that time. Other threads may have the processor meanwhile.
+// Returns whether done() came true within kPatience. Other threads may have the processor
+// meanwhile.
 template <typename F>
 bool Poll(F done) {
   std::optional<std::chrono::steady_clock::time_point> deadline;
@@ -45,7 +47,7 @@ bool Poll(F done) {
   }
 }
 
-// One call of Share. It outlives that call, for the sake of helpers that arrive too late.
+// The work of one Share. The job outlives Share, for the sake of helpers that arrive too late.
 class Job {
  public:
   explicit Job(absl::FunctionRef<void(int)> work) : work_(work) {}
@@ -79,7 +81,7 @@ class Lobby {
  public:
   explicit Lobby(int threads) : seats_(threads) {}
 
-  // False if that helper is not waiting. The job must then be enqueued, to be Served.
+  // Returns false if that helper is not waiting. The job must then be enqueued, to be Served.
   bool Offer(int worker, const std::shared_ptr<Job>& job) {
     Seat& seat = seats_[worker];
     State waiting = State::kWaiting;
@@ -105,7 +107,8 @@ class Lobby {
     std::shared_ptr<Job> job;
   };
 
-  // Null if nothing came, or if the thread is wanted for a job that was enqueued.
+  // Waits for the next job. Returns null if nothing came, or if the thread is wanted for a job that
+  // was enqueued.
   std::shared_ptr<Job> Linger(Seat& seat) const {
     State empty = State::kEmpty;
     if (enqueued_ > 0 || !seat.state.compare_exchange_strong(empty, State::kWaiting))
@@ -153,7 +156,8 @@ void ThreadPool::Share(int workers, absl::FunctionRef<void(int)> work) {
     if (arena_->lobby->Offer(worker, job)) continue;
     auto help = [lobby = arena_->lobby, job, worker] { lobby->Serve(worker, job); };
 #ifdef TW_THREAD_SANITIZER
-    // It cannot see how a prebuilt oneTBB hands a task over, and would report each as a race.
+    // ThreadSanitizer cannot see how a prebuilt oneTBB hands a task over, and would report each as
+    // a race.
     std::thread(std::move(help)).detach();
 #else
     arena_->enqueue(std::move(help));

@@ -8,7 +8,7 @@ namespace tilewire {
 float Float16ToFloat(uint16_t bits);
 float BFloat16ToFloat(uint16_t bits);
 
-// These round once, to nearest even, whether they are given a float or a double.
+// These functions round once, to nearest even, whether they are given a float or a double.
 uint16_t ToFloat16(double value);
 uint16_t ToBFloat16(double value);
 

@@ -19,7 +19,7 @@ std::string Quoted(std::string_view text) {
 
 bool IsWordByte(char byte) { return absl::ascii_isalnum(byte) || byte == '_'; }
 
-// For a sum, a difference, a minimum or a maximum.
+// Returns the growth of a sum, a difference, a minimum or a maximum.
 Growth GrowthOfEither(Growth a, Growth b) { return a == b ? a : Growth::kOther; }
 
 Growth GrowthOfProduct(Growth a, Growth b) {

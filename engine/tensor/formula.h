@@ -32,7 +32,7 @@ struct NamedLength {
 
 // What the words of a formula stand for.
 struct FormulaScope {
-  absl::Span<const NamedLength> names;  // Sorted by name.
+  absl::Span<const NamedLength> names;  // The names are sorted.
   DimSpan shape;
   int row_axis = -1;  // The axis of `shape` that is proportional to the rows, if any.
 };
@@ -51,7 +51,7 @@ struct LengthOption {
   std::string formula;
 };
 
-// None, or one for each number of a view step. An empty one keeps the number.
+// A view step has no formulas, or one for each of its numbers. An empty formula keeps the number.
 using Formulas = std::vector<std::string>;
 
 }  // namespace tilewire

@@ -9,11 +9,13 @@ namespace tilewire {
 
 // The real number is scale * (integer - zero_point).
 struct Quantization {
-  std::vector<double> scales;        // One, or one for each index of `axis`. Used as float32.
-  std::vector<int32_t> zero_points;  // None, one, or one for each index of `axis`.
-  std::optional<int> axis;           // The last if unset.
-  // In place of a list, the position among the op's operands of a scalar or vector that holds it.
-  // Only quantize and dequantize take these.
+  // There is one scale, or one for each index of `axis`. They are used as float32.
+  std::vector<double> scales;
+  // There are no zero points, one, or one for each index of `axis`.
+  std::vector<int32_t> zero_points;
+  std::optional<int> axis;  // An unset axis means the last.
+  // In place of a list, these give the position among the op's operands of a scalar or vector that
+  // holds it. Only quantize and dequantize take them.
   std::optional<int> scales_operand;
   std::optional<int> zero_points_operand;
 

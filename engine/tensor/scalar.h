@@ -15,7 +15,7 @@ using Scalar = std::variant<int64_t, uint64_t, double>;
 // value that an integer type cannot hold exactly is an error.
 absl::StatusOr<uint64_t> EncodeScalar(const Scalar& value, DType dtype);
 
-// The element at `element`, which need not be aligned. Not for block formats.
+// Returns the element at `element`, which need not be aligned. It takes no block formats.
 Scalar DecodeScalar(const void* element, DType dtype);
 
 double ToDouble(const Scalar& value);

@@ -26,28 +26,28 @@ constexpr int64_t CeilDiv(int64_t value, int64_t divisor) {
 constexpr int64_t RoundUp(int64_t value, int64_t unit) { return CeilDiv(value, unit) * unit; }
 constexpr int64_t RoundDown(int64_t value, int64_t unit) { return value / unit * unit; }
 
-// a * b for numbers that are not negative, or the largest int64 if that overflows.
+// Returns a * b for numbers that are not negative, or the largest int64 if that overflows.
 int64_t SaturatingProduct(int64_t a, int64_t b);
 
 // Refuses negative lengths and shapes beyond kMaxRank or kMaxElements.
 absl::Status CheckShape(DimSpan shape);
 
-// These two take a shape that has passed CheckShape.
+// ElementCount and RowMajorStrides take a shape that has passed CheckShape.
 int64_t ElementCount(DimSpan shape);
 Dims RowMajorStrides(DimSpan shape);
 
 // The shape that NumPy broadcasts both to.
 absl::StatusOr<Dims> BroadcastShapes(DimSpan a, DimSpan b);
 
-// An axis in [0, rank). Negative axes count from the end.
+// Returns `axis` as a number in [0, rank). Negative axes count from the end.
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
 
-// The same for an axis that has been checked.
+// Resolves an axis that has already been checked, as ResolveAxis would.
 constexpr int FromFront(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-// "[3,4]".
+// Formats the numbers like "[3,4]".
 std::string ToString(DimSpan dims);
 
 }  // namespace tilewire

@@ -32,7 +32,7 @@ bool HasBlocksInRows(const View& view);
 int64_t StorageBytes(const TensorSpec& spec);
 
 struct RowMajorLayout {};
-// Dense, with the axes listed from the outermost in memory to the innermost.
+// A dense layout, with the axes listed from the outermost in memory to the innermost.
 struct OrderedLayout {
   Dims axes;
 };

@@ -1,4 +1,4 @@
-// Views: maps from a tensor's indices to its storage, which steps change without moving data.
+// Views: maps from a tensor's indices to its storage, which view steps change without moving data.
 #pragma once
 
 #include <cstdint>
@@ -43,11 +43,11 @@ struct ExpandStep {
 struct PadStep {
   std::vector<Padding> pads;  // Negative amounts crop.
   Scalar value;
-  Formulas formulas;  // For `before` and `after` of each axis in turn.
+  Formulas formulas;  // The formulas for `before` and `after` of each axis in turn.
 };
 struct SliceStep {
-  std::vector<Range> ranges;  // For the leading axes.
-  Formulas formulas;          // For `start` and `stop` of each range in turn.
+  std::vector<Range> ranges;  // The ranges apply to the leading axes.
+  Formulas formulas;          // The formulas for `start` and `stop` of each range in turn.
 };
 struct FlipStep {
   Dims axes;
@@ -56,7 +56,7 @@ using ViewStep = std::variant<ReshapeStep, PermuteStep, ExpandStep, PadStep, Sli
 
 absl::Span<const std::string> FormulasOf(const ViewStep& step);
 
-// The step with numbers in place of its formulas.
+// Returns the view step with numbers in place of its formulas.
 absl::StatusOr<ViewStep> EvaluateFormulas(const ViewStep& step, const FormulaScope& scope);
 
 // Stores the last two axes [R, C] as [ceil(R / rows), ceil(C / columns), rows, columns].
@@ -65,7 +65,8 @@ struct Tiling {
   int64_t columns = 0;
   bool transpose_inner = false;
   bool transpose_outer = false;
-  Dims outer_shape;  // Tiles along [R, C] before any transpose; empty for the fewest that cover.
+  // The counts of tiles along [R, C] before any transpose. Empty means the fewest that cover.
+  Dims outer_shape;
 };
 
 // The indices from `begin` up to, but not including, `end`.
@@ -105,16 +106,16 @@ const char* Name(ViewKind kind);
 
 class View {
  public:
-  // A scalar.
+  // Makes the view of a scalar.
   View() : View(DimSpan()) {}
-  // Row-major, for a shape that has passed CheckShape.
+  // Makes a row-major view of a shape that has passed CheckShape.
   explicit View(DimSpan shape);
 
   // Empty strides mean row-major. No element may lie before the start of the storage.
   static absl::StatusOr<View> Strided(DimSpan shape, DimSpan strides, int64_t offset = 0);
   static absl::StatusOr<View> Tiled(DimSpan shape, const Tiling& tiling);
 
-  // Each step merges into the top layer where it can, and adds a layer where it cannot.
+  // Each view step merges into the top layer where it can, and adds a layer where it cannot.
   absl::StatusOr<View> Apply(const ViewStep& step) const { return Apply(step, {}); }
   absl::StatusOr<View> Apply(const ViewStep& step, absl::Span<const NamedLength> names) const;
   absl::StatusOr<View> Reshape(DimSpan shape) const;
@@ -124,7 +125,8 @@ class View {
   absl::StatusOr<View> Slice(absl::Span<const Range> ranges) const;
   absl::StatusOr<View> Flip(DimSpan axes) const;
 
-  // This view in the shape and order of its tiles, and the inverse for a view of TiledShape.
+  // Tile gives this view the shape and order of its tiles. Untile is the inverse, for a view of
+  // TiledShape.
   absl::StatusOr<View> Tile(const Tiling& tiling, const Scalar& pad_value) const;
   absl::StatusOr<View> Untile(DimSpan shape, const Tiling& tiling) const;
 
@@ -141,10 +143,10 @@ class View {
   int rank() const { return static_cast<int>(shape().size()); }
   int64_t size() const { return ElementCount(shape()); }
 
-  // From the storage upwards.
+  // The layers, from the storage upwards.
   absl::Span<const Layer> layers() const { return layers_; }
 
-  // How many elements the storage must hold. Steps never raise this.
+  // How many elements the storage must hold. View steps never raise this.
   int64_t extent() const;
 
   // Bytes that are equal for two views only if they read the same elements in the same order.

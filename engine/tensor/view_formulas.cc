@@ -35,7 +35,7 @@ absl::Status SubstituteShape(Step& step, const FormulaScope& scope) {
   return Substitute(step, step.shape.size(), scope, set);
 }
 
-// For a step that has two numbers for each axis.
+// Substitutes the formulas of a view step that has two numbers for each axis.
 template <typename Step, typename Pair, typename Number>
 absl::Status SubstitutePairs(Step& step, std::vector<Pair>& pairs, Number Pair::* first,
                              Number Pair::* second, const FormulaScope& scope) {

@@ -1,4 +1,5 @@
-// The steps of a view. None lets a valid index reach an element that no valid index reached before.
+// Implements the view steps. None lets a valid index reach an element that no valid index reached
+// before.
 #include <algorithm>
 #include <bit>
 #include <bitset>
@@ -16,8 +17,8 @@
 namespace tilewire {
 namespace {
 
-// Padding has positions too, which nobody reads. They stay within this, so that sums of them cannot
-// overflow.
+// Padding has positions too, which nobody reads. They stay within this limit, so that sums of them
+// cannot overflow.
 constexpr int64_t kMaxPaddedReach = kMaxElements << 6;
 
 bool IsAllPadding(const Layer& layer) {

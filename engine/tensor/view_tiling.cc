@@ -1,4 +1,4 @@
-// Tiled storage, as steps of a view.
+// Expresses tiled storage as view steps.
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
@@ -31,7 +31,7 @@ Dims SplitOrder(int batch, const Tiling& tiling) {
   return axes;
 }
 
-// [..., R, C] with the spare positions, from a shape in SplitOrder.
+// Returns [..., R, C] with the spare positions, from a shape in SplitOrder.
 Dims CoveredShape(DimSpan split) {
   const DimSpan last = split.last(4);
   Dims covered(split.begin(), last.begin());

@@ -52,7 +52,7 @@ void PadSame(AutoPad auto_pad, WindowAxis& axis) {
   axis.pad = {before, total - before};
 }
 
-// 0 if the kernel does not fit.
+// Returns the output's length, or 0 if the kernel does not fit.
 int64_t OutputLength(const WindowAxis& axis, bool ceil_mode) {
   const int64_t slack = axis.input + axis.pad.before + axis.pad.after - axis.reach() +
                         (ceil_mode ? axis.stride - 1 : 0);

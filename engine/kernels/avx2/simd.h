@@ -1,4 +1,5 @@
-// AVX2 with FMA and F16C, and with TW_VNNI, AVX-VNNI. portable/simd.h describes each function.
+// Defines the vector primitives for AVX2 with FMA and F16C, and with TW_VNNI, AVX-VNNI.
+// portable/simd.h describes each function.
 #pragma once
 
 #ifndef TW_EMULATED
@@ -73,7 +74,7 @@ TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
 #endif
 }
 
-// Left to itself, GCC overwrites an operand and moves the sum back.
+// This is assembly because GCC, left to itself, overwrites an operand and moves the sum back.
 template <typename V>
 TW_INLINE V AddProduct(V sum, V a, V b) {
 #ifdef TW_EMULATED

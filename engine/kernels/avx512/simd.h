@@ -1,5 +1,5 @@
-// AVX-512 F, BW, DQ and VL, and with TW_VNNI, VNNI. portable/simd.h and avx2/simd.h describe each
-// function.
+// Defines the vector primitives for AVX-512 F, BW, DQ and VL, and with TW_VNNI, VNNI.
+// portable/simd.h and avx2/simd.h describe each function.
 #pragma once
 
 #ifndef TW_EMULATED
@@ -11,7 +11,7 @@
 
 namespace tilewire::TW_ISA {
 
-// Twenty-four accumulators, four vectors of the panel and a broadcast, in 32 registers.
+// Twenty-four accumulators, four vectors of the panel and a broadcast fit in 32 registers.
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = 4;
 

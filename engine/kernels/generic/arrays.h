@@ -17,7 +17,7 @@ TW_INLINE void ForEachVector(int64_t count, F f) {
   if (first < count) f(first, count - first);
 }
 
-// The `lanes` elements from element `first`, and zeros.
+// Loads the `lanes` elements from element `first`, and zeroes the other lanes.
 template <typename V>
 TW_INLINE V LoadAt(const void* array, int64_t first, int64_t lanes) {
   return LoadFirst<V>(static_cast<const Lane<V>*>(array) + first, lanes);

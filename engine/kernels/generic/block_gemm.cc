@@ -6,7 +6,7 @@ namespace tilewire::TW_ISA {
 namespace {
 
 struct ActivationBlock {
-  int8_t values[kBlockValues];  // Never -128, so they can be negated.
+  int8_t values[kBlockValues];  // The values are never -128, so they can be negated.
   float scale;
   int32_t correction;  // -8 times the values' sum, which undoes the bias of Q4_0.
 };

@@ -1,5 +1,5 @@
-// One step of a Q8_0 or Q4_0 panel: each column's float16 scale, then the block's bytes in rows of
-// four for each column.
+// Describes one depth step of a Q8_0 or Q4_0 panel: each column's float16 scale, then the GGUF
+// block's bytes in rows of four for each column.
 #pragma once
 
 #include "tilewire/engine/kernels/generic/vector.h"
@@ -22,7 +22,7 @@ struct BlockPanel {
     return LoadFloat16(step + vector * sizeof(Halves));
   }
 
-  // Values 4 * quad to 4 * quad + 3 of each column, a byte each.
+  // Returns values 4 * quad to 4 * quad + 3 of each column, a byte each.
   TW_INLINE static I32 Quad(const std::byte* step, int64_t vector, int64_t quad) {
     const auto bytes =
         Load<I32>(step + kScaleBytes + quad % kByteRows * kPanelRowBytes + vector * kVectorBytes);

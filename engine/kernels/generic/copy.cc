@@ -5,8 +5,8 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-// A square of one cache line each way. The side with the longer stride has more streams than the
-// hardware follows, so each of its rows is asked for a little further on.
+// Transposes a square of one cache line each way. The side with the longer stride has more streams
+// than the hardware follows, so each of its rows is asked for a little further on.
 template <typename V>
 TW_INLINE void TransposeSquare(const std::byte* in, int64_t in_stride, std::byte* out,
                                int64_t out_stride) {
@@ -28,7 +28,8 @@ TW_INLINE void TransposeSquare(const std::byte* in, int64_t in_stride, std::byte
   }
 }
 
-// Needs at least one whole block. The last block on each axis overlaps the one before it.
+// The matrix must hold at least one whole block. The last block on each axis overlaps the one
+// before it.
 template <typename V>
 void TransposeInBlocks(const std::byte* in, int64_t in_stride, std::byte* out, int64_t out_stride,
                        int64_t rows, int64_t columns) {

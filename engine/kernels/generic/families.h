@@ -26,7 +26,8 @@ void AddStridedCopyKernels(Kernels& kernels);
 
 }  // namespace tilewire::TW_ISA
 
-// What other families call directly. An extension of an instruction set takes these from its base.
+// The functions that other families call directly. An extension of an instruction set takes these
+// from its base.
 namespace tilewire::TW_BASE_ISA {
 
 void FinishBlock(DType dtype, ConstRows sums, const Block& block, const BlockOutput& output);

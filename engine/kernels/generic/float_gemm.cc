@@ -84,7 +84,7 @@ TW_INLINE void SweepPanel(ConstRows panel, const std::byte* left, const int64_t*
   }
 }
 
-// For one row, whose kSteps values stay in registers while whole panels pass.
+// Sweeps one row, whose kSteps values stay in registers while whole panels pass.
 template <typename Format, int kSteps>
 TW_INLINE void SweepRow(ConstRows matrix, int64_t panels, const std::byte* left, MutableRows sums) {
   using V = typename Format::Sum;

@@ -16,13 +16,13 @@ struct FloatTraits<F32> {
   using Bits = U32;
   static constexpr int kFractionBits = 23;
   static constexpr uint32_t kExponentBias = 127;
-  // Beyond these, exp is 0 or infinite, and the normal distribution's tail is 0.
+  // Beyond these limits, exp is 0 or infinite, and the normal distribution's tail is 0.
   static constexpr float kExpLimit = 105;
   static constexpr float kTailLimit = 15;
   static constexpr int kExpDegree = 7;
   static constexpr float kLn2High = 0.693359375F;
   static constexpr float kLn2Low = -2.12194440e-4F;
-  // A Chebyshev fit, highest power first. NormalTail says of what.
+  // The Chebyshev fit of the polynomial P in NormalTail, highest power first.
   static constexpr float kTail[] = {
       3.13895964e-5F, 4.72491299e-5F, -3.91720422e-4F, -8.80243206e-4F, 1.8813506e-3F,
       0.0151015464F,  0.0466308267F,  0.0967841708F,   0.151974149F,    0.188821285F};

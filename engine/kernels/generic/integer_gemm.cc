@@ -149,8 +149,8 @@ constexpr GemmKernel kInt8Kernel = {
 
 #elif defined(TW_I8MM)
 
-// Takes two quads at a step and two rows at a time. While summing, the two registers of a pair of
-// rows hold 2 x 2 blocks: one for a vector's first two columns, and one for its last two.
+// Takes two quads in each depth step, and two rows at a time. While summing, the two registers of a
+// pair of rows hold 2 x 2 blocks: one for a vector's first two columns, and one for its last two.
 struct OctetFormat : BasicFormat<I32> {
   static constexpr bool kCommon = true;
   static constexpr int64_t kLeftBytes = 8;

@@ -6,13 +6,13 @@
 
 namespace tilewire::TW_ISA {
 
-// For the tiles of one panel.
+// What to prefetch during the tiles of one panel.
 struct Lookahead {
   // Each pass of the unrolled loop asks for two lines `gap` apart, until a tile begins past `end`.
   const std::byte* next;
   const std::byte* end;
   int64_t gap;
-  // From a tile's own place in the result to the one that it asks for.
+  // The distance from a tile's own place in the result to the place that it prefetches.
   int64_t result_lead;
 };
 
@@ -57,7 +57,7 @@ class Forecast {
   }
 
  private:
-  // A tile with fewer steps ends before memory can answer, so it asks on behalf of a later one.
+  // A tile with fewer depth steps ends before memory can answer, so it prefetches for a later tile.
   static constexpr int64_t kStepsToMemory = 128;
 
   // Panels that lie side by side are a matrix, read in place.
@@ -67,7 +67,8 @@ class Forecast {
     return side_by_side ? ConstRows{right.data, right.step_stride} : block.unpacked.rows;
   }
 
-  // That later tile is in the next panel or, where the result's rows end, in the next block.
+  // Returns the distance in the result to the tile to prefetch for, which is in the next panel or,
+  // where the result's rows end, in the next block.
   TW_INLINE int64_t ResultLead(int64_t panel, bool last) const {
     if (block_.output == nullptr || steps_ >= kStepsToMemory) return 0;
     const int64_t size = SizeOf(block_.output->dtype);

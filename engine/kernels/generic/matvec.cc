@@ -5,7 +5,8 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-// A row's chain cannot be split over lanes, so each lane takes a row, four steps to a transpose.
+// A row's chain cannot be split over lanes, so each lane takes a row, with four depth steps to a
+// transpose.
 TW_INLINE F32 ChainRows(ConstRows rows, const float* vector, int64_t begin, int64_t end) {
   F32 chains{};
   const auto four_steps = [&](int64_t k) TW_INLINE_LAMBDA {

@@ -9,9 +9,9 @@
 
 namespace tilewire::TW_ISA {
 
-// One step of the operands, as a format sees it.
+// One depth step of the operands, as a format sees it.
 struct StepOperands {
-  const std::byte* depth;  // Where a row with an offset of zero has this step.
+  const std::byte* depth;  // The address of this depth step in a row whose offset is zero.
   const int64_t* rows;
   const std::byte* panels;
   int64_t panel_stride;
@@ -27,14 +27,14 @@ template <typename V>
 struct BasicFormat {
   using Sum = V;
   static constexpr int kRows = kTileRows;
-  // A step of a wide tile is long enough to hide the loop around it.
+  // A depth step of a wide tile is long enough to hide the loop around it.
   static constexpr int kUnroll = kTileVectors > 2 ? 1 : 4;
-  // Whether the tiles that do the bulk of the work get their own copy of the output steps.
+  // Whether the tiles that do the bulk of the work get their own copy of the output stages.
   static constexpr bool kCommon = false;
   // Whether a tile of one or two rows should span panels, to keep enough additions in flight.
   static constexpr bool kWiden = true;
   static constexpr int64_t kLeftBytes = sizeof(Lane<V>);
-  // Of one step of a panel, for formats that can also read a matrix where it lies.
+  // The size of one depth step of a panel, for formats that can also read a matrix where it lies.
   static constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
 
   // A format adds: template <typename T> static void Step(T& tile, const StepOperands& operands).
@@ -79,7 +79,7 @@ TW_INLINE T Accumulate(const GemmBlock& block, const int64_t* offsets, const std
   Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA { rows[row] = offsets[row]; });
   const int64_t step_stride = block.right.step_stride;
   const int64_t panel_stride = block.right.panel_stride;
-  // With nothing left to fetch, it stays on a line that costs nothing to ask for.
+  // With nothing left to fetch, the prefetch stays on a line that costs nothing to ask for.
   const bool fetching = lookahead.next < lookahead.end;
   const std::byte* ahead = fetching ? lookahead.next : panels;
   const int64_t gap = fetching ? lookahead.gap : 0;
@@ -163,7 +163,7 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
     if (requantizes) {
       if constexpr (kIntegers) requantizer.Finish(tile, row);
     } else if (output != nullptr) {
-      // The integers' steps are long, so only their tallest tiles have a copy.
+      // The integer stages are long, so only the tallest integer tiles have their own copy.
       constexpr bool kOwnSteps = kTall && (!kIntegers || kRows == Format::kRows);
       FinishTile<kOwnSteps>(tile, *output, row, column, place.columns);
     } else {
@@ -185,7 +185,7 @@ TW_INLINE TileFunction TilesOfHeight(int64_t rows) {
   return MultiplyTiles<Format, kRows, kVectors>;
 }
 
-// All rows against one panel, in tiles that are no wider than its columns need.
+// Multiplies all rows by one panel, in tiles that are no wider than its columns need.
 template <typename Format, int kVectors = kTileVectors>
 void MultiplyPanel(const GemmBlock& block, int64_t panel, int64_t columns, Lookahead lookahead) {
   if constexpr (kVectors > 1) {
@@ -244,8 +244,8 @@ void Multiply(const GemmBlock& block) {
   });
 }
 
-// For panels that are stored more compactly than Format reads them: expand(panel, out) widens each
-// once, for all the rows to share.
+// Multiplies by panels that are stored more compactly than Format reads them: expand(panel, out)
+// widens each once, for all the rows to share.
 template <typename Format, typename F>
 TW_INLINE void MultiplyExpanded(const GemmBlock& block, F expand) {
   GemmBlock expanded = block;

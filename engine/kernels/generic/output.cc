@@ -29,7 +29,7 @@ TW_INLINE void Activate(Finisher<T>& finisher, const KernelStage& stage) {
       return apply([](V x) TW_INLINE_LAMBDA { return HardSwish(x); });
     case Activation::kRelu:
     case Activation::kRelu6:
-      return;  // These are lowered to clamps.
+      return;  // ReLU and ReLU6 are lowered to clamps.
   }
 }
 
@@ -113,7 +113,7 @@ TW_INLINE void StoreConverted(const Finisher<T>& finisher, DType from, DType to,
   ConvertElements(from, values, to, finisher.Destination(SizeOf(to)), columns);
 }
 
-// One strip of 32-bit sums, whether they are floats or integers.
+// Finishes one strip of 32-bit sums, whether they are floats or integers.
 void FinishStrip(const Strip<I32>& sums, const BlockOutput& output, int64_t row, int64_t column,
                  int64_t columns) {
   Finisher<Strip<I32>> finisher(sums, output, row, column, columns);

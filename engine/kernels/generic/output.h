@@ -40,7 +40,7 @@ TW_INLINE void StoreLowBytes(std::byte* to, uint8_t addend, F f) {
   }
 }
 
-// A tile on its way through the pipeline. One of 32-bit lanes holds floats or integers by turns.
+// A tile on its way through the pipeline. A tile of 32-bit lanes holds floats or integers by turns.
 template <typename T>
 class Finisher {
  public:
@@ -55,7 +55,8 @@ class Finisher {
     tile_ = TileAs<Register>(Map(f, TileAs<V>(tile_), others...));
   }
 
-  // The same, with the entries of the stage's lists kList... as the others, each seen as an Entry.
+  // Calls Apply with the entries of the stage's lists kList... as the others, each seen as an
+  // Entry.
   template <typename V, typename Entry, int... kList, typename F>
   TW_INLINE void ApplyLists(const KernelStage& stage, F f) {
     const auto list = [&](int which, int64_t index) TW_INLINE_LAMBDA {
@@ -86,7 +87,7 @@ class Finisher {
     }
   }
 
-  // Each of these two returns whether the stage was one of its own.
+  // FloatStage and IntegerStage each run a stage of their own kind, and return whether it was one.
   TW_INLINE bool FloatStage(const KernelStage& stage) {
     if (stage.kind == StageKind::kAddFloats) {
       ApplyLists<Float, Float, 0>(stage, [](Float x, Float b) TW_INLINE_LAMBDA { return x + b; });

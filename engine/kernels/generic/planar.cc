@@ -50,7 +50,7 @@ void SplitEvenOdd(const float* in, int64_t count, float* even, float* odd) {
   }
 }
 
-// kOutputs neighbouring outputs of one group, which share each load.
+// Computes kOutputs neighbouring outputs of one group, which share each load.
 template <int kOutputs, int kRuns>
 TW_INLINE void ConvolveOutputs(const PlanarBlock& block, const float* planes, int64_t first) {
   static_assert(kRuns <= kPlanarTile);

@@ -13,7 +13,7 @@ using Taps = Tile<F32, 1, 3>;
 
 template <typename Element, int kStride>
 struct Reader {
-  // Such lanes stay in the order that EverySecond leaves, until the sums are done.
+  // Whether the lanes stay in the order that EverySecond leaves, until the sums are done.
   static constexpr bool kShuffled = kStride == 2 && std::is_same_v<Element, float>;
 
   TW_INLINE static F32 Tap(const std::byte* row, int64_t tap) {

@@ -9,7 +9,7 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-// The same number of chains on every instruction set.
+// This gives the same number of chains on every instruction set.
 constexpr int kChainBytes = 64;
 
 // The first `lanes` lanes of `x`, and the others of `rest`.
@@ -72,7 +72,7 @@ TW_INLINE Lane<V> Fold(int64_t count, Lane<V> identity, Term term, F combine) {
 }
 
 constexpr auto kAdd = [](auto sum, auto x) TW_INLINE_LAMBDA { return sum + x; };
-// These two pass over NaN.
+// kHigher and kLower ignore NaN.
 constexpr auto kHigher = [](auto high, auto x) TW_INLINE_LAMBDA { return Max(high, x); };
 constexpr auto kLower = [](auto low, auto x) TW_INLINE_LAMBDA { return Min(low, x); };
 

@@ -1,12 +1,12 @@
-// The short way from a tile of integer sums to its bytes in the result.
+// Requantizes a tile of integer sums straight to its bytes in the result.
 #pragma once
 
 #include "tilewire/engine/kernels/generic/output.h"
 
 namespace tilewire::TW_ISA {
 
-// A plain pipeline of integers, for all the tiles like T at one column. On a shallow
-// layer, interpreting its stages for each tile would take about as long as the sums.
+// Runs a plain pipeline of integers for all the tiles like T at one column. On a shallow layer,
+// interpreting its stages for each tile would take about as long as the sums.
 template <typename T>
 class Requantizer {
  public:

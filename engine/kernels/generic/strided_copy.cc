@@ -21,7 +21,7 @@ TW_INLINE V Shuffle(V a, V b) {
 constexpr int Reversed(int lane, int lanes) { return lanes - 1 - lane; }
 constexpr int Even(int lane, int /*lanes*/) { return 2 * lane; }
 constexpr int Odd(int lane, int /*lanes*/) { return 2 * lane + 1; }
-// For a second vector that begins with the last lane of the first.
+// Picks the even elements where the second vector begins with the last lane of the first.
 constexpr int EvenOverlapping(int lane, int lanes) { return 2 * lane + (2 * lane < lanes ? 0 : 1); }
 constexpr int ZipLow(int lane, int lanes) { return lane / 2 + lane % 2 * lanes; }
 constexpr int ZipHigh(int lane, int lanes) { return ZipLow(lane, lanes) + lanes / 2; }
@@ -147,7 +147,7 @@ struct Interleaving {
   }
 };
 
-// Returns whether the block was such a transpose.
+// Copies the block if it is a transpose that Interleaving handles, and returns whether it was.
 template <int kWays, typename T>
 bool TryInterleaving(const T* from, T* to, const CopyBlock& block) {
   if constexpr (kWays * sizeof(T) < 16) {
@@ -212,7 +212,7 @@ bool TryTransposingTiles(const T* from, T* to, const CopyBlock& block) {
 
 template <typename T>
 void StridedCopy(const std::byte* from_bytes, std::byte* to_bytes, const CopyBlock& block) {
-  // From here on, the C library's copy makes up for its call.
+  // From this row size on, memcpy makes up for the cost of calling it.
   constexpr int64_t kLongRowBytes = 1024;
   const auto* from = reinterpret_cast<const T*>(from_bytes);
   auto* to = reinterpret_cast<T*>(to_bytes);

@@ -53,7 +53,7 @@ TW_INLINE auto Map(F f, const First& tile, const Others&... others) {
           TW_INLINE_LAMBDA { return f(tile.at(row, vector), others.at(row, vector)...); });
 }
 
-// The same bits as a tile of another type.
+// Returns the same bits as a tile of another type.
 template <typename V, typename T>
 TW_INLINE auto TileAs(const T& tile) {
   return Map([](auto x) TW_INLINE_LAMBDA { return As<V>(x); }, tile);

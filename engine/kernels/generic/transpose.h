@@ -32,7 +32,7 @@ TW_INLINE T Interleave(T rows) {
   return rows;
 }
 
-// Within each 16 bytes, every second lane of `a` and then of `b`, from lane kFirst.
+// Returns, within each 16 bytes, every second lane of `a` and then of `b`, from lane kFirst.
 template <size_t kFirst>
 TW_INLINE F32 EverySecond(F32 a, F32 b) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
@@ -50,8 +50,8 @@ TW_INLINE F32 Unshuffle(F32 x) {
   }(std::make_index_sequence<kLanes<F64>>());
 }
 
-// The columns of one row for each lane of V, each row 16 bytes long. Shuffles that stay within 16
-// bytes are the cheap ones, so the loads do the rest.
+// Loads a row of 16 bytes for each lane of V, and returns their columns. Shuffles that stay within
+// 16 bytes are the cheap ones, so the loads do the rest.
 template <typename V>
 TW_INLINE auto LoadTransposed(const std::byte* in, int64_t stride) {
   constexpr int kCount = 16 / sizeof(Lane<V>);

@@ -7,7 +7,7 @@
 
 namespace tilewire::TW_ISA {
 
-// For vectors and scalars. A NaN in `x` comes through.
+// Min and Max take vectors or scalars. A NaN in `x` comes through.
 template <typename V>
 TW_INLINE V Min(V x, V bound) {
   return bound < x ? bound : x;
@@ -22,7 +22,7 @@ TW_INLINE auto LanesFrom(V x, std::index_sequence<kIndex...> /*count*/) {
   return __builtin_shufflevector(x, x, (kFirst + kIndex)...);
 }
 
-// 0, 1, 2 and so on.
+// Returns the vector 0, 1, 2 and so on.
 template <typename V>
 TW_INLINE V LaneNumbers() {
   return []<size_t... kIndex>(std::index_sequence<kIndex...>)
@@ -53,7 +53,8 @@ TW_INLINE void Advance(T*& pointer, int64_t count) {
 }
 
 #ifndef TW_NARROW_PAIR
-// The low bytes of the lanes of `a`, and then of `b`. A set may have a shorter way.
+// Returns the low bytes of the lanes of `a`, and then of `b`. An instruction set may define a
+// faster version.
 TW_INLINE Vector<uint8_t, kVectorBytes / 2> NarrowPair(I32 a, I32 b) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
     return __builtin_shufflevector(Narrow<uint8_t>(a), Narrow<uint8_t>(b), kIndex...);
@@ -61,7 +62,7 @@ TW_INLINE Vector<uint8_t, kVectorBytes / 2> NarrowPair(I32 a, I32 b) {
 }
 #endif
 
-// Copies fewer than 2 * kPiece bytes, without a loop or a call.
+// Copies fewer than 2 * kPiece bytes, without a loop or a function call.
 template <int kPiece>
 TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
   if (bytes >= kPiece) {
@@ -74,7 +75,7 @@ TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
   }
 }
 
-// The first `count` lanes, from none to all, and zeros. Reads nothing beyond them.
+// Loads the first `count` lanes, from none to all, and zeroes the rest. Reads nothing beyond them.
 template <typename V>
 TW_INLINE V LoadFirst(const void* from, int64_t count) {
   if (count >= kLanes<V>) return Load<V>(from);
@@ -96,7 +97,7 @@ TW_INLINE F32 LoadBFloat16(const void* from) {
   return As<F32>(As<U32>(LoadWidened<uint16_t>(from)) << 16);
 }
 
-// From floats or narrow integers.
+// Loads floats or narrow integers as floats.
 template <typename Element>
 TW_INLINE F32 LoadAsFloats(const void* from) {
   if constexpr (std::is_same_v<Element, float>) {
@@ -106,7 +107,7 @@ TW_INLINE F32 LoadAsFloats(const void* from) {
   }
 }
 
-// To nearest even. NaN stays NaN.
+// Rounds to nearest even. NaN stays NaN.
 TW_INLINE Halves ToBFloat16(F32 x) {
   const U32 bits = As<U32>(x);
   const U32 rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;

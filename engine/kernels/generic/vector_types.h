@@ -11,7 +11,8 @@
 #include <type_traits>
 
 #define TW_INLINE [[gnu::always_inline]] inline
-// For lambdas that take registers by reference, and would force them into memory if called.
+// Forces a lambda inline. Otherwise a call would force the registers that it takes by reference
+// into memory.
 #define TW_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace tilewire::TW_ISA {
@@ -40,13 +41,13 @@ using Lane = std::remove_cvref_t<decltype(V{}[0])>;
 template <typename V>
 inline constexpr int64_t kLanes = sizeof(V) / sizeof(Lane<V>);
 
-// The same bits as another type.
+// Returns the same bits as another type.
 template <typename To, typename From>
 TW_INLINE To As(From value) {
   return __builtin_bit_cast(To, value);
 }
 
-// The same values as another type. Floats round toward zero.
+// Returns the same values as another type. Floats round toward zero.
 template <typename To, typename From>
 TW_INLINE To Convert(From value) {
   return __builtin_convertvector(value, To);

@@ -1,4 +1,5 @@
-// NEON, with TW_DOTPROD and TW_I8MM for those extensions. portable/simd.h describes each function.
+// Defines the vector primitives for NEON, with TW_DOTPROD and TW_I8MM for those extensions.
+// portable/simd.h describes each function.
 #pragma once
 
 #include <arm_neon.h>
@@ -8,7 +9,7 @@
 
 namespace tilewire::TW_ISA {
 
-// Twenty-four accumulators, four vectors of the panel and a broadcast, in 32 registers.
+// Twenty-four accumulators, four vectors of the panel and a broadcast fit in 32 registers.
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = 4;
 

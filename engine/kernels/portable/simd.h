@@ -26,7 +26,7 @@ inline F64 Fma(F64 a, F64 b, F64 c) {
   return EachLane<F64>([&](int i) { return __builtin_fma(a[i], b[i], c[i]); });
 }
 
-// To nearest even, for values that int32 can hold.
+// Rounds values that int32 can hold to nearest even.
 inline I32 RoundToInt(F32 x) {
   return EachLane<I32>([&](int i) { return static_cast<int32_t>(__builtin_rintf(x[i])); });
 }
@@ -62,7 +62,7 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t /*stride*/) { return L
 template <typename V>
 TW_INLINE void Pin(V& /*accumulator*/) {}
 
-// Fma, with the result in the register of `sum`.
+// Computes Fma with the result in the register of `sum`.
 template <typename V>
 TW_INLINE V AddProduct(V sum, V a, V b) {
   return Fma(a, b, sum);

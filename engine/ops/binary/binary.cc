@@ -85,7 +85,7 @@ class BinaryArithmetic final : public CellOperator {
   const ElementKernels* kernels_;
   BinaryOperator op_;
   std::optional<BinaryScales> scales_;
-  // As the kernels see the operands. They see the result as they see a.
+  // The types in which the kernels see the operands. The result has the type of a.
   DType a_type_;
   DType b_type_;
   Grid grid_;
@@ -123,7 +123,7 @@ absl::StatusOr<DType> ResultType(DType a, DType b, bool quantized) {
                  ", but they must be floats, or integers of one type");
 }
 
-// A tensor that is longer than 1 on just one axis, as a bias along that axis.
+// Restates a tensor that is longer than 1 on just one axis as a bias along that axis.
 std::optional<StageForm> AsBias(Specs operands, int addend) {
   const Dims& shape = operands[addend].shape();
   const auto is_long = [](int64_t length) { return length != 1; };

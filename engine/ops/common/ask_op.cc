@@ -27,7 +27,7 @@ void AddDefaults(std::vector<Op>& ops) {
 
 // The operands that an op's fields ask for.
 struct OperandList {
-  // One that an option names by its position.
+  // An operand that an option names by its position.
   struct Named {
     const char* name;
     int position;

@@ -18,7 +18,7 @@ auto Ask(const Op& op, Question ask) {
 
 const OpName& NameAndSummary(const Op& op);
 
-// They point into `op`. Those of a const op are only for reading.
+// Returns the op's fields, which point into `op`. The fields of a const op are only for reading.
 Fields FieldsOf(const Op& op);
 
 std::span<const char* const> ResultNames(const Op& op);
@@ -36,7 +36,7 @@ std::string OperandName(const Op& op, int operand);
 const std::vector<Stage>* StagesOf(const Op& op);
 std::vector<Stage>* StagesOf(Op& op);
 
-// Those of its fields that are given by a formula.
+// Returns the op's fields that are given by a formula.
 std::vector<Field> FormulaFields(const Op& op);
 
 }  // namespace tilewire

@@ -18,7 +18,7 @@ class CellIo {
   // `as` is the tensor's own type, unless both are floats. Cells have at most `capacity` elements.
   CellIo(const TensorSpec& spec, DType as, int64_t capacity, Isa isa, ScratchLayout& scratch);
 
-  // The cell's elements, until the next read with this scratch.
+  // Returns the cell's elements, which last until the next read with this scratch.
   const std::byte* Read(const std::byte* storage, const Cell& cell, std::byte* scratch) const;
 
   // Where to put the cell's elements, which Commit then stores.
@@ -35,8 +35,8 @@ class CellIo {
   DType as_;
   const Kernels* kernels_;
   ViewCopier copier_;
-  int64_t gathered_;   // In the scratch: the cell in the stored type.
-  int64_t converted_;  // And in the other, if that differs.
+  int64_t gathered_;   // The scratch offset of the cell in the stored type.
+  int64_t converted_;  // The scratch offset of the cell in type `as_`, if that differs.
 };
 
 }  // namespace tilewire

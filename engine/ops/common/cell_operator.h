@@ -46,10 +46,10 @@ class CellOperator : public Operator {
 
   CellOperator(const char* algorithm, absl::Span<const ResultSpec> results, int64_t operations);
 
-  // Of one worker's share.
+  // Returns the layout of one worker's share of the scratch.
   ScratchLayout& scratch_layout() { return scratch_layout_; }
 
-  // Of the part that all workers share, which starts the run's scratch.
+  // Returns the layout of the part that all workers share, which starts the run's scratch.
   ScratchLayout& shared_layout() { return shared_layout_; }
 
   // Ends planning, for `pieces` that touch `elements` in all.
@@ -59,7 +59,7 @@ class CellOperator : public Operator {
   absl::Status ForEach(const Arguments& run, int64_t pieces, Piece body) const;
 
  private:
-  // Called once the spare positions of tiled results are zero.
+  // Computes the results. Run calls it once the spare positions of tiled results are zero.
   virtual absl::Status Compute(const Arguments& run) const = 0;
 
   OperatorInfo info_;

@@ -47,7 +47,7 @@ class CopyOperator final : public CellOperator {
     ViewCopier reader;
     Grid grid;
     int64_t first_piece;
-    int64_t start;  // On the result's `axis_`.
+    int64_t start;  // Where the part starts on the result's `axis_`.
   };
 
   absl::Status Compute(const Arguments& run) const override {

@@ -23,29 +23,29 @@ using BlockwiseProductOr = absl::StatusOr<std::unique_ptr<const BlockwiseProduct
 
 // An op, restated as further output stages of whatever makes one of its operands.
 struct StageForm {
-  // They name tensors by their position among `operands`.
+  // The stages name tensors by their position among `operands`.
   std::vector<Stage> stages;
-  // The op's own, as the stages read them.
+  // The op's own operands, as the stages read them.
   std::vector<TensorSpec> operands;
 };
 
-// Each op's options have one as their static member kDefinition. What is left out has a default
-// that is right for any op, at some cost in speed.
+// Each op's options have a definition as their static member kDefinition. What is left out has a
+// default that is right for any op, at some cost in speed.
 template <typename Options>
 struct OpDefinition {
-  // One op has a name. A family has one for each value of its options' member `function`.
+  // A single op has a name. A family has one for each value of its options' member `function`.
   OpName name = {};
   std::span<const OpName> family = {};
 
-  // Its operands, in order, and its options.
+  // Lists the op's operands, in order, and its options.
   Fields (*fields)(Options& options) = nullptr;
-  // The names of its results, up to the first null.
+  // The names of the op's results, up to the first null.
   std::array<const char*, 3> results = {"result"};
 
   // Checks the operands, and returns the results' shapes, the cost and the way to run.
   OperatorOr (*plan)(Specs operands, const Options& options, const ResultLayout& layout,
                      const Cpu& cpu) = nullptr;
-  // How many operators a plan holds besides its own, for a first operand of this rank.
+  // Returns how many operators a plan holds besides the op's own, for a first operand of this rank.
   int64_t (*phases)(const Options& options, int rank) = nullptr;
 
   // Tells the tracer where the rows come from, or returns false if the op mixes them. Calls are
@@ -58,14 +58,16 @@ struct OpDefinition {
   // alone. By default it can.
   bool (*accepts_layout)(const ResultLayout& layout) = nullptr;
 
-  // The ways to compute its first result, bit for bit, as stages on `operand`, the best first.
+  // Lists the ways to compute the op's first result, bit for bit, as stages on `operand`, the best
+  // first.
   std::vector<StageForm> (*as_stages)(const Options& options, Specs operands,
                                       int operand) = nullptr;
 
-  // A product that can hand its result over block by block, as rows and columns.
+  // Plans the op as a product that can hand its result over block by block, as rows and columns.
   BlockwiseProductOr (*plan_blockwise)(Specs operands, const Options& options,
                                        const Cpu& cpu) = nullptr;
-  // An op that can take its one operand that way, and what the two are called together.
+  // Plans the op to take its one operand block by block from a product. `name_after_product` names
+  // the fused pair.
   OperatorOr (*plan_after_product)(std::unique_ptr<const BlockwiseProduct> product,
                                    const Options& options, const Cpu& cpu) = nullptr;
   const char* name_after_product = nullptr;

@@ -24,7 +24,7 @@ struct OptionalOperand {
 };
 // All the further operands, of which there is at least one.
 struct ManyOperands {};
-// An operand that holds a list in place of an option. It comes after those above.
+// An operand that holds a list in place of an option. It comes after the kinds of operand above.
 struct ListOperand {
   std::optional<int>* position;
 };

@@ -1,4 +1,5 @@
-// What the operators that compute sums of products have in common, and the driver as one of them.
+// Defines the base of the operators that compute sums of products, and plans the Gemm driver as one
+// of them.
 #pragma once
 
 #include <cstdint>
@@ -30,12 +31,12 @@ class ProductOperator : public BlockwiseProduct {
   OperatorInfo info_;
 };
 
-// `depth` is the textbook's, without any padding that the problem has.
+// `depth` is the true length of each sum, without any padding that the problem has.
 std::unique_ptr<const BlockwiseProduct> PlanGemm(const char* algorithm, GemmProblem problem,
                                                  ResultWriter writer, int64_t depth,
                                                  const Cpu& cpu);
 
-// For a result with no elements.
+// Plans a product whose result has no elements.
 std::unique_ptr<const BlockwiseProduct> PlanEmptyProduct(const ResultSpec& result);
 
 }  // namespace tilewire

@@ -27,7 +27,7 @@ class Grid {
   int64_t capacity() const { return ElementCount(cell_size_); }
   const Dims& cell_size() const { return cell_size_; }
 
-  // In row-major order.
+  // Returns the cell at `index`, counting in row-major order.
   Cell operator[](int64_t index) const;
 
  private:

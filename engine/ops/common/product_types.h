@@ -17,7 +17,7 @@ struct NamedSpec {
 
 struct ProductTypes {
   DType sums;
-  DType result;  // Unless a stage changes it.
+  DType result;  // The result's type, unless a stage changes it.
 };
 
 // Checks both operands. Only the right one may be a block format.

@@ -16,13 +16,13 @@ class RowReader {
   // Sums restart at each chunk, so this length is part of what the results' bits are.
   static constexpr int64_t kChunkLength = 4096;
 
-  // `as` is as for CellIo. A band has at most `max_rows` rows.
+  // `as` is the type to read, as in CellIo. A band has at most `max_rows` rows.
   RowReader(const TensorSpec& x, DType as, Isa isa, ScratchLayout& scratch,
             int64_t max_rows = kChunkLength);
 
   int64_t length() const { return length_; }
   int64_t bands() const { return length_ == 0 ? 0 : grid_.cells(); }
-  // Those of empty rows too.
+  // The number of bands, even where the rows are empty.
   int64_t all_bands() const { return grid_.cells(); }
   // The most rows in a band, and the most elements in one chunk of it.
   int64_t max_rows() const { return grid_.capacity(); }

@@ -15,7 +15,7 @@ namespace tilewire {
 // The methods that return a bool say whether the rows stay apart.
 class RowTracer {
  public:
-  // In place of an axis: every row needs all of the operand.
+  // This stands in place of an axis: every row needs all of the operand.
   static constexpr int kWhole = -1;
 
   struct Source {
@@ -27,7 +27,7 @@ class RowTracer {
   RowTracer(absl::Span<Source> operands, DimSpan result, int axis)
       : operands_(operands), result_(result), axis_(axis) {}
 
-  // Of the result.
+  // The result's rank, and its axis that holds the rows.
   int rank() const { return static_cast<int>(result_.size()); }
   int axis() const { return axis_; }
   bool IsAxis(int axis) const { return FromFront(axis, rank()) == axis_; }
@@ -35,23 +35,24 @@ class RowTracer {
   int operand_count() const { return static_cast<int>(operands_.size()); }
   int RankOf(int operand) const { return static_cast<int>(operands_[operand].shape.size()); }
 
-  // The rows lie along `axis` of the operand.
+  // Records that the rows lie along `axis` of the operand.
   bool Along(int operand, int axis) {
     operands_[operand].axis = axis;
     return true;
   }
-  // They lie along the same axis of the first operand as of the result.
+  // Records that the rows lie along the same axis of the first operand as of the result.
   bool InPlace() { return Along(0, axis_); }
-  // They lie along `axis`, unless that is negative or the operand is broadcast there.
+  // Records that the rows lie along `axis`, unless that is negative or the operand is broadcast
+  // there.
   bool AlongUnlessBroadcast(int operand, int axis);
-  // The operand is broadcast to the result's shape.
+  // Records that the operand is broadcast to the result's shape.
   bool Broadcast(int operand) {
     return AlongUnlessBroadcast(operand, axis_ - rank() + RankOf(operand));
   }
 
-  // A list that runs along the rows. An operand can be split by rows, and an option cannot.
+  // Traces a list that runs along the rows. An operand can be split by rows, and an option cannot.
   bool List(size_t entries, std::optional<int> operand);
-  // An output pipeline, whose lists run along `default_axis` unless they name another.
+  // Traces an output pipeline, whose lists run along `default_axis` unless they name another.
   bool Stages(const std::vector<Stage>& stages, int default_axis);
 
  private:

@@ -19,16 +19,18 @@ enum class ScaleUse : uint8_t { kDequantize, kQuantize };
 // One scale and one zero point for each index of an axis, or for the whole tensor.
 class Scales {
  public:
-  // For `operands[0]`, whose integers have `dtype`. Errors name the field within `name`.
+  // Makes the scales for `operands[0]`, whose integers have `dtype`. Errors name the field within
+  // `name`.
   static absl::StatusOr<Scales> Make(const char* name, const Quantization& quantization,
                                      absl::Span<const TensorSpec> operands, DType dtype,
                                      ScaleUse use);
 
-  // Unset for one pair.
+  // The axis that the lists run along, which is unset for a single scale and zero point.
   std::optional<int> axis() const { return axis_; }
   int64_t count() const { return count_; }
 
-  // Writes count() of each. Lists that are operands are checked here, and the others by Make.
+  // Writes count() scales and count() zero points. Lists that are operands are checked here, and
+  // the others by Make.
   absl::Status Write(absl::Span<const Operand> operands, float* scales, int32_t* zero_points) const;
 
  private:
@@ -51,7 +53,7 @@ struct OneScale {
   ElementScales elements() const { return {&scale, &zero_point}; }
 };
 
-// For an op that allows only one scale and one zero point.
+// Checks the quantization of an op that allows only one scale and one zero point.
 absl::StatusOr<OneScale> ResolveOneScale(const char* name, const Quantization& quantization,
                                          DType dtype, ScaleUse use);
 
@@ -59,20 +61,20 @@ absl::StatusOr<OneScale> ResolveOneScale(const char* name, const Quantization& q
 absl::Status CheckQuantizedOperands(absl::Span<const TensorSpec> operands,
                                     const Quantization& quantization);
 
-// The part of such an op's trace that concerns those lists.
+// Traces the rows through the lists of scales and zero points.
 bool TraceScales(const Quantization& quantization, RowTracer& rows);
 
 // Spreads scales and zero points that run along an axis over the elements of cells.
 class ScaleReader {
  public:
-  // For the cells of a tensor of `shape`, permuted by `order`.
+  // Makes a reader for the cells of a tensor of `shape`, permuted by `order`.
   ScaleReader(DimSpan shape, std::optional<int> axis, DimSpan order, int64_t capacity, Isa isa,
               ScratchLayout& scratch);
 
   ElementScales Read(const ElementScales& lists, const Cell& cell, std::byte* scratch) const;
 
  private:
-  // None without an axis, and otherwise the scales and the zero points.
+  // The readers of the scales and of the zero points, or none if there is no axis.
   std::vector<CellIo> lists_;
 };
 

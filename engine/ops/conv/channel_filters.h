@@ -1,7 +1,6 @@
-// Filters as the depthwise kernels read them.
-//
-// Those kernels take 8-bit operands as floats too: with a depth of at most kMaxChannelDepth, their
-// sums stay below 2^24, where floats are exact.
+// Packs filters as the depthwise kernels read them.  Those kernels take 8-bit operands as floats
+// too: with a depth of at most kMaxChannelDepth, their sums stay below 2^24, where floats are
+// exact.
 #pragma once
 
 #include <cstddef>
@@ -13,12 +12,13 @@
 
 namespace tilewire {
 
-// It is also within one strict block, so a sum is one chain.
+// This depth is at most kStrictBlockDepth, so a sum is one chain.
 inline constexpr int64_t kMaxChannelDepth = 256;
 inline constexpr int64_t kChannelSumBound = int64_t{1} << 24;
 
-// A row of float32 for each step of the depth, with a column for each output channel and the
-// filters' zero points subtracted. Then a row of int32 that corrects for the image's zero point.
+// The packed form has a row of float32 for each step of the depth, with a column for each output
+// channel and the filters' zero points subtracted. A last row of int32 corrects for the image's
+// zero point.
 class ChannelFilters {
  public:
   ChannelFilters(const ConvProblem& problem, Isa isa);
@@ -26,11 +26,11 @@ class ChannelFilters {
   int64_t scratch_bytes() const {
     return bytes() + matrix_.FetchBytes(kBand, depth_, DType::kFloat32);
   }
-  // The kept form, or one made in `scratch`.
+  // Returns the cached packed form, or one made in `scratch`.
   absl::StatusOr<PackedForm> Obtain(const Operand& filters, std::byte* scratch) const;
 
   ConstRows Weights(const PackedForm& form, int64_t channel) const;
-  // Null if there is nothing to correct.
+  // Returns the corrections for the image's zero point, or null if there is nothing to correct.
   const int32_t* Corrections(const PackedForm& form, int64_t channel) const;
 
  private:

@@ -77,7 +77,7 @@ bool IsPointwise(const ConvProblem& problem) {
          });
 }
 
-// [batch, channels, positions], from a view with its channels last.
+// Returns [batch, channels, positions] from a view with its channels last.
 View Planes(const View& view) {
   const Dims& shape = view.shape();
   return *view.Permute({0, 4, 1, 2, 3})
@@ -242,7 +242,7 @@ constinit const OpDefinition<ConvOptions> ConvOptions::kDefinition = {
           return rows.axis() == 0 && rows.InPlace() &&
                  rows.Stages(op.stages, op.channels_last ? -1 : 1);
         },
-    // Convolutions read that layout fastest too.
+    // Convolutions also read channels-innermost images fastest.
     .preferred_layout =
         [](const ConvOptions& op, Specs operands) {
           return ChannelsInnermost(operands[0].rank(), op.channels_last);

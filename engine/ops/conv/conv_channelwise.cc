@@ -18,7 +18,8 @@ namespace {
 constexpr int64_t kFloat = sizeof(float);
 // Two of the widest vectors.
 constexpr int64_t kChannelUnit = 32;
-// The addresses that a block of positions needs, one for each tap of each, and the most positions.
+// A block's table has an address for each tap of each position. A block may have as many positions
+// as fill kTableEntries, or kMinBlockPositions if that is more.
 constexpr int64_t kTableEntries = 1024;
 constexpr int64_t kMinBlockPositions = 12;
 
@@ -32,7 +33,7 @@ class Channelwise final : public DepthwiseOperator {
   // A piece's window as the kernel reads it.
   struct Staged {
     int64_t pixel_bytes;
-    int64_t input_bytes;  // Between a group's inputs within a pixel.
+    int64_t input_bytes;  // The distance between a group's inputs within a pixel.
   };
 
   bool rearranged() const { return problem().inputs > 1 || problem().outputs > 1; }
@@ -47,7 +48,8 @@ class Channelwise final : public DepthwiseOperator {
   const std::byte* const* Locate(const std::byte* storage, const Partition::Piece& piece,
                                  const Staged& staged, Interval positions,
                                  std::byte* scratch) const;
-  // The part of an image in place that is first read by as many positions after these.
+  // Returns the part of an image read in place that the next block of as many positions is first to
+  // read.
   ByteRange Upcoming(const Task& task, Interval positions) const;
 
   ImageWindow window_;
@@ -90,7 +92,7 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
               .row_cost = 8,
               .column_cost = 8});
 
-  // In place, the window is one pixel of padding.
+  // When the image is read in place, the window is one pixel of padding.
   const int64_t pixels = in_place_ ? 1 : window_.LayOutBox(partition.rows.largest_box()).pixels;
   const int64_t width = RoundUp(partition.columns.longest(), kChannelUnit);
   ScratchLayout worker;

@@ -18,7 +18,7 @@ constexpr int kWidth = 3;
 constexpr int64_t kMaxDilation = 8;
 constexpr int64_t kMaxStride = 2;
 constexpr int64_t kMinWidth = 6;
-// The planes of more would not stay in the cache together.
+// The planes of more inputs would not stay in the cache together.
 constexpr int64_t kMaxInputs = 16;
 
 int64_t Span(const WindowAxis& axis, int64_t outputs) {
@@ -40,11 +40,11 @@ class Planar final : public DepthwiseOperator {
 
   WindowAxis height_;
   WindowAxis width_;
-  // In floats.
+  // These sizes are in floats.
   int64_t pitch_;
   int64_t plane_;
-  int64_t half_;  // From the even columns to the odd.
-  int64_t band_;  // Groups at a time.
+  int64_t half_;  // The distance from the even columns to the odd.
+  int64_t band_;  // The number of groups taken at a time.
   int64_t sums_pitch_;
   struct {
     int64_t planes, halves, sums, taps, runs, staging;
@@ -55,7 +55,8 @@ Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
     : DepthwiseOperator(problem, std::move(writer), cpu),
       height_(problem.axes[kHeight]),
       width_(problem.axes[kWidth]) {
-  // In floats, for one input of each group. Several must share the cache, but not be mostly border.
+  // The budget is in floats, for one input of each group. Several planes must share the cache, but
+  // not be mostly border.
   const int64_t budget = cpu.l1_bytes / kFloat / std::clamp<int64_t>(problem.inputs, 2, 8);
   const Partition& partition = Divide({.row_axes = {height_.output, width_.output},
                                        .batches = problem.axes[0].output,

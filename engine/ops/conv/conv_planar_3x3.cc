@@ -17,7 +17,7 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int kHeight = 2;
 constexpr int kWidth = 3;
 
-// The offsets that `count` steps of `stride` cover, from zero.
+// The offsets that `count` elements, `stride` apart, cover from zero.
 Interval Cover(int64_t count, int64_t stride) {
   const int64_t last = (count - 1) * stride;
   return {std::min<int64_t>(last, 0), std::max<int64_t>(last, 0)};
@@ -30,7 +30,7 @@ class Planar3x3 final : public DepthwiseOperator {
  private:
   absl::Status Convolve(const Task& task) const override;
 
-  // All but the channels, the weights and the result.
+  // Returns a block with everything set but the channels, the weights and the result.
   Planar3x3Block BlockOf(const Task& task) const;
   bool HasMargins(const Planar3x3Block& block, const std::byte* storage) const;
   ConstRows CopyPlane(const Planar3x3Block& block, std::byte* scratch) const;
@@ -38,7 +38,7 @@ class Planar3x3 final : public DepthwiseOperator {
 
   int64_t element_bytes_;
   Interval stored_;  // The bytes of the storage that are known to exist.
-  int64_t band_;     // Channels at a time.
+  int64_t band_;     // The number of channels taken at a time.
   struct {
     int64_t plane, sums, staging;
   } parts_{};

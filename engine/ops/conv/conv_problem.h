@@ -12,8 +12,8 @@
 
 namespace tilewire {
 
-// Always three spatial axes, of which the leading ones may have length 1. The result's matrix has a
-// row for each position and a column for each output channel, and is not empty.
+// There are always three spatial axes, of which the leading ones may have length 1. The result's
+// matrix has a row for each position and a column for each output channel, and is not empty.
 struct ConvProblem {
   TensorSpec image;    // [batch, depth, height, width, channels]
   TensorSpec filters;  // [groups, outputs, depth, height, width, inputs]
@@ -38,19 +38,21 @@ struct ConvProblem {
   }
 };
 
-// For groups too narrow to fill a vector, which then spans several of them.
+// The channelwise algorithm is for groups too narrow to fill a vector, which then spans several of
+// them.
 bool SuitsChannelwise(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanChannelwise(const ConvProblem& problem, ResultWriter writer,
                                                 const Cpu& cpu);
 
-// For the same where the image's rows are adjacent in memory. Its result's matrix is the exception:
-// a row for each channel of each image, and a column for each position.
+// The planar algorithm is for narrow groups where the image's rows are adjacent in memory. Unlike
+// the others, its result's matrix has a row for each channel of each image, and a column for each
+// position.
 bool SuitsPlanar(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanPlanar(const ConvProblem& problem, ResultWriter writer,
                                            const Cpu& cpu);
 
-// For those of them that are plain depthwise, with 3 x 3 filters, one stride and padding of at
-// most 1.
+// The 3 x 3 algorithm is for planar problems that are plain depthwise, with 3 x 3 filters, one
+// stride and padding of at most 1.
 bool SuitsPlanar3x3(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanPlanar3x3(const ConvProblem& problem, ResultWriter writer,
                                               const Cpu& cpu);

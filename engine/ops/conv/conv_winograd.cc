@@ -25,7 +25,7 @@ constexpr int64_t kGroupColumns = 64;
 constexpr int64_t kMinPieceTiles = 28;
 constexpr int64_t kMaxPieceTiles = 96;
 
-// In multiply-adds, for each element at each point.
+// These costs are in multiply-adds, for each element at each point.
 constexpr double kCostOfTransforming = 8;
 constexpr double kCostOfStreaming = 3;
 // With fewer tiles than this, reading the filters takes longer than multiplying by them.

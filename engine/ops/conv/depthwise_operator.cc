@@ -9,7 +9,8 @@
 namespace tilewire {
 namespace {
 
-// In a product's multiply-adds. Here each has a load of its own, and each sum is short.
+// Estimates the work in a product's multiply-adds. Here each has a load of its own, and each sum is
+// short.
 double WorkOf(const ConvProblem& problem) {
   return static_cast<double>(problem.positions()) *
          static_cast<double>(problem.groups * problem.outputs) *

@@ -1,5 +1,5 @@
-// What the depthwise algorithms share: their filters, their division into pieces, and a run's
-// frame.
+// What the depthwise algorithms share: their filters, their division into pieces, and the loop that
+// runs those pieces.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ class DepthwiseOperator : public ProductOperator {
  protected:
   // One piece of a run.
   struct Task {
-    const std::byte* image;  // Its storage.
+    const std::byte* image;  // The image's storage.
     Partition::Piece piece;
     const PackedForm& filters;
     const ResultWriter::Bound& writer;
@@ -26,7 +26,7 @@ class DepthwiseOperator : public ProductOperator {
 
   DepthwiseOperator(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu);
 
-  // Chooses the request's workers too.
+  // Chooses the partition, and fills in the request's workers itself.
   const Partition& Divide(PartitionRequest request);
   void Complete(const char* algorithm, int64_t worker_bytes);
 

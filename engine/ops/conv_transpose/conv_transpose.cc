@@ -21,7 +21,7 @@ namespace {
 struct AxisPhase {
   int64_t first_output = 0;
   int64_t outputs = 0;
-  // False if no input reaches these outputs, and the other fields are then not set.
+  // Whether any input reaches these outputs. If none does, the fields below are not set.
   bool is_reached = false;
   Range taps;
   Range inputs;

@@ -20,7 +20,7 @@
 namespace tilewire {
 namespace {
 
-// One for the mean, three for the variance and two to standardize.
+// Each element takes one operation for the mean, three for the variance and two to standardize.
 constexpr int64_t kOperationsPerElement = 6;
 
 // The scale or the bias, as one row.
@@ -74,9 +74,10 @@ class LayerNormOperator final : public CellOperator {
 
  private:
   struct Row {
-    double first = 0;  // Sums are taken about it, so that a constant row has no rounding at all.
+    // Sums are taken about the first element, so that a constant row has no rounding at all.
+    double first = 0;
     double center = 0;
-    Moments moments;  // About the center.
+    Moments moments;  // The moments are taken about the center.
   };
 
   absl::Status Compute(const Arguments& run) const override {
@@ -108,7 +109,7 @@ class LayerNormOperator final : public CellOperator {
     });
   }
 
-  // Finite even without an epsilon, so that a constant row gives 0.
+  // The factor is finite even without an epsilon, so that a constant row gives 0.
   double Factor(double variance) const {
     const double largest = type_ == DType::kFloat64 ? std::numeric_limits<double>::max()
                                                     : std::numeric_limits<float>::max();
@@ -140,7 +141,7 @@ class LayerNormOperator final : public CellOperator {
   const ElementKernels* elements_;
   RowReader x_;
   CellIo y_;
-  int64_t rows_;  // In the scratch.
+  int64_t rows_;  // The offset of the rows' statistics in a worker's scratch.
   std::vector<std::pair<BinaryOperator, CellIo>> terms_;
 };
 

@@ -70,7 +70,7 @@ absl::StatusOr<View> WithShape(const View& view, DimSpan shape) {
   return view.shape() == shape ? view : view.Reshape(shape);
 }
 
-// [batch..., columns, depth], with `batch_axes` of its own lengths.
+// Returns b as [batch..., columns, depth], with `batch_axes` batch axes of b's own lengths.
 absl::StatusOr<TensorSpec> RightOperand(const TensorSpec& b, const MatMulShape& shape,
                                         size_t batch_axes) {
   Dims batch(BatchAxes(b).begin(), BatchAxes(b).end());

@@ -130,7 +130,7 @@ class MatVec final : public ProductOperator {
   ResultWriter writer_;
   const Kernels* kernels_;
   Matrix matrix_;
-  std::optional<Matrix> vector_;  // Unless it is in a block format.
+  std::optional<Matrix> vector_;  // This is unset if the vector is in a block format.
   int64_t depth_;
   DType fetched_;
   EvenSplit pieces_;

@@ -10,9 +10,10 @@
 namespace tilewire {
 
 struct MatVecProblem {
-  TensorSpec matrix;  // [..., depth], a row for each element of the result.
-  TensorSpec vector;  // Of `depth` elements, in any shape.
-  // The matrix is a, and the result a column. Otherwise it is b transposed, and the result a row.
+  TensorSpec matrix;  // The matrix is [..., depth], with a row for each element of the result.
+  TensorSpec vector;  // The vector has `depth` elements, in any shape.
+  // If set, the matrix is a, and the result a column. Otherwise it is b transposed, and the result
+  // a row.
   bool matrix_is_left;
   int64_t matrix_zero_point;
   int64_t vector_zero_point;

@@ -18,7 +18,7 @@ namespace {
 
 // With shorter quarters, the additions cost more in memory traffic than the eighth product would.
 constexpr int64_t kMinHalf = 1000;
-// The temporaries are about as large as the operands, so they are kept within bounds this way.
+// The temporaries are about as large as the operands, so this limit bounds them too.
 constexpr int64_t kMaxMatrixElements = int64_t{1} << 27;
 
 // Where a matrix lies: in an operand, in the result, or in the scratch.

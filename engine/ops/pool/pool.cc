@@ -35,7 +35,8 @@ struct AverageScales {
 
 struct PoolGeometry {
   Dims kernel;
-  // For each axis of the outputs, in their order. The batch and the channels have windows of 1.
+  // The window of each axis of the outputs, in their order. The batch and the channels have windows
+  // of 1.
   absl::InlinedVector<WindowAxis, 5> axes;
   TensorSpec windows;
   TensorSpec outputs;
@@ -178,7 +179,7 @@ class PoolOperator final : public CellOperator {
   Grid taps_;
   CellIo x_;
   CellIo y_;
-  // In the scratch.
+  // The offsets of these arrays in a worker's scratch.
   int64_t divisors_ = 0;
   int64_t sums_ = 0;
   int64_t floats_ = 0;

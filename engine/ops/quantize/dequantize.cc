@@ -1,4 +1,4 @@
-// Integers and block formats to floats.
+// Converts integers and block formats to floats.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -58,7 +58,7 @@ class DequantizeOperator final : public CellOperator {
   CellIo x_;
   CellIo y_;
   ScaleReader scales_;
-  int64_t scale_list_;  // In the shared scratch.
+  int64_t scale_list_;  // The offsets of the two lists in the shared scratch.
   int64_t zero_point_list_;
 };
 

@@ -29,7 +29,8 @@ struct Parameters {
   int32_t zero_point;
 };
 
-// As ONNX's DynamicQuantizeLinear, in float32. A range that is too narrow for any scale gets 1.
+// Chooses the parameters as ONNX's DynamicQuantizeLinear does, in float32. A range that is too
+// narrow for any scale gets 1.
 Parameters ParametersFor(FloatRange range, DType dtype, bool symmetric) {
   const auto low = static_cast<float>(RangeOf(dtype).min);
   const auto high = static_cast<float>(RangeOf(dtype).max);
@@ -42,7 +43,7 @@ Parameters ParametersFor(FloatRange range, DType dtype, bool symmetric) {
   return {scale, static_cast<int32_t>(std::nearbyint(zero))};
 }
 
-// x with one row for each index of `axis`. An empty row holds the 0 that every range does.
+// Returns x with one row for each index of `axis`. An empty row holds the 0 that every range does.
 absl::StatusOr<TensorSpec> RowsAlong(const TensorSpec& x, int axis) {
   Dims order = OrderEndingIn(x.view, axis);
   std::ranges::rotate(order, order.end() - 1);
@@ -114,7 +115,8 @@ class QuantizeOperator final : public CellOperator {
       whole = {std::min(whole.low, range.low), std::max(whole.high, range.high)};
       return absl::OkStatus();
     }));
-    // As a piece, so that it runs in the strict floating-point mode.
+    // The parameters are stored in a piece, so that they are computed in the strict floating-point
+    // mode.
     return ForEach(run, 1, [&](int64_t, std::byte*) {
       StoreParameters(run, 0, whole);
       return absl::OkStatus();
@@ -153,10 +155,10 @@ class QuantizeOperator final : public CellOperator {
   CellIo y_;
   ScaleReader scales_;
   std::optional<RowReader> rows_;
-  int64_t ranges_ = 0;  // In the scratch.
+  int64_t ranges_ = 0;  // The offset of the rows' ranges in a worker's scratch.
 };
 
-// Nothing if the scales are to come from the data.
+// Returns the given scales, or nothing if the scales are to come from the data.
 absl::StatusOr<std::optional<Scales>> GivenScales(Specs operands, const QuantizeOptions& options) {
   const Quantization& quantization = options.quantization;
   if (!quantization.has_scales()) {

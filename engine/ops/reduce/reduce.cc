@@ -15,7 +15,7 @@
 namespace tilewire {
 namespace {
 
-// Both are in rising order.
+// Both lists of axes are in rising order.
 struct Axes {
   Dims kept;
   Dims reduced;

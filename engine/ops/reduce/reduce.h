@@ -8,12 +8,12 @@
 
 namespace tilewire {
 
-// kernels/reduce_functions.h lists them.
+// kernels/reduce_functions.h lists the functions.
 enum class ReduceFunction : uint8_t;
 
 struct ReduceOptions {
   ReduceFunction function{};
-  Dims axes;               // Empty reduces them all.
+  Dims axes;               // An empty list reduces every axis.
   bool keep_axes = false;  // The reduced axes stay, with length 1.
 
   static const OpDefinition<ReduceOptions> kDefinition;

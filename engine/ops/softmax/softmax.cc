@@ -15,7 +15,7 @@
 namespace tilewire {
 namespace {
 
-// A comparison, a subtraction, an exponential, an addition and a division.
+// Each element takes a comparison, a subtraction, an exponential, an addition and a division.
 constexpr int64_t kOperationsPerElement = 5;
 
 class SoftmaxOperator final : public CellOperator {
@@ -71,7 +71,7 @@ class SoftmaxOperator final : public CellOperator {
   const RowKernels* kernels_;
   RowReader x_;
   CellIo y_;
-  int64_t rows_;  // In the scratch.
+  int64_t rows_;  // The offset of the rows' statistics in a worker's scratch.
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ constinit const OpDefinition<PackOptions> PackOptions::kDefinition = {
                      RowTracer& rows) { return rows.axis() < rows.rank() - 4 && rows.InPlace(); },
 };
 
-// It states its whole shape, so it serves only one number of rows.
+// An unpack states its whole shape, so it serves only one number of rows.
 constinit const OpDefinition<UnpackOptions> UnpackOptions::kDefinition = {
     .name = {"unpack", "Puts tiles together again, as a tensor of `shape`."},
     .fields = [](UnpackOptions& op) -> Fields {

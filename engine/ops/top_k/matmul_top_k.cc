@@ -13,7 +13,7 @@
 namespace tilewire {
 namespace {
 
-// Of one worker, in each piece of the loops before and after the product.
+// How many of one worker's candidates each piece covers in the loops before and after the product.
 constexpr int64_t kCandidatesInPiece = 4096;
 
 class MatMulTopK final : public Operator {

@@ -63,7 +63,8 @@ class TopKOperator final : public CellOperator {
     return scratch + states_ + row * selector_.state_bytes();
   }
 
-  // From the worst to the best, so that a large k can be cancelled between batches.
+  // Stores the results from the worst to the best, so that a large k can be cancelled between
+  // batches.
   absl::Status Store(const Arguments& run, const RowReader::Band& band, std::byte* scratch) const {
     Cell cell = band.cell();
     for (int64_t left = k_; left > 0; left -= batch_) {
@@ -91,7 +92,7 @@ class TopKOperator final : public CellOperator {
   CellIo values_;
   CellIo indices_;
   int64_t bands_;
-  int64_t states_;  // In the scratch.
+  int64_t states_;  // The offset of the rows' selector states in a worker's scratch.
 };
 
 }  // namespace
@@ -127,7 +128,7 @@ constinit const OpDefinition<TopKOptions> TopKOptions::kDefinition = {
     .plan = PlanTopK,
     .trace_rows = [](const TopKOptions& op,
                      RowTracer& rows) { return !rows.IsAxis(op.axis) && rows.InPlace(); },
-    // The layout would be that of the indices too.
+    // A caller's layout would apply to the indices too.
     .accepts_layout = [](const ResultLayout&) { return false; },
     .plan_after_product = PlanTopKOfProduct,
     .name_after_product = "matmul_top_k",

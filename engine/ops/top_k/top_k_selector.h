@@ -18,7 +18,7 @@ class TopKSelector {
   // `dtype` is a float or an integer type, and k is positive.
   TopKSelector(DType dtype, int64_t k, bool smallest, Isa isa);
 
-  // A multiple of 8.
+  // The size of one row's state, which is a multiple of 8.
   int64_t state_bytes() const;
 
   void Reset(std::byte* state) const;
@@ -33,8 +33,8 @@ class TopKSelector {
   // offered, and the state must be reset before it is used again.
   void Finish(std::byte* state, void* values, int64_t* indices) const;
 
-  // Finish in parts: removes the `count` worst that are still kept, and writes them, the best
-  // first.
+  // Does the work of Finish in parts: removes the `count` worst elements that are still kept, and
+  // writes them, the best first.
   void TakeWorst(std::byte* state, int64_t count, void* values, int64_t* indices) const;
 
  private:

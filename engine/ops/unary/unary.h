@@ -8,7 +8,7 @@
 
 namespace tilewire {
 
-// kernels/unary_functions.h lists them.
+// kernels/unary_functions.h lists the functions.
 enum class UnaryFunction : uint8_t;
 
 struct UnaryOptions {
