@@ -46,12 +46,12 @@ class FloatEnding {
  public:
   TW_INLINE FloatEnding(const BlockOutput* output, int64_t channel) {
     for (int i = 0; output != nullptr && i < output->stage_count; ++i) {
-      const KernelStage& step = output->stages[i];
-      if (step.kind == StageKind::kAddFloats) {
-        bias_ = EntryOfRow<F32>(step, *output, channel);
+      const KernelStage& stage = output->stages[i];
+      if (stage.kind == StageKind::kAddFloats) {
+        bias_ = EntryOfRow<F32>(stage, *output, channel);
       } else {
-        low_ = NumberOf<F32>(step, 0);
-        high_ = NumberOf<F32>(step, 1);
+        low_ = NumberOf<F32>(stage, 0);
+        high_ = NumberOf<F32>(stage, 1);
       }
     }
   }
@@ -74,11 +74,11 @@ struct IntegerEnding {
 class RequantizingEnding {
  public:
   TW_INLINE RequantizingEnding(const BlockOutput* output, int64_t channel) {
-    const KernelStage& step = output->stages[output->stage_count - 1];
-    scale_ = EntryOfRow<F32>(step, *output, channel);
-    low_ = NumberOf<F32>(step, 0);
-    high_ = NumberOf<F32>(step, 1);
-    zero_point_ = NumberOf<I32>(step, 2);
+    const KernelStage& stage = output->stages[output->stage_count - 1];
+    scale_ = EntryOfRow<F32>(stage, *output, channel);
+    low_ = NumberOf<F32>(stage, 0);
+    high_ = NumberOf<F32>(stage, 1);
+    zero_point_ = NumberOf<I32>(stage, 2);
     if (output->stage_count == 2) offset_ = EntryOfRow<I32>(output->stages[0], *output, channel);
     if (const int32_t* corrections = output->corrections[0].rows) {
       offset_ = WrappingAdd(offset_, Splat<I32>(corrections[channel]));
@@ -192,8 +192,8 @@ void ConvolveIntegers(const Planar3x3Block& block) {
 void Convolve3x3(const Planar3x3Block& block) {
   if (block.dtype == DType::kInt8) return ConvolveIntegers<int8_t>(block);
   if (block.dtype == DType::kUInt8) return ConvolveIntegers<uint8_t>(block);
-  const int steps = block.output == nullptr ? 0 : block.output->stage_count;
-  if (steps > 0 && block.output->stages[steps - 1].kind == StageKind::kClampFloats) {
+  const int count = block.output == nullptr ? 0 : block.output->stage_count;
+  if (count > 0 && block.output->stages[count - 1].kind == StageKind::kClampFloats) {
     return ConvolveWith<float, FloatEnding<true>>(block);
   }
   ConvolveWith<float, FloatEnding<false>>(block);

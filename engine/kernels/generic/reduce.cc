@@ -16,21 +16,7 @@ constexpr int kChainBytes = 64;
 template <typename V>
 TW_INLINE V KeepFirst(V x, int64_t lanes, V rest) {
   if (lanes >= kLanes<V>) return x;
-  V index{};
-  Unroll<kLanes<V>>([&](int64_t i) TW_INLINE_LAMBDA { index[i] = static_cast<Lane<V>>(i); });
-  return index < static_cast<Lane<V>>(lanes) ? x : rest;
-}
-
-// Combines the upper half of the lanes into the lower, until one is left.
-template <typename V, typename F>
-TW_INLINE Lane<V> FoldLanes(V x, F combine) {
-  if constexpr (kLanes<V> == 2) {
-    return combine(x[0], x[1]);
-  } else {
-    using Half = Vector<Lane<V>, sizeof(V) / 2>;
-    const auto* bytes = reinterpret_cast<const std::byte*>(&x);
-    return FoldLanes(combine(Load<Half>(bytes), Load<Half>(bytes + sizeof(Half))), combine);
-  }
+  return LaneNumbers<V>() < static_cast<Lane<V>>(lanes) ? x : rest;
 }
 
 constexpr int kChainVectors = kChainBytes / kVectorBytes;

@@ -29,7 +29,8 @@ TW_INLINE V LaneNumbers() {
              TW_INLINE_LAMBDA { return V{kIndex...}; }(std::make_index_sequence<kLanes<V>>());
 }
 
-// Combines all lanes with f, which must take vectors of any width and be indifferent to order.
+// Combines the upper half of the lanes into the lower with f, until one is left. f must take
+// vectors of any width, and scalars.
 template <typename V, typename F>
 TW_INLINE Lane<V> FoldLanes(V x, F f) {
   if constexpr (kLanes<V> == 2) {
