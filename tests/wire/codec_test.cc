@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 #include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/util/message_differencer.h>
-#include <grpcpp/impl/grpc_library.h>
+#include <grpc/grpc.h>
 #include <grpcpp/support/byte_buffer.h>
 #include <gtest/gtest.h>
 
@@ -101,7 +101,7 @@ TEST(Codec, EncodesTheBytesThatProtobufWould) {
 }
 
 TEST(Codec, CopiesNoTensorOnTheWayThroughGrpc) {
-  grpc::internal::GrpcLibraryInitializer().summon();
+  grpc_init();
   const auto bytes = std::make_shared<std::vector<std::byte>>(kLarge);
   v1::PutTensorRequest request;
   request.mutable_tensor()->mutable_streamed();
