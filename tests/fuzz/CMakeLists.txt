@@ -1,8 +1,8 @@
 # The fuzz targets are plain functions, for libFuzzer (./dev fuzz) and for a short seeded test.
 tilewire_library(
   fuzz_targets
-  SOURCES calls.cc damage.cc npy_target.cc ops.cc server.cc shared_memory.cc strassen_target.cc
-          tensors.cc view_target.cc
+  SOURCES calls.cc damage.cc named_ops.cc npy_target.cc ops.cc server.cc shared_memory.cc
+          strassen_target.cc tensors.cc view_target.cc
   PUBLIC tilewire::server_harness tilewire::test_support)
 
 if(NOT TILEWIRE_SANITIZE STREQUAL "fuzzer")

@@ -3,8 +3,7 @@
 
 #include <algorithm>
 
-#include "tilewire/engine/ops/common/ask_op.h"
-#include "tilewire/engine/tensor/overloaded.h"
+#include "tilewire/tests/fuzz/named_ops.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::fuzz {
@@ -154,63 +153,9 @@ class OpDrawer {
     op.set_smallest(choices_.OneIn(2));
   }
 
-  // Any op of the engine's list that has no message of its own, by its fields.
-  void Draw(v1::NamedOp& op) {
-    std::vector<const Op*> named;
-    for (const Op& candidate : AllOps()) {
-      if (Node::descriptor()->FindFieldByName(Name(candidate)) == nullptr)
-        named.push_back(&candidate);
-    }
-    const Op& chosen = *named[choices_.Index(std::ssize(named))];
-    op.set_name(Name(chosen));
-    for (const Field& field : FieldsOf(chosen)) {
-      const bool is_needed = field.is_required || std::holds_alternative<OneOperand>(field.target);
-      if (!is_needed && choices_.OneIn(3)) continue;
-      v1::Argument& argument = *op.add_arguments();
-      argument.set_name(field.name);
-      DrawArgument(field, /*is_first=*/op.arguments_size() == 1, argument);
-    }
-  }
+  void Draw(v1::NamedOp& op) { op = DrawNamedOp(choices_, x_, X()); }
 
  private:
-  void DrawArgument(const Field& field, bool is_first, v1::Argument& argument) {
-    std::visit(Overloaded{
-                   [&](bool*) { argument.set_flag(choices_.OneIn(2)); },
-                   [&](int*) { argument.set_integer(Axis()); },
-                   [&](int64_t*) { argument.set_integer(choices_.Length()); },
-                   [&](double*) { argument.set_real(Scale()); },
-                   [&](DType*) { argument.set_dtype(wire::ToProto(DrawPlainType(choices_))); },
-                   [&](Dims*) {
-                     Dims axes = choices_.Permutation(Rank());
-                     axes.resize(choices_.Index(Rank() + 1));
-                     wire::Assign(axes, argument.mutable_integers()->mutable_values());
-                   },
-                   [&](LengthOption*) {
-                     const int64_t length =
-                         choices_.Wild() ? choices_.Extreme() : choices_.Length();
-                     if (choices_.OneIn(2)) return argument.set_formula(Formula(length));
-                     argument.set_integer(length);
-                   },
-                   [&](const auto&) {
-                     *argument.mutable_tensor() =
-                         is_first ? X() : Operand(x_.dtype, Broadcastable(x_.shape));
-                   },
-               },
-               field.target);
-  }
-
-  // One that comes to `value`, unless the choices are wild.
-  std::string Formula(int64_t value) {
-    if (!choices_.Wild()) return absl::StrCat("min((", value, " * 3 + 1) // 3, ", value, ")");
-    std::string formula;
-    for (int words = choices_.Index(12); words > 0; --words) {
-      formula += choices_.OneIn(3) ? std::to_string(choices_.Extreme())
-                                   : choices_.Pick({"+", "-", "*", "//", "(", ")", "max(", ",",
-                                                    "shape[0]", "shape[", "]", "batch", " "});
-    }
-    return formula;
-  }
-
   // At times moves a list into the tensor that can stand for it.
   template <typename Message, typename Number>
   void MaybeAsTensor(google::protobuf::RepeatedField<Number>* list, Message& message,
@@ -427,7 +372,7 @@ class OpDrawer {
     if (IsBlockFormat(x_.dtype) || !choices_.OneIn(8)) return x;
     ReshapeStep step{x_.shape};
     for (int axis = 0; axis < Rank(); ++axis) {
-      step.formulas.push_back(choices_.OneIn(3) ? Formula(Length(axis))
+      step.formulas.push_back(choices_.OneIn(3) ? DrawFormula(choices_, Length(axis))
                                                 : absl::StrCat("shape[", axis, "]"));
     }
     *x.add_steps() = wire::ToProto(ViewStep(step));
