@@ -23,29 +23,45 @@ REDUCTION_MAX: Reduction
 REDUCTION_UNSPECIFIED: Reduction
 
 class Argument(_message.Message):
-    __slots__ = ["dtype", "flag", "formula", "integer", "integers", "name", "real", "tensor"]
+    __slots__ = ["dtype", "flag", "formula", "formulas", "integer", "integers", "name", "real", "reals", "tensor", "text"]
+    class Formulas(_message.Message):
+        __slots__ = ["values"]
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        values: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, values: _Optional[_Iterable[str]] = ...) -> None: ...
     class Integers(_message.Message):
         __slots__ = ["values"]
         VALUES_FIELD_NUMBER: _ClassVar[int]
         values: _containers.RepeatedScalarFieldContainer[int]
         def __init__(self, values: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Reals(_message.Message):
+        __slots__ = ["values"]
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        values: _containers.RepeatedScalarFieldContainer[float]
+        def __init__(self, values: _Optional[_Iterable[float]] = ...) -> None: ...
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     FLAG_FIELD_NUMBER: _ClassVar[int]
+    FORMULAS_FIELD_NUMBER: _ClassVar[int]
     FORMULA_FIELD_NUMBER: _ClassVar[int]
     INTEGERS_FIELD_NUMBER: _ClassVar[int]
     INTEGER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    REALS_FIELD_NUMBER: _ClassVar[int]
     REAL_FIELD_NUMBER: _ClassVar[int]
     TENSOR_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
     dtype: _tensor_pb2.Dtype
     flag: bool
     formula: str
+    formulas: Argument.Formulas
     integer: int
     integers: Argument.Integers
     name: str
     real: float
+    reals: Argument.Reals
     tensor: _tensor_pb2.Tensor
-    def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., integer: _Optional[int] = ..., integers: _Optional[_Union[Argument.Integers, _Mapping]] = ..., real: _Optional[float] = ..., flag: bool = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., formula: _Optional[str] = ...) -> None: ...
+    text: str
+    def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., integer: _Optional[int] = ..., integers: _Optional[_Union[Argument.Integers, _Mapping]] = ..., real: _Optional[float] = ..., flag: bool = ..., dtype: _Optional[_Union[_tensor_pb2.Dtype, str]] = ..., formula: _Optional[str] = ..., reals: _Optional[_Union[Argument.Reals, _Mapping]] = ..., text: _Optional[str] = ..., formulas: _Optional[_Union[Argument.Formulas, _Mapping]] = ...) -> None: ...
 
 class Binary(_message.Message):
     __slots__ = ["a", "a_quantization", "b", "b_quantization", "op", "result_quantization"]
