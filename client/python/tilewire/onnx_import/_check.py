@@ -92,8 +92,8 @@ def _beyond(rule: Rule, node: Node, known: set[str]) -> Iterator[str]:
     for position, name in enumerate(node.outputs):
         if name and rule.outputs is not None and position >= rule.outputs:
             yield f"{node.op} with output {position}"
-    for position in (*rule.parameters, *rule.constants):
-        if node.input(position) not in known:
+    for position in rule.parameters:
+        if position not in rule.computable and node.input(position) not in known:
             yield f"{node.op} with operand {position} known only at run time"
 
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
+import numpy.typing as npt
 
 from tilewire._arrays import Array
 from tilewire._lengths import Length
+from tilewire._shapes import Extent
 from tilewire.errors import invalid
 from tilewire.graph import Graph
-from tilewire.onnx_import._data import Data, Tensor, formulas, has_open_lengths
+from tilewire.onnx_import._data import Data, Tensor, formulas, has_open_lengths, type_of
 from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._model import Node
 from tilewire.views import view
@@ -23,6 +26,9 @@ class Call:
 
     It notes which attributes and operands the rule reads. A node with others is refused, so a rule
     cannot overlook one.
+
+    Attributes:
+        ops: The ops of `graph`, which name what they add after the node, as `name` does.
     """
 
     def __init__(
@@ -31,6 +37,7 @@ class Call:
         self.op, self.opset, self.bounds = node.op, node.opset, node.bounds
         self.operand_count, self.output_count = len(operands), len(node.outputs)
         self.graph = graph
+        self.ops = cast("Graph", _NamingOps(self))
         self._node = node
         self._operands = operands
         self._names = names  # Those that the graph has used.
@@ -39,9 +46,19 @@ class Call:
     def __getitem__(self, position: int) -> Tensor:
         """An operand for an op of the graph."""
         x = self.data(position)
-        if has_open_lengths(x):
-            raise NeedsShapesError
-        return view(x) if isinstance(x, np.ndarray) else x
+        if not isinstance(x, np.ndarray):
+            return x
+        if not has_open_lengths(x):
+            return view(x)
+        parts = [self.scalar(n, type_of(x)).reshape(1) for n in formulas(x.flat)]
+        return (self.ops.concat(parts) if len(parts) > 1 else parts[0]).reshape(x.shape)
+
+    def scalar(self, length: Extent, dtype: npt.DTypeLike = "int64") -> Tensor:
+        """A length as a tensor without axes."""
+        (n,) = formulas([length])
+        if isinstance(n, int):
+            return view(np.array(n, dtype))
+        return self.ops.arange(n, n + 1, dtype=dtype).reshape(())
 
     def optional(self, position: int) -> Tensor | None:
         """The same, for one that may be left out."""
@@ -59,6 +76,11 @@ class Call:
     def has(self, position: int) -> bool:
         """Whether an operand is given."""
         return bool(self._node.input(position))
+
+    def is_constant(self, *positions: int) -> bool:
+        """Whether the values of those operands are known, as far as they are given."""
+        given = [self.data(position) for position in positions if self.has(position)]
+        return all(isinstance(x, np.ndarray) and not has_open_lengths(x) for x in given)
 
     def constant(self, position: int, default: Any = None) -> Array:
         """The value of one of the rule's `parameters`."""
@@ -119,6 +141,14 @@ class Call:
                 raise invalid(f"operand {position} is not supported")
 
 
+class _NamingOps:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def __getattr__(self, op: str) -> Callable[..., Any]:
+        return functools.partial(getattr(self._call.graph, op), name=self._call.name())
+
+
 Convert: TypeAlias = Callable[[Call], Data | Sequence[Data]]
 C = TypeVar("C", bound=Convert)
 
@@ -132,7 +162,7 @@ class Rule:
         since: The first opset whose version of the op it follows.
         parameters: Operands whose values shape the graph. An input of the model may be one, and
             the graph is then built for the value that each call brings.
-        constants: Like `parameters`, but inputs are refused, since they would seldom repeat.
+        computable: Those of the parameters that the model may also compute from its data.
         only: The values that are supported, for attributes that have others.
         ignores: The attributes, and the positions of the operands, that change no result.
         outputs: How many of the op's outputs can be computed, or None for all.
@@ -143,7 +173,7 @@ class Rule:
     convert: Convert
     since: int = 1
     parameters: Collection[int] = ()
-    constants: Collection[int] = ()
+    computable: Collection[int] = ()
     only: Mapping[str, Collection[Any]] = field(default_factory=dict)
     ignores: Collection[str | int] = ()
     outputs: int | None = None

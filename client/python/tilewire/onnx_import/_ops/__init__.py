@@ -2,20 +2,28 @@
 
 from tilewire.onnx_import._ops import (
     elementwise,
+    generators,
+    indexing,
     layers,
+    logic,
     movement,
     normalization,
     quantized,
     reductions,
+    resize,
     shapes,
 )
 
 __all__ = [
     "elementwise",
+    "generators",
+    "indexing",
     "layers",
+    "logic",
     "movement",
     "normalization",
     "quantized",
     "reductions",
+    "resize",
     "shapes",
 ]

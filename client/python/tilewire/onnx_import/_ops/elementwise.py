@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from tilewire._arrays import Array
 from tilewire._lengths import Length
 from tilewire.errors import invalid
 from tilewire.graph import Graph
 from tilewire.onnx_import._data import (
     Data,
     Tensor,
+    expanded,
     formulas,
     from_front,
     has_open_lengths,
@@ -26,29 +28,35 @@ from tilewire.onnx_import._data import (
     type_of,
 )
 from tilewire.onnx_import._errors import NeedsShapesError
-from tilewire.onnx_import._model import numpy_type, type_name
+from tilewire.onnx_import._model import numpy_type
 from tilewire.onnx_import._rules import Call, rule
-from tilewire.stages import Cast
 
-# The ops that take one operand and no attribute.
-FUNCTIONS: dict[str, Callable[..., Tensor]] = {
-    "Abs": Graph.abs,
-    "Erf": Graph.erf,
-    "Exp": Graph.exp,
-    "HardSwish": Graph.hard_swish,
-    "Sigmoid": Graph.sigmoid,
-    "Tanh": Graph.tanh,
-    "com.microsoft.Gelu": Graph.gelu,
+# The ops that take one operand and no attribute, each with the graph's name for it.
+FUNCTIONS = {
+    **{op: op.lower() for op in ("Abs", "Ceil", "Floor", "Round", "Sign", "Sqrt")},
+    **{op: op.lower() for op in ("Erf", "Exp", "Expm1", "Log", "Log1p", "Sigmoid", "Softplus")},
+    **{op: op.lower() for op in ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")},
+    **{op: op.lower() for op in ("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh")},
+    "HardSwish": "hard_swish",
+    "Neg": "negative",
+    "com.microsoft.Gelu": "gelu",
 }
 _CAST_TYPES = (
     *(TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16),
-    *(TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
+    *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
+    *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
+    TensorProto.BOOL,
 )
 
 
 def as_type(call: Call, x: Tensor, dtype: np.dtype[Any] | str) -> Tensor:
-    """Floats in another type, if they are not in that one."""
-    return x if x.dtype == dtype else call.graph.cast(x, dtype, name=call.name())
+    """x in another type, as ONNX's Cast gives it."""
+    if x.dtype == dtype:
+        return x
+    is_stage = not is_integer(dtype) and not is_integer(x.dtype)  # A stage can join a product.
+    if is_stage or (x.dtype == np.int32 and np.dtype(dtype) == np.float32):
+        return call.ops.cast(x, dtype)
+    return call.ops.astype(x, dtype)
 
 
 def working_type(x: Tensor) -> np.dtype[Any]:
@@ -56,9 +64,36 @@ def working_type(x: Tensor) -> np.dtype[Any]:
     return np.dtype(np.float32 if is_half(x.dtype) else x.dtype)
 
 
+def widened(call: Call, x: Tensor) -> Tensor:
+    """x in its working type."""
+    return as_type(call, x, working_type(x))
+
+
+def like(x: Tensor, number: float) -> Array:
+    """A number in the type of x."""
+    return np.array(number).astype(x.dtype)
+
+
+def broadcast_pair(call: Call) -> tuple[Tensor, Tensor]:
+    """Both operands. Before opset 7, the second lined up with the first from `axis` on."""
+    a, b = call[0], call[1]
+    if call.get("axis") is None:
+        return a, b
+    trailing = a.ndim - from_front(call.get("axis"), a.ndim) - b.ndim
+    return a, reshaped(b, (*b.shape, *[1] * trailing))
+
+
 @rule(*FUNCTIONS)
 def _function(call: Call) -> Tensor:
-    return FUNCTIONS[call.op](call.graph, call[0], name=call.name())
+    if call.op == "Erf" and is_integer(call[0].dtype):  # Opset 9 allows that.
+        return as_type(call, call.ops.erf(as_type(call, call[0], "float32")), call[0].dtype)
+    function: Callable[[Tensor], Tensor] = getattr(call.ops, FUNCTIONS[call.op])
+    return function(call[0])
+
+
+@rule("Reciprocal")
+def _reciprocal(call: Call) -> Tensor:
+    return call.ops.divide(like(call[0], 1), call[0])
 
 
 def _quotient(a: int | Length, b: int | Length) -> int | Length:
@@ -84,43 +119,77 @@ def _arithmetic(call: Call) -> Data:
     if call.get("axis") is None and all(isinstance(x, np.ndarray) for x in operands):
         combine = np.frompyfunc(lambda a, b: on_lengths(*formulas([a, b])), 2, 1)
         return lengths_array(combine(*(np.asarray(x, object) for x in operands)))
-    a, b = call[0], call[1]
-    if call.get("axis") is not None:  # Before opset 7, b lined up with a from this axis on.
-        trailing = a.ndim - from_front(call.get("axis"), a.ndim) - b.ndim
-        b = reshaped(b, (*b.shape, *[1] * trailing))
+    a, b = broadcast_pair(call)
+    if call.op == "Div" and is_integer(a.dtype):  # A divisor of 0 then fails the run.
+        return call.ops.truncate_divide(a, b)
     return on_tensors(call.graph, a, b, name=call.name())
 
 
-@rule("Sum")
+@rule("Mod", only={"fmod": [0, 1]})
+def _mod(call: Call) -> Tensor:
+    return (call.ops.fmod if call.get("fmod") else call.ops.remainder)(call[0], call[1])
+
+
+@rule("Pow", ignores=["broadcast"])
+def _power(call: Call) -> Tensor:
+    x, exponent = broadcast_pair(call)
+    if call.is_constant(1) and exponent.ndim <= x.ndim and call.constant(1).ravel().tolist() == [2]:
+        return call.ops.multiply(x, x)
+    dtype = x.dtype
+    if exponent.dtype != dtype and is_integer(dtype):
+        dtype = np.dtype(np.int64 if is_integer(exponent.dtype) else np.float64)
+    elif exponent.dtype != dtype:
+        dtype = np.dtype(np.float64) if exponent.dtype == np.float64 else working_type(x)
+    y = call.ops.power(as_type(call, x, dtype), as_type(call, exponent, dtype))
+    return as_type(call, y, x.dtype)
+
+
+@rule("Sum", "Mean")
 def _sum(call: Call) -> Tensor:
-    total = call[0]
-    if call.operand_count > 2:
-        total = as_type(call, total, working_type(total))
-    for position in range(1, call.operand_count):
-        total = call.graph.add(total, call[position], name=call.name())
+    total, count = call[0], call.operand_count
+    if count > 2 or call.op == "Mean":
+        total = widened(call, total)
+    for position in range(1, count):
+        total = call.ops.add(total, call[position])
+    if call.op == "Mean":
+        total = call.ops.divide(total, like(total, count))
     return as_type(call, total, call[0].dtype)
 
 
-@rule("Neg")
-def _negate(call: Call) -> Tensor:
-    return call.graph.multiply(call[0], np.array(-1, call[0].dtype), name=call.name())
+@rule("Max", "Min")
+def _extreme(call: Call) -> Tensor:
+    best = call[0]
+    for position in range(1, call.operand_count):
+        best = (call.ops.maximum if call.op == "Max" else call.ops.minimum)(best, call[position])
+    return best
 
 
-@rule("Swish", only={"alpha": [1.0]})
+@rule("PRelu")
+def _prelu(call: Call) -> Tensor:
+    x, slope = call[0], call[1]
+    if call.opset < 7 and slope.ndim == 1:  # It then has one slope, or one for each channel.
+        slope = reshaped(slope, (*slope.shape, *[1] * (x.ndim - 2)))
+    return call.ops.prelu(x, slope)
+
+
+@rule("Swish")
 def _swish(call: Call) -> Tensor:
-    return call.graph.silu(call[0], name=call.name())
+    if (alpha := call.get("alpha", 1.0)) == 1:
+        return call.ops.silu(call[0])
+    x = widened(call, call[0])
+    gate = call.ops.map(x, alpha=alpha, activation="sigmoid")
+    return as_type(call, call.ops.multiply(x, gate), call[0].dtype)
 
 
 @rule("Relu")
 def _relu(call: Call) -> Tensor:
-    if is_integer(call[0].dtype):
-        return call.graph.map(call[0], clamp=(0, None), out_dtype=call[0].dtype, name=call.name())
-    return call.graph.relu(call[0], name=call.name())
+    x = call[0]
+    return call.ops.maximum(x, like(x, 0)) if is_integer(x.dtype) else call.ops.relu(x)
 
 
 @rule("LeakyRelu")
 def _leaky_relu(call: Call) -> Tensor:
-    return call.graph.leaky_relu(call[0], call.get("alpha", 0.01), name=call.name())
+    return call.ops.leaky_relu(call[0], call.get("alpha", 0.01))
 
 
 @rule("Gelu", only={"approximate": ["none", "tanh"]})
@@ -132,19 +201,25 @@ def _gelu(call: Call) -> Tensor:
 @rule("HardSigmoid")
 def _hard_sigmoid(call: Call) -> Tensor:
     alpha, offset = call.get("alpha", 0.2), np.array(call.get("beta", 0.5), working_type(call[0]))
-    return call.graph.map(call[0], alpha=alpha, add=offset, clamp=(0, 1), name=call.name())
+    return call.ops.map(call[0], alpha=alpha, add=offset, clamp=(0, 1))
 
 
-@rule("Clip", parameters=[1, 2], folded_by="rule")
+@rule("Clip", parameters=[1, 2], computable=[1, 2], folded_by="rule")
 def _clip(call: Call) -> Data:
-    x, dtype = call.data(0), type_of(call.data(0))
+    dtype = type_of(call.data(0))
     lowest, highest = limits(dtype)
-    high = call.number("max", 2, highest)
-    low = min(call.number("min", 1, lowest), high)  # Crossed bounds give the upper one everywhere.
-    if isinstance(x, np.ndarray):
-        return np.asarray(np.clip(call.constant(0), low, high), dtype)
-    out_dtype = dtype if is_integer(dtype) else None
-    return call.graph.map(x, clamp=(low, high), out_dtype=out_dtype, name=call.name())
+    if call.is_constant(1, 2):
+        high = call.number("max", 2, highest)
+        low = min(call.number("min", 1, lowest), high)  # Crossed bounds give the upper one.
+        if call.is_constant(0):
+            return np.asarray(np.clip(call.constant(0), low, high), dtype)
+        if not is_integer(dtype):
+            return call.ops.map(call[0], clamp=(low, high))
+    floor, ceiling = (
+        reshaped(call[position], ()) if call.has(position) else np.array(limit, dtype)
+        for position, limit in ((1, lowest), (2, highest))
+    )
+    return call.ops.minimum(call.ops.maximum(call[0], floor), ceiling)
 
 
 # The attributes that it ignores are for casts to floats of 8 bits.
@@ -155,22 +230,7 @@ def _cast(call: Call) -> Data:
         raise invalid(f"there is no type {call.get('to')}")
     if has_open_lengths(call.data(0)) and dtype == np.int64:
         return call.data(0)
-    x = call[0]
-    if x.dtype == np.int32 and dtype == np.float64:
-        return _int32_as_float64(call, x)
-    if dtype == x.dtype or not is_integer(dtype):
-        return as_type(call, x, dtype)
-    if not is_integer(x.dtype) or dtype == np.int64:
-        raise invalid(f"a cast from {x.dtype} to {type_name(dtype)} is not supported")
-    return call.graph.map(x, stages=[Cast(dtype, truncate=True)], name=call.name())
-
-
-def _int32_as_float64(call: Call, x: Tensor) -> Tensor:
-    """The server's casts pass through float32, which holds each half of an int32 exactly."""
-    graph, unit = call.graph, np.int32(1 << 16)
-    high = graph.multiply(graph.divide(x, unit, name=call.name()), unit, name=call.name())
-    low = graph.subtract(x, high, name=call.name())
-    return graph.add(*(as_type(call, half, "float64") for half in (high, low)), name=call.name())
+    return as_type(call, call[0], dtype)
 
 
 @rule("Identity", folded_by="rule")
@@ -179,14 +239,12 @@ def _identity(call: Call) -> Data:
 
 
 @rule(
-    "Dropout",
-    parameters=[2],
-    only={"is_test": [1]},
-    ignores=["ratio", "seed", 1],
-    outputs=1,
-    folded_by="rule",
+    "Dropout", parameters=[2], only={"is_test": [1]}, ignores=["ratio", "seed", 1], folded_by="rule"
 )
-def _dropout(call: Call) -> Data:
+def _dropout(call: Call) -> list[Data]:
     if call.number("training_mode", 2):
         raise invalid("training_mode is set")
-    return call.data(0)
+    x = call.data(0)
+    if not call.wants(1):
+        return [x]
+    return [x, expanded(np.ones((), bool if call.opset >= 10 else type_of(x)), formulas(x.shape))]

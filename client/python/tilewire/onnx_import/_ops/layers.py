@@ -67,7 +67,12 @@ def gemm_operands(call: Call, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 @rule("MatMul")
 def _matmul(call: Call) -> Tensor:
-    return call.graph.matmul(call[0], call[1], name=call.name())
+    return call.ops.matmul(call[0], call[1])
+
+
+@rule("Einsum")
+def _einsum(call: Call) -> Tensor:
+    return call.ops.einsum(call.get("equation"), *(call[i] for i in range(call.operand_count)))
 
 
 @rule("Gemm", ignores=["broadcast"])
@@ -79,13 +84,13 @@ def _gemm(call: Call) -> Tensor:
         options["bias"] = c
     elif c is not None and beta != 0:
         options.update(add=c, beta=beta)
-    return call.graph.matmul(a, b, name=call.name(), **options)
+    return call.ops.matmul(a, b, **options)
 
 
 @rule("Conv", **WINDOWED)
 def _conv(call: Call) -> Tensor:
     options = {"bias": call.optional(2), **conv_window(call, call[1])}
-    return call.graph.conv(call[0], call[1], name=call.name(), **options)
+    return call.ops.conv(call[0], call[1], **options)
 
 
 @rule("ConvTranspose", **WINDOWED)
@@ -103,25 +108,25 @@ def _conv_transpose(call: Call) -> Tensor:
         before = crop // 2 if call.get("auto_pad") == "SAME_UPPER" else crop - crop // 2
         options["pads"] = np.stack([before, crop - before], axis=1).tolist()
         options["output_padding"] = crop - surplus + options["output_padding"]
-    return call.graph.conv_transpose(call[0], call[1], name=call.name(), **options)
+    return call.ops.conv_transpose(call[0], call[1], **options)
 
 
 @rule("MaxPool", ignores=["storage_order"], outputs=1, **WINDOWED)  # That order is the indices'.
 def _max_pool(call: Call) -> Tensor:
-    return call.graph.max_pool(call[0], name=call.name(), **pool_window(call))
+    return call.ops.max_pool(call[0], **pool_window(call))
 
 
 @rule("AveragePool", **WINDOWED)
 def _average_pool(call: Call) -> Tensor:
     options = {"count_padding": bool(call.get("count_include_pad")), **pool_window(call)}
-    return call.graph.average_pool(call[0], name=call.name(), **options)
+    return call.ops.average_pool(call[0], **options)
 
 
 @rule("GlobalMaxPool")
 def _global_max_pool(call: Call) -> Tensor:
-    return call.graph.global_max_pool(call[0], name=call.name())
+    return call.ops.global_max_pool(call[0])
 
 
 @rule("GlobalAveragePool")
 def _global_average_pool(call: Call) -> Tensor:
-    return call.graph.global_average_pool(call[0], name=call.name())
+    return call.ops.global_average_pool(call[0])

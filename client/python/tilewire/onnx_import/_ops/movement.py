@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from tilewire._arrays import Array
 from tilewire._lengths import Length
 from tilewire.errors import invalid
 from tilewire.onnx_import._data import (
@@ -25,6 +24,7 @@ from tilewire.onnx_import._data import (
     reshaped,
     type_of,
 )
+from tilewire.onnx_import._ops.indexing import take
 from tilewire.onnx_import._ops.shapes import checked_reshape
 from tilewire.onnx_import._rules import Call, rule
 
@@ -72,16 +72,19 @@ def _slice(call: Call) -> Data:
 
 @rule("Split", since=2, parameters=[1], folded_by="rule")
 def _split(call: Call) -> list[Data]:
-    x, count, sizes = call.data(0), call.output_count, call.setting("split", 1)
+    x, count = call.data(0), call.output_count
     axis = from_front(call.get("axis", 0), x.ndim)
+    sizes = call.lengths("split", 1) if call.has(1) or call.get("split") else []
     if not sizes:
-        (length,) = fixed([x.shape[axis]])
-        size = -(-length // count)
+        (length,) = formulas([x.shape[axis]])
+        size = (length + count - 1) // count
         sizes = [size] * (count - 1) + [length - size * (count - 1)]
-    is_uneven = isinstance(x.shape[axis], int) and sum(sizes) != x.shape[axis]
-    if is_uneven or min(sizes) < 0 or {len(sizes), call.get("num_outputs", count)} != {count}:
+    total = sum(sizes)
+    is_uneven = isinstance(x.shape[axis], int) and isinstance(total, int) and total != x.shape[axis]
+    is_miscounted = {len(sizes), call.get("num_outputs", count)} != {count}
+    if is_uneven or is_miscounted or any(map(is_negative, sizes)):
         raise invalid(f"an axis of {x.shape[axis]} cannot be split into {count} outputs of {sizes}")
-    x = checked_reshape(call, x, (*x.shape[:axis], sum(sizes), *x.shape[axis + 1 :]))
+    x = checked_reshape(call, x, (*x.shape[:axis], total, *x.shape[axis + 1 :]))
     bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
     return [along(x, axis, slice(start, stop)) for start, stop in bounds]
 
@@ -92,55 +95,7 @@ def _concat(call: Call) -> Data:
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) == len(parts):
         return np.concatenate(arrays, axis)
-    return call.graph.concat([call[i] for i in range(len(parts))], axis, name=call.name())
-
-
-@rule("Gather", constants=[1], folded_by="rule")
-def _gather(call: Call) -> Data:
-    x, indices = call.data(0), call.constant(1)
-    axis = from_front(call.get("axis", 0), x.ndim)
-    taken = _take(call, x, axis, indices.ravel().astype(np.int64))
-    return reshaped(taken, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
-
-
-def _take(call: Call, x: Data, axis: int, indices: Array) -> Data:
-    """The entries of an axis at a list of indices, which may count from the end."""
-    length = x.shape[axis]
-    if isinstance(length, int):
-        if (outside := indices[(indices < -length) | (indices >= length)]).size:
-            raise invalid(f"index {outside[0]} is outside axis {axis}, of length {length}")
-        indices = np.where(indices < 0, indices + length, indices)
-    if isinstance(x, np.ndarray):
-        return x.take(indices, axis)
-    if not indices.size:
-        return along(x, axis, slice(0))
-
-    # On an open axis, an index past the end gives an empty slice, which the server refuses to
-    # expand. It then names the concat, so there is one even for a single index.
-    is_open = not isinstance(length, int)
-    parts = []
-    for first, step, count in ((i, 0, 1) for i in indices.tolist()) if is_open else _runs(indices):
-        if step == 0:
-            entry = along(x, axis, slice(first, first + 1 or None))
-            parts.append(expanded(entry, [count if i == axis else -1 for i in range(x.ndim)]))
-        else:
-            stop = first + step * count
-            parts.append(along(x, axis, slice(first, stop if stop >= 0 else None, step)))
-    if len(parts) == 1 and not is_open:
-        return parts[0]
-    return call.graph.concat(parts, axis, name=call.name())
-
-
-def _runs(indices: Array) -> Iterator[tuple[int, int, int]]:
-    """The list as evenly spaced runs, each given by its first index, its step and its count."""
-    values, start = indices.tolist(), 0
-    while start < len(values):
-        end = start + 1
-        step = values[end] - values[start] if end < len(values) else 1
-        while end < len(values) and values[end] - values[end - 1] == step:
-            end += 1
-        yield values[start], step, end - start
-        start = end
+    return call.ops.concat([call[i] for i in range(len(parts))], axis)
 
 
 @rule(
@@ -151,23 +106,44 @@ def _runs(indices: Array) -> Iterator[tuple[int, int, int]]:
     folded_by="rule",
 )
 def _pad(call: Call) -> Data:
-    x, amounts, mode = call.data(0), call.setting("pads", 1), call.get("mode", "constant")
+    x, amounts, mode = call.data(0), call.lengths("pads", 1), call.get("mode", "constant")
     axes = distinct_axes(call.setting("axes", 3, range(x.ndim)), x.ndim)
     value = call.number("value", 2, "" if type_of(x).kind == "O" else 0)
     if len(amounts) != 2 * len(axes):
         raise invalid(f"pads is {amounts}, but needs {2 * len(axes)} entries")
-    pads = [(0, 0)] * x.ndim
+    pads: list[tuple[int | Length, int | Length]] = [(0, 0)] * x.ndim
     for axis, before, after in zip(axes, amounts, amounts[len(axes) :], strict=False):
         pads[axis] = (before, after)
-    added = [(max(before, 0), max(after, 0)) for before, after in pads]
-    crops = [(min(before, 0), min(after, 0)) for before, after in pads]
-    if mode == "constant":  # A crop may reach into the other end's padding.
-        return padded(padded(x, added, np.array(value, type_of(x)).item()), crops)
-    x = padded(x, crops)  # The other modes repeat only what the crop leaves.
+    added: Any = [(Length.max(before, 0), Length.max(after, 0)) for before, after in pads]
+    crops: Any = [(Length.min(before, 0), Length.min(after, 0)) for before, after in pads]
+    if mode == "constant":
+        value = np.array(value, type_of(x)).item()
+        if any(isinstance(n, Length) for n in amounts):
+            return call[0].pad(pads, value)
+        return padded(padded(x, added, value), crops)  # A crop may reach the other end's padding.
+    # The other modes repeat only what the crop leaves.
+    x = call[0].pad(crops) if any(isinstance(n, Length) for n in amounts) else padded(x, crops)
     for axis, pad in enumerate(added):
-        if any(pad):
-            x = _take(call, x, axis, np.pad(np.arange(*fixed([x.shape[axis]])), pad, mode))
+        if pad != (0, 0):
+            x = _repeated(call, x, axis, pad, mode)
     return x
+
+
+def _repeated(call: Call, x: Data, axis: int, pad: tuple[Any, Any], mode: Any) -> Data:
+    """An axis that is padded with its own elements."""
+    (length,), (before, after), ops = formulas([x.shape[axis]]), pad, call.ops
+    if all(isinstance(n, int) for n in (length, *pad)):
+        return take(call, x, axis, np.pad(np.arange(*fixed([length])), pad, mode))
+    places = ops.arange(-before, length + after)
+    if mode == "edge":
+        sources = ops.minimum(ops.maximum(places, np.int64(0)), call.scalar(length - 1))
+    elif mode == "wrap":
+        sources = ops.remainder(places, call.scalar(length))
+    else:
+        period = call.scalar(Length.max(2 * (length - 1), 1))
+        phases = ops.remainder(places, period)
+        sources = ops.minimum(phases, ops.subtract(period, phases))
+    return ops.gather(x, sources, axis)
 
 
 def _image(call: Call) -> tuple[Data, int, list[int | Length]]:

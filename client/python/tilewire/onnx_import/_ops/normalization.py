@@ -1,21 +1,31 @@
-"""Batch norm, layer norm and softmax."""
+"""The norms, and softmax with its relatives."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import TensorProto
 
 from tilewire._arrays import Array
 from tilewire.errors import invalid
-from tilewire.onnx_import._data import Tensor, fixed, from_front, is_half, product, reshaped
-from tilewire.onnx_import._ops.elementwise import as_type, working_type
+from tilewire.onnx_import._data import (
+    Tensor,
+    distinct_axes,
+    formulas,
+    from_front,
+    is_half,
+    product,
+    reshaped,
+)
+from tilewire.onnx_import._ops.elementwise import as_type, like, widened, working_type
+from tilewire.onnx_import._ops.generators import positions
+from tilewire.onnx_import._ops.reductions import Reducer
 from tilewire.onnx_import._rules import Call, rule
 
 _MOST_CANCELLATION = 256  # Costs 8 of a float32's 24 bits.
+_NORM: dict[str, Any] = {"only": {"stash_type": [TensorProto.FLOAT]}, "folded_by": "server"}
 
 
 class BatchNorm(NamedTuple):
@@ -66,52 +76,89 @@ def _batch_norm(call: Call) -> Tensor:
 
     y, offset = x, norm.bias
     if norm.cancels or is_half(x.dtype):
-        y = call.graph.subtract(x, by_channel(norm.mean), name=call.name())
+        y = call.ops.subtract(x, by_channel(norm.mean))
     else:
         offset = norm.offset
-    y = call.graph.multiply(y, by_channel(norm.factor), name=call.name())
-    return as_type(call, call.graph.add(y, by_channel(offset), name=call.name()), x.dtype)
+    y = call.ops.multiply(y, by_channel(norm.factor))
+    return as_type(call, call.ops.add(y, by_channel(offset)), x.dtype)
 
 
-@rule("Softmax")
+@rule("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(call: Call) -> Tensor:
     x = call[0]
     axis = from_front(call.get("axis", -1 if call.opset >= 13 else 1), x.ndim)
-    if call.opset >= 13 or axis == x.ndim - 1:
-        return call.graph.softmax(x, axis, name=call.name())
-    rows = reshaped(x, (*x.shape[:axis], product(x.shape[axis:])))
-    return reshaped(call.graph.softmax(rows, name=call.name()), x.shape)
+    rows = x if call.opset >= 13 else reshaped(x, (*x.shape[:axis], product(x.shape[axis:])))
+    if call.op == "Hardmax":
+        best = call.ops.argmax(rows, axis, keep_axes=True)
+        is_best = call.ops.equal(best, positions(call, rows.shape[axis], axis, rows.ndim))
+        y = as_type(call, is_best, x.dtype)
+    else:
+        y = (call.ops.softmax if call.op == "Softmax" else call.ops.log_softmax)(rows, axis)
+    return y if rows is x else reshaped(y, x.shape)
 
 
-@rule("LayerNormalization", only={"stash_type": [TensorProto.FLOAT]}, folded_by="server")
+@rule("LayerNormalization", **_NORM)
 def _layer_norm(call: Call) -> list[Tensor]:
     x, epsilon = call[0], call.get("epsilon", 1e-5)
     axis = from_front(call.get("axis", -1), x.ndim)
-    y = call.graph.layer_norm(
-        x, call[1], call.optional(2), axis=axis, epsilon=epsilon, name=call.name()
-    )
+    y = call.ops.layer_norm(x, call[1], call.optional(2), axis=axis, epsilon=epsilon)
     if not (call.wants(1) or call.wants(2)):
         return [y]
-    rows = reshaped(x, (product(x.shape[:axis]), 1, product(x.shape[axis:])))
-    rows = as_type(call, rows, "float32")
-    mean = call.graph.global_average_pool(rows, name=call.name())
-    centred = call.graph.subtract(rows, mean, name=call.name())
-    shape = (*x.shape[:axis], *[1] * (x.ndim - axis))
-    return [y, reshaped(mean, shape), reshaped(_inverse_deviation(call, centred, epsilon), shape)]
+    mean, _, variance = _moments(call, as_type(call, x, "float32"), range(axis, x.ndim))
+    deviation = call.ops.sqrt(call.ops.add(variance, np.float32(epsilon)))
+    return [y, mean, call.ops.divide(np.float32(1), deviation)]
 
 
-def _inverse_deviation(call: Call, centred: Tensor, epsilon: float) -> Tensor:
-    """1 / sqrt(variance + epsilon) of each row.
+def _moments(call: Call, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, x without it, and the variance."""
+    reducer = Reducer(call, axes, keep_axes=True)
+    mean = reducer.mean(x)
+    centred = call.ops.subtract(x, mean)
+    return mean, centred, reducer.mean(call.ops.multiply(centred, centred))
 
-    No op takes a root, but a layer norm divides by one. Each row gets two more elements, +probe and
-    -probe, whose squares add up to epsilon's share. What the norm makes of them gives the divisor.
-    """
-    if epsilon <= 0:
-        raise invalid(f"epsilon is {epsilon}, but the output InvStdDev needs a positive one")
-    (count,) = fixed(centred.shape[2:])
-    probe, one_more = math.sqrt(count * epsilon / 2), [(0, 0), (0, 0), (0, 1)]
-    probed = centred.pad(one_more, probe).pad(one_more, -probe)
-    normal = call.graph.layer_norm(probed, epsilon=0, name=call.name())
-    spread = call.graph.subtract(normal[..., -2:-1], normal[..., -1:], name=call.name())
-    factor = math.sqrt(count / (count + 2)) / (2 * probe)
-    return call.graph.map(spread, alpha=factor, name=call.name())
+
+@rule("MeanVarianceNormalization", folded_by="server")
+def _standardize(call: Call) -> Tensor:
+    x = widened(call, call[0])
+    axes = distinct_axes(call.get("axes", [0, 2, 3]) or range(x.ndim), x.ndim)
+    _, centred, variance = _moments(call, x, axes)
+    deviation = call.ops.add(call.ops.sqrt(variance), like(x, call.get("epsilon", 1e-9)))
+    return as_type(call, call.ops.divide(centred, deviation), call[0].dtype)
+
+
+@rule("RMSNormalization", **_NORM)
+def _rms_norm(call: Call) -> Tensor:
+    x, scale = call[0], call[1]
+    options = {"axis": call.get("axis", -1), "epsilon": call.get("epsilon", 1e-5)}
+    if x.dtype == scale.dtype:
+        return call.ops.rms_norm(x, scale, **options)
+    return call.ops.multiply(as_type(call, call.ops.rms_norm(x, **options), scale.dtype), scale)
+
+
+@rule("GroupNormalization", "InstanceNormalization", **_NORM)
+def _group_norm(call: Call) -> Tensor:
+    x, scale, bias, epsilon = call[0], call[1], call[2], call.get("epsilon", 1e-5)
+    if call.op == "InstanceNormalization":
+        return call.ops.instance_norm(x, scale, bias, epsilon=epsilon)
+    if (groups := call.get("num_groups")) < 1:
+        raise invalid(f"num_groups is {groups}")
+    if call.opset < 21:  # It then has one scale and bias for each group.
+        each = formulas([x.shape[1]])[0] // groups
+        scale, bias = (v.reshape(groups, 1).expand(-1, each).reshape(-1) for v in (scale, bias))
+    return call.ops.group_norm(x, scale, bias, groups=groups, epsilon=epsilon)
+
+
+@rule("LpNormalization", only={"p": [1, 2]}, folded_by="server")
+def _lp_norm(call: Call) -> Tensor:
+    return call.ops.lp_norm(call[0], axis=call.get("axis", -1), p=call.get("p", 2))
+
+
+@rule("LRN", folded_by="server")
+def _local_response_norm(call: Call) -> Tensor:
+    x, size, ops = widened(call, call[0]), call.get("size"), call.ops
+    squares = reshaped(ops.multiply(x, x), (x.shape[0], 1, x.shape[1], product(x.shape[2:])))
+    pads = [((size - 1) // 2, size // 2), (0, 0)]
+    means = ops.average_pool(squares, (size, 1), strides=1, pads=pads, count_padding=True)
+    base = ops.map(means, alpha=call.get("alpha", 1e-4), add=like(x, call.get("bias", 1.0)))
+    divisor = ops.power(base, like(x, call.get("beta", 0.75)))
+    return as_type(call, ops.divide(x, reshaped(divisor, x.shape)), call[0].dtype)

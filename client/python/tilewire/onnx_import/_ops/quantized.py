@@ -70,7 +70,7 @@ def _requantize(call: Call, scales: tuple[int, int, int], axis: int | None = Non
 
 def _bounded(call: Call, x: Tensor) -> Tensor:
     """Applies the activation that the QDQ pass has turned into bounds on the integers."""
-    return x if call.bounds is None else call.graph.clamp(x, *call.bounds, name=call.name())
+    return x if call.bounds is None else call.ops.clamp(x, *call.bounds)
 
 
 @rule(
@@ -94,11 +94,11 @@ def _quantize(call: Call) -> Data:
 
     scale, zero_point = divisor.ravel(), _zero_points(call, 2)
     if is_half(precision):  # The server's own division is in float32.
-        x = call.graph.divide(as_type(call, x, precision), divisor, name=call.name())
+        x = call.ops.divide(as_type(call, x, precision), divisor)
         scale = np.ones_like(scale)
     elif x.dtype == np.int32:
         x = as_type(call, x, precision)
-    return call.graph.quantize(x, scale, zero_point, axis, dtype=dtype, name=call.name())
+    return call.ops.quantize(x, scale, zero_point, axis, dtype=dtype)
 
 
 def _quantized_type(call: Call) -> np.dtype[Any]:
@@ -123,15 +123,15 @@ def _dequantize(call: Call) -> Data:
     dtype = numpy_type(call.get("output_dtype", 0)) or call.constant(1).dtype
     if not isinstance(x, np.ndarray):
         scale, zero_point, _ = _quantization(call, 1)
-        return call.graph.dequantize(x, scale, zero_point, axis, dtype=dtype, name=call.name())
+        return call.ops.dequantize(x, scale, zero_point, axis, dtype=dtype)
     centred = (x.astype(np.float64) - _spread(call, 2, 0).astype(np.float64)).astype(np.float32)
     return np.asarray(centred * _spread(call, 1).astype(np.float32)).astype(dtype)
 
 
 @rule("DynamicQuantizeLinear")
 def _quantize_dynamic(call: Call) -> list[Tensor]:
-    y, scale, zero_point = call.graph.quantize_dynamic(call[0], dtype="uint8", name=call.name())
-    return [y, scale, call.graph.cast(zero_point, "uint8", name=call.name())]
+    y, scale, zero_point = call.ops.quantize_dynamic(call[0], dtype="uint8")
+    return [y, scale, call.ops.cast(zero_point, "uint8")]
 
 
 def _matmul(call: Call, a: Tensor, b: Tensor, zeros: tuple[int, int], **options: Any) -> Tensor:
@@ -217,26 +217,26 @@ def _qlinear_pool(call: Call) -> Tensor:
 def _floats(call: Call, position: int) -> Tensor:
     """An operand, dequantized by the two that follow it."""
     scale, zero_point, _ = _quantization(call, position + 1)
-    return call.graph.dequantize(call[position], scale, zero_point, name=call.name())
+    return call.ops.dequantize(call[position], scale, zero_point)
 
 
 def _integers(call: Call, x: Tensor, position: int, like: Tensor) -> Tensor:
     scale, zero_point, _ = _quantization(call, position)
-    return call.graph.quantize(x, scale, zero_point, dtype=like.dtype, name=call.name())
+    return call.ops.quantize(x, scale, zero_point, dtype=like.dtype)
 
 
 @rule("com.microsoft.QLinearSigmoid", parameters=[1, 2, 3, 4])
 def _qlinear_sigmoid(call: Call) -> Tensor:
-    return _integers(call, call.graph.sigmoid(_floats(call, 0), name=call.name()), 3, call[0])
+    return _integers(call, call.ops.sigmoid(_floats(call, 0)), 3, call[0])
 
 
 @rule("com.microsoft.QLinearLeakyRelu", parameters=[1, 2, 3, 4])
 def _qlinear_leaky_relu(call: Call) -> Tensor:
-    y = call.graph.leaky_relu(_floats(call, 0), call.get("alpha", 0.01), name=call.name())
+    y = call.ops.leaky_relu(_floats(call, 0), call.get("alpha", 0.01))
     return _integers(call, y, 3, call[0])
 
 
 @rule("com.microsoft.QLinearConcat", parameters=[0, 1])
 def _qlinear_concat(call: Call) -> Tensor:
     parts = [_floats(call, position) for position in range(2, call.operand_count, 3)]
-    return _integers(call, call.graph.concat(parts, call.get("axis"), name=call.name()), 0, call[2])
+    return _integers(call, call.ops.concat(parts, call.get("axis")), 0, call[2])

@@ -1,0 +1,81 @@
+"""Resize, and Upsample as it was called before opset 10."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tilewire.errors import invalid
+from tilewire.onnx_import._data import Tensor, distinct_axes, fixed
+from tilewire.onnx_import._rules import Call, rule
+
+_COORDINATES = (
+    *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
+    *("align_corners", "asymmetric", "tf_crop_and_resize"),
+)
+
+
+@rule(
+    "Resize",
+    parameters=[1, 2, 3],
+    only={
+        "mode": ["nearest", "linear", "cubic"],
+        "coordinate_transformation_mode": _COORDINATES,
+        "nearest_mode": ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"],
+        "keep_aspect_ratio_policy": ["stretch", "not_larger", "not_smaller"],
+    },
+    ignores=[1],  # Only tf_crop_and_resize reads the region.
+    folded_by="server",
+)
+def _resize(call: Call) -> Tensor:
+    if call.opset < 11:
+        return _upsample(call)
+    x, coordinates = call[0], call.get("coordinate_transformation_mode", "half_pixel")
+    axes = distinct_axes(call.get("axes") or range(x.ndim), x.ndim)
+    options: dict[str, Any] = {
+        "mode": call.get("mode", "nearest"),
+        "coordinates": coordinates,
+        "rounding": call.get("nearest_mode", "round_prefer_floor"),
+        "cubic_coefficient": call.get("cubic_coeff_a", -0.75),
+        "exclude_outside": bool(call.get("exclude_outside")),
+        "antialias": bool(call.get("antialias")),
+        "outside_value": call.get("extrapolation_value", 0.0),
+    }
+    targets = _targets(call, axes)
+    if coordinates == "tf_crop_and_resize":
+        region = call.setting("roi", 1) or [0] * len(axes) + [1] * len(axes)
+        return call.ops.resize(x, axes, region=region, **targets, **options)
+
+    unchanged = {"sizes": [x.shape[axis] for axis in axes], "scales": [1] * len(axes)}
+    changed = [
+        i for i in range(len(axes)) if any(targets[key][i] != unchanged[key][i] for key in targets)
+    ]
+    targets = {key: [values[i] for i in changed] for key, values in targets.items()}
+    return call.ops.resize(x, [axes[i] for i in changed], **targets, **options) if changed else x
+
+
+def _targets(call: Call, axes: list[int]) -> dict[str, Any]:
+    """The keywords for the sizes, the scales or both."""
+    scales, sizes = call.setting("scales", 2), call.lengths("sizes", 3) if call.has(3) else []
+    if bool(scales) == bool(sizes) or len(scales or sizes) != len(axes):
+        raise invalid(f"it needs either scales or sizes, for each of {len(axes)} axes")
+    policy = call.get("keep_aspect_ratio_policy", "stretch")
+    if scales or policy == "stretch":
+        return {"scales": scales} if scales else {"sizes": sizes}
+    lengths = np.array(fixed([call[0].shape[axis] for axis in axes]))
+    scale = (min if policy == "not_larger" else max)(fixed(sizes) / lengths)
+    return {"sizes": (scale * lengths + 0.5).astype(int).tolist(), "scales": [scale] * len(axes)}
+
+
+@rule("Upsample", since=7, parameters=[1], only={"mode": ["nearest", "linear"]}, folded_by="server")
+def _upsample(call: Call) -> Tensor:
+    x, scales, mode = call[0], call.setting("scales", 1), call.get("mode", "nearest")
+    if len(scales) != x.ndim or mode == "cubic":
+        raise invalid(f"the scales {scales} in the mode {mode} do not suit the shape {x.shape}")
+    options: dict[str, Any] = {"mode": mode, "coordinates": "asymmetric"}
+    # As in ONNX Runtime, the nearest element lies below when an axis grows, and else above.
+    for options["rounding"], grows in (("ceil", False), ("floor", True)):
+        if axes := [i for i, scale in enumerate(scales) if scale != 1 and (scale > 1) == grows]:
+            x = call.ops.resize(x, axes, scales=[scales[i] for i in axes], **options)
+    return x
