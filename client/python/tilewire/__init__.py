@@ -5,10 +5,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tilewire import stages
-from tilewire._builder import Value
 from tilewire._channels import Tls
 from tilewire._lengths import Length
 from tilewire._transfer import CallInfo
+from tilewire._value import Value
 from tilewire.aio import AsyncClient, AsyncProgram
 from tilewire.blocks import Blocks
 from tilewire.client import Client, Program

@@ -1,10 +1,10 @@
-"""The bookkeeping under a graph: names, nodes, constants, and the values that join them."""
+"""The bookkeeping under a graph: its names, nodes and constants."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,81 +12,24 @@ import numpy.typing as npt
 from tilewire import _dtypes, _fields, _ops, resident, views
 from tilewire._definition import Definition, tensors_in
 from tilewire._lengths import Length
-from tilewire._shapes import Shape, Spec
+from tilewire._shapes import Spec
+from tilewire._value import Operators, Value
 from tilewire.blocks import Blocks
 from tilewire.errors import Error, invalid
 from tilewire.resident import Resident
 from tilewire.v1 import program_pb2
-from tilewire.v1.tensor_pb2 import Tensor, ViewStep
-from tilewire.views import Operand, View, Viewable
+from tilewire.v1.tensor_pb2 import Tensor
+from tilewire.views import Operand, View
+
+__all__ = ["Builder", "Value"]
 
 _LARGEST_INLINE_CONSTANT = 64  # Bytes. Larger constants become resident, and are shared by content.
-
-
-class Arithmetic(Protocol):
-    """The ops that a value's operators stand for."""
-
-    def add(self, a: Operand, b: Operand) -> Value: ...
-    def subtract(self, a: Operand, b: Operand) -> Value: ...
-    def multiply(self, a: Operand, b: Operand) -> Value: ...
-    def divide(self, a: Operand, b: Operand) -> Value: ...
-    def matmul(self, a: Operand, b: Operand) -> Value: ...
-
-
-class Value(Viewable["Value"]):
-    """An input of a graph or the result of a node. It takes view steps and + - * / @."""
-
-    __array_ufunc__ = None  # Makes `array + value` come here, instead of looping over the array.
-
-    def __init__(
-        self, graph: Arithmetic, name: str, spec: Spec, steps: Sequence[ViewStep] = ()
-    ) -> None:
-        self._graph = graph
-        self._name = name
-        self._spec = spec
-        self._steps = tuple(steps)
-
-    def _then(self, step: ViewStep, shape: Shape | None) -> Value:
-        return Value(self._graph, self._name, Spec(self._spec.dtype, shape), (*self._steps, step))
-
-    def __add__(self, other: Operand) -> Value:
-        return self._graph.add(self, other)
-
-    def __radd__(self, other: Operand) -> Value:
-        return self._graph.add(other, self)
-
-    def __sub__(self, other: Operand) -> Value:
-        return self._graph.subtract(self, other)
-
-    def __rsub__(self, other: Operand) -> Value:
-        return self._graph.subtract(other, self)
-
-    def __mul__(self, other: Operand) -> Value:
-        return self._graph.multiply(self, other)
-
-    def __rmul__(self, other: Operand) -> Value:
-        return self._graph.multiply(other, self)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return self._graph.divide(self, other)
-
-    def __rtruediv__(self, other: Operand) -> Value:
-        return self._graph.divide(other, self)
-
-    def __matmul__(self, other: Operand) -> Value:
-        return self._graph.matmul(self, other)
-
-    def __rmatmul__(self, other: Operand) -> Value:
-        return self._graph.matmul(other, self)
-
-    def __neg__(self) -> Value:
-        return self._graph.multiply(self, -1)
 
 
 class Builder:
     """Collects the inputs, nodes and weights of a program."""
 
-    def __init__(self, graph: Arithmetic) -> None:
+    def __init__(self, graph: Operators) -> None:
         self._graph = graph
         self._program = program_pb2.Program()
         self._names: set[str] = set()
@@ -116,16 +59,6 @@ class Builder:
             self._names.remove(node.name)
             raise invalid(f"node {node.name!r}: {error.message}") from None
         self._program.nodes.append(node)
-
-    def named_op(self, node: program_pb2.Node, op: str, x: Operand | None, **options: Any) -> Spec:
-        """Makes `node` an op that has no message of its own, and returns what is known of `x`.
-
-        Each option is a dict of the one field that its `Argument` has.
-        """
-        node.named.name = op
-        for name, value in options.items():
-            node.named.arguments.add(name=name, **value)
-        return Spec() if x is None else self.bind(node.named.arguments.add(name="x").tensor, "x", x)
 
     def result(self, node: program_pb2.Node, spec: Spec) -> Value:
         """The node's first output."""

@@ -23,6 +23,7 @@ FLOAT32 = tensor_pb2.DTYPE_FLOAT32
 FLOAT64 = tensor_pb2.DTYPE_FLOAT64
 INT32 = tensor_pb2.DTYPE_INT32
 INT64 = tensor_pb2.DTYPE_INT64
+BOOL = tensor_pb2.DTYPE_BOOL
 
 FLOATS = frozenset({FLOAT16, BFLOAT16, FLOAT32, FLOAT64})
 EIGHT_BIT = frozenset({tensor_pb2.DTYPE_INT8, tensor_pb2.DTYPE_UINT8})
@@ -32,6 +33,8 @@ BLOCK_BYTES = {tensor_pb2.DTYPE_Q8_0: 34, tensor_pb2.DTYPE_Q4_0: 18}
 
 _BY_NAME: dict[str, Dtype] = _fields.enum_names(tensor_pb2.Dtype, "DTYPE_")
 _NAMES = {dtype: name for name, dtype in _BY_NAME.items()}
+
+INTEGERS = frozenset(dtype for dtype, name in _NAMES.items() if name.startswith(("int", "uint")))
 
 
 def name_of(dtype: Dtype) -> str:

@@ -48,6 +48,13 @@ def reals(name: str, value: Any) -> list[float]:
     return [real(name, entry) for entry in entries(value)]
 
 
+def text(name: str, value: Any) -> str:
+    """A string."""
+    if not isinstance(value, str) or not value.isascii():
+        raise invalid(f"{name} is {value!r}, which is not ASCII text")
+    return value
+
+
 def entries(value: Any) -> Sequence[Any]:
     """The entries of a list or an array, or else the value alone."""
     if hasattr(value, "tolist"):

@@ -6,21 +6,40 @@ from collections.abc import Mapping, Sequence
 
 import numpy.typing as npt
 
-from tilewire._builder import Builder, Value
+from tilewire._builder import Builder
 from tilewire._definition import FilePath
 from tilewire._lengths import Length
 from tilewire._ops import Math
+from tilewire._value import Value
+from tilewire.graph._attention import Attention
 from tilewire.graph._elementwise import BinaryQuantization, Elementwise
+from tilewire.graph._indexing import Indexing
 from tilewire.graph._movement import Movement
+from tilewire.graph._norms import Norms
+from tilewire.graph._pairwise import Pairwise
 from tilewire.graph._products import Products
 from tilewire.graph._quantizing import Quantizing
 from tilewire.graph._reductions import PoolQuantization, Reductions
+from tilewire.graph._resizing import Resizing
+from tilewire.graph._unary import Unary
 from tilewire.views import Operand
 
 __all__ = ["BinaryQuantization", "Graph", "PoolQuantization", "Value"]
 
 
-class Graph(Products, Elementwise, Reductions, Movement, Quantizing):
+class Graph(
+    Products,
+    Attention,
+    Elementwise,
+    Unary,
+    Pairwise,
+    Reductions,
+    Norms,
+    Indexing,
+    Movement,
+    Resizing,
+    Quantizing,
+):
     """Builds a program for `Client.load`.
 
     An operand is a `Value` of this graph or anything that a `Client` takes. Arrays are copied when

@@ -1,17 +1,16 @@
-"""A graph's activations, functions and arithmetic."""
+"""A graph's activations and basic arithmetic, which can fuse with the op before them."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
 import numpy.typing as npt
 
 from tilewire import _dtypes, _fields, _ops, _shapes
-from tilewire._builder import Value
 from tilewire._pipeline import Pipeline, PipelineOptions
 from tilewire._shapes import Spec
-from tilewire.graph._base import Ops, write_quantizations
+from tilewire._value import Value
+from tilewire.graph._base import Ops, typed_like, write_quantizations
 from tilewire.quantization import Quantization
 from tilewire.v1 import ops_pb2
 from tilewire.views import Operand, Viewable
@@ -87,18 +86,6 @@ class Elementwise(Ops):
         """Floats as other floats; integers as floats, or saturated to other integers."""
         return self.map(x, out_dtype=dtype, name=name)
 
-    def abs(self, x: Operand, *, name: str | None = None) -> Value:
-        """The magnitude of each float."""
-        return self._unary("abs", name, x)
-
-    def erf(self, x: Operand, *, name: str | None = None) -> Value:
-        """The error function of each float."""
-        return self._unary("erf", name, x)
-
-    def exp(self, x: Operand, *, name: str | None = None) -> Value:
-        """The exponential of each float."""
-        return self._unary("exp", name, x)
-
     def add(
         self,
         a: Operand,
@@ -143,10 +130,6 @@ class Elementwise(Ops):
         """The broadcast quotient."""
         return self._binary("divide", name, a, b, quantization)
 
-    def _unary(self, op: str, name: str | None, x: Operand) -> Value:
-        with self._builder.node(op, name) as node:
-            return self._builder.result(node, self._builder.named_op(node, op, x))
-
     def _binary(
         self,
         kind: str,
@@ -158,8 +141,8 @@ class Elementwise(Ops):
         with self._builder.node(kind, name) as node:
             op = node.binary
             op.op = _OPERATORS[kind]
-            left = self._bind(op.a, "a", _typed_like(b, a))
-            right = self._bind(op.b, "b", _typed_like(a, b))
+            left = self._bind(op.a, "a", typed_like(b, a) if isinstance(b, Viewable) else a)
+            right = self._bind(op.b, "b", typed_like(a, b) if isinstance(a, Viewable) else b)
             dtype = _dtypes.promote(left.dtype, right.dtype)
             if quantization is not None:
                 fields = (op.a_quantization, op.b_quantization, op.result_quantization)
@@ -167,11 +150,3 @@ class Elementwise(Ops):
                 dtype = left.dtype
             spec = Spec(dtype, _shapes.broadcast(left.shape, right.shape))
             return self._builder.result(node, spec)
-
-
-def _typed_like(other: Operand, operand: Operand) -> Operand:
-    """A Python number takes the type of the floats that it meets, as in NumPy."""
-    is_number = isinstance(operand, int | float) and not isinstance(operand, np.generic)
-    if is_number and isinstance(other, Viewable) and other._spec.dtype in _dtypes.FLOATS:
-        return np.array(operand, other.dtype)
-    return operand

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy.typing as npt
 
-from tilewire import _dtypes, _fields, _ops, _shapes
-from tilewire._builder import Value
+from tilewire import _fields, _ops, _shapes
 from tilewire._lengths import Length
 from tilewire._shapes import Spec
+from tilewire._value import Value
 from tilewire.graph._base import Ops
 from tilewire.tiles import Tiling
 from tilewire.views import Operand
-
-if TYPE_CHECKING:
-    pass
 
 
 class Movement(Ops):
@@ -84,16 +80,7 @@ class Movement(Ops):
         name: str | None = None,
     ) -> Value:
         """The integers of Python's `range` with the same arguments, as a vector."""
-        with self._builder.node("arange", name) as node:
+        with self._named("arange", name) as op:
             start, stop = (0, start) if stop is None else (start, stop)
-            bounds = {
-                key: n if isinstance(n, Length) else _fields.integer(key, n)
-                for key, n in {"start": start, "stop": stop, "step": step}.items()
-            }
-            options = {
-                key: {"formula": str(n)} if isinstance(n, Length) else {"integer": n}
-                for key, n in bounds.items()
-            }
-            code = _dtypes.parse("dtype", dtype)
-            self._builder.named_op(node, "arange", None, dtype={"dtype": code}, **options)
-            return self._builder.result(node, Spec(code, _shapes.arange(**bounds)))
+            bounds = op.length("start", start), op.length("stop", stop), op.length("step", step)
+            return op.result(op.dtype("dtype", dtype), _shapes.arange(*bounds))

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tilewire import _dtypes, _fields, _ops, _shapes
-from tilewire._builder import Value
 from tilewire._fields import Integers
 from tilewire._lists import IntegerList
 from tilewire._ops import Math, Pads, Window
 from tilewire._pipeline import Pipeline, PipelineOptions
 from tilewire._shapes import Spec
+from tilewire._value import Value
+from tilewire.graph import _inference
 from tilewire.graph._base import Ops
 from tilewire.views import Operand
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Products(Ops):
-    """The ops that sum products, and end in an output pipeline."""
+    """The ops that sum products."""
 
     def matmul(
         self,
@@ -97,3 +98,11 @@ class Products(Ops):
             dtype = Pipeline(**options).write(op.stages, self._bind, sums)
             shape = _shapes.conv_transpose(image.shape, filters.shape, op)
             return self._builder.result(node, Spec(dtype, shape))
+
+    def einsum(self, equation: str, *operands: Operand, name: str | None = None) -> Value:
+        """Sums of products of floats, in the notation of numpy.einsum."""
+        with self._named("einsum", name) as op:
+            op.text("equation", equation)
+            specs = [op.operand("operands", x) for x in operands]
+            dtype = specs[0].dtype if specs else _dtypes.UNKNOWN
+            return op.result(dtype, _inference.einsum(equation, [spec.shape for spec in specs]))

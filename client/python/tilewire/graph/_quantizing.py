@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy.typing as npt
 
 from tilewire import _dtypes, _ops
-from tilewire._builder import Value
 from tilewire._lists import IntegerList, RealList
 from tilewire._pipeline import Pipeline
 from tilewire._shapes import Spec
+from tilewire._value import Value
 from tilewire.graph._base import Ops
 from tilewire.quantization import Requantize
 from tilewire.stages import Stage
 from tilewire.views import Operand
-
-if TYPE_CHECKING:
-    pass
 
 
 class Quantizing(Ops):

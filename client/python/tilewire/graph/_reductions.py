@@ -1,21 +1,18 @@
-"""A graph's pooling, reductions, normalizations and top-k."""
+"""A graph's pooling, reductions, running sums and top-k."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from tilewire import _dtypes, _fields, _shapes
-from tilewire._builder import Value
 from tilewire._fields import Integers
 from tilewire._ops import Pads, Window
 from tilewire._shapes import Spec
+from tilewire._value import Value
 from tilewire.graph._base import Ops, write_quantizations
 from tilewire.quantization import Quantization
 from tilewire.v1 import ops_pb2
 from tilewire.views import Operand
-
-if TYPE_CHECKING:
-    pass
 
 PoolQuantization: TypeAlias = tuple[Quantization, Quantization]  # x, result.
 
@@ -94,32 +91,62 @@ class Reductions(Ops):
         """The smallest element along `axes`, or along all."""
         return self._reduce("reduce_min", name, x, axes, keep_axes)
 
-    def softmax(self, x: Operand, axis: int = -1, *, name: str | None = None) -> Value:
-        """exp(x) / sum(exp(x)) along an axis."""
-        with self._builder.node("softmax", name) as node:
-            node.softmax.axis = _fields.integer("axis", axis, 32)
-            return self._builder.result(node, self._bind(node.softmax.x, "x", x))
+    def reduce_sum(
+        self, x: Operand, axes: Integers = (), *, keep_axes: bool = False, name: str | None = None
+    ) -> Value:
+        """The sum along `axes`, or along all. Integers wrap."""
+        return self._reduce("reduce_sum", name, x, axes, keep_axes)
 
-    def layer_norm(
+    def reduce_mean(
+        self, x: Operand, axes: Integers = (), *, keep_axes: bool = False, name: str | None = None
+    ) -> Value:
+        """The mean along `axes`, or along all. That of integers is truncated."""
+        return self._reduce("reduce_mean", name, x, axes, keep_axes)
+
+    def reduce_prod(
+        self, x: Operand, axes: Integers = (), *, keep_axes: bool = False, name: str | None = None
+    ) -> Value:
+        """The product along `axes`, or along all. Integers wrap."""
+        return self._reduce("reduce_prod", name, x, axes, keep_axes)
+
+    def argmax(
         self,
         x: Operand,
-        scale: Operand | None = None,
-        bias: Operand | None = None,
+        axis: int,
         *,
-        axis: int = -1,
-        epsilon: float = 1e-5,
+        keep_axes: bool = False,
+        last: bool = False,
         name: str | None = None,
     ) -> Value:
-        """(x - mean) / sqrt(variance + epsilon) * scale + bias, over the axes from `axis` on."""
-        with self._builder.node("layer_norm", name) as node:
-            op = node.layer_norm
-            op.axis = _fields.integer("axis", axis, 32)
-            op.epsilon = _fields.real("epsilon", epsilon)
-            if scale is not None:
-                self._bind(op.scale, "scale", scale)
-            if bias is not None:
-                self._bind(op.bias, "bias", bias)
-            return self._builder.result(node, self._bind(op.x, "x", x))
+        """The int64 index of the first, or `last`, largest element along an axis. NaN wins."""
+        return self._find("argmax", name, x, axis, keep_axes, last)
+
+    def argmin(
+        self,
+        x: Operand,
+        axis: int,
+        *,
+        keep_axes: bool = False,
+        last: bool = False,
+        name: str | None = None,
+    ) -> Value:
+        """The int64 index of the first, or `last`, smallest element along an axis. NaN wins."""
+        return self._find("argmin", name, x, axis, keep_axes, last)
+
+    def cumsum(
+        self,
+        x: Operand,
+        axis: int,
+        *,
+        exclusive: bool = False,
+        reverse: bool = False,
+        name: str | None = None,
+    ) -> Value:
+        """The running sum along an axis. `exclusive` leaves each element out of its own sum."""
+        with self._named("cumsum", name) as op:
+            op.integer("axis", axis)
+            op.flags(exclusive=exclusive, reverse=reverse)
+            return op.result(*op.operand("x", x))
 
     def top_k(
         self, x: Operand, k: int, axis: int = -1, *, smallest: bool = False, name: str | None = None
@@ -134,13 +161,20 @@ class Reductions(Ops):
             indices = self._builder.further_result(node, "indices", Spec(_dtypes.INT64, shape))
             return self._builder.result(node, Spec(dtype, shape)), indices
 
-    def _reduce(self, op: str, name: str | None, x: Operand, axes: Integers, keep: bool) -> Value:
-        with self._builder.node(op, name) as node:
-            listed = _fields.integers("axes", axes)
-            dtype, shape = self._builder.named_op(
-                node, op, x, axes={"integers": {"values": listed}}, keep_axes={"flag": bool(keep)}
-            )
-            return self._builder.result(node, Spec(dtype, _shapes.reduced(shape, listed, keep)))
+    def _reduce(self, kind: str, name: str | None, x: Operand, axes: Integers, keep: bool) -> Value:
+        with self._named(kind, name) as op:
+            listed = op.integers("axes", axes)
+            op.flags(keep_axes=keep)
+            dtype, shape = op.operand("x", x)
+            return op.result(dtype, _shapes.reduced(shape, listed, keep))
+
+    def _find(
+        self, kind: str, name: str | None, x: Operand, axis: int, keep: bool, last: bool
+    ) -> Value:
+        with self._named(kind, name) as op:
+            op.flags(keep_axes=keep, last=last)
+            shape = _shapes.reduced(op.operand("x", x).shape, [op.integer("axis", axis)], keep)
+            return op.result(_dtypes.INT64, shape)
 
     def _pool(self, kind: str, name: str | None, x: Operand, op: ops_pb2.Pool) -> Value:
         with self._builder.node(kind, name) as node:
