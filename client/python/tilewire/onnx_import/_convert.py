@@ -13,8 +13,10 @@ from tilewire.errors import Error, invalid
 from tilewire.graph import Graph
 from tilewire.onnx_import import _ops  # noqa: F401
 from tilewire.onnx_import._batch_norm import fold_batch_norms
-from tilewire.onnx_import._check import Folding, folded_by
+from tilewire.onnx_import._bodies import Body
+from tilewire.onnx_import._check import Folding, check_body, folded_by, leave_libm_to_server
 from tilewire.onnx_import._data import Data, has_open_lengths, lengths_array, type_of
+from tilewire.onnx_import._dynamic import fuse_dynamic_scales
 from tilewire.onnx_import._errors import NeedsShapesError, blaming
 from tilewire.onnx_import._headroom import make_room_for_biases
 from tilewire.onnx_import._model import Model, Node, type_name
@@ -22,6 +24,7 @@ from tilewire.onnx_import._qdq import fuse_qdq
 from tilewire.onnx_import._reference import evaluate
 from tilewire.onnx_import._rules import RULES, Call
 from tilewire.onnx_import._schemas import output_types
+from tilewire.onnx_import._tables import gather_before_widening
 from tilewire.views import Operand, Viewable, as_view
 
 
@@ -35,9 +38,10 @@ class Converted(NamedTuple):
 def build(model: Model, shapes: Mapping[str, Shape]) -> Converted:
     """The graph of a checked model without parameter inputs. `shapes` override the model's own."""
     with np.errstate(all="ignore"):  # A model's constants may overflow or be NaN.
-        model = _fold_constants(model)
+        model = _fold_constants(gather_before_widening(leave_libm_to_server(model)))
         with blaming("the ONNX model has operands that do not fit together"):
             model = make_room_for_biases(fuse_qdq(fold_batch_norms(model)))
+            model = fuse_dynamic_scales(model)
         builder = _Builder(model)
         for name, declared in model.inputs.items():
             if (shape := shapes.get(name, declared.shape)) is None:
@@ -54,13 +58,17 @@ def _fold_constants(model: Model) -> Model:
 
     Weights keep their DequantizeLinear, so that they can still go to an integer kernel.
     """
-    builder, nodes = _Builder(model), []
-    for node in model.nodes:
+    builder, nodes, pending = _Builder(model), [], model.nodes[::-1]
+    while pending:
+        node = pending.pop()
         is_constant = all(name in builder.values for name in node.inputs if name)
-        if is_constant and folded_by(node) != "server" and node.op != "DequantizeLinear":
+        if node.op == "If" and node.inputs[0] in builder.values:
+            pending += builder.step(node)[::-1]  # So the passes see the branch too.
+        elif is_constant and folded_by(node) != "server" and node.op != "DequantizeLinear":
             builder.add(node)
         else:
             nodes.append(node)
+    check_body(nodes, builder.values)
     return replace(model, nodes=nodes, constants=builder.values)
 
 
@@ -74,15 +82,25 @@ class _Builder:
         self._folding = Folding(model.constants)
 
     def add(self, node: Node) -> None:
+        if body := self.step(node):
+            check_body(body, self._folding.known)
+        for inner in body:
+            self.add(inner)
+
+    def step(self, node: Node) -> list[Node]:
+        """Adds the node, or else returns the nodes to add in its place."""
         operands = [self.values.get(name) for name in node.inputs]
         with blaming(f"node {node.name!r} ({node.op})"):
             given = [None if x is None or isinstance(x, list) else type_of(x) for x in operands]
             types = output_types(node, given)
             results = self._results(node, operands, types)
+            if isinstance(results[0], Body):
+                return results[0].in_place_of(node)
             for position, name in enumerate(node.outputs):
                 if name:
                     _check_result(results[position], types[position], operands)
                     self.values[name] = results[position]
+        return []
 
     def output(self, name: str) -> Operand:
         value: Data = self.values[name]
@@ -109,6 +127,8 @@ class _Builder:
             result = rule.convert(call)
         except Error as error:  # The graph names the node too.
             raise invalid(error.message.removeprefix(f"node {node.name!r}: ")) from None
+        if isinstance(result, Body):
+            return [result]
         call.check_all_read(rule)
         results: list[Any] = list(result) if isinstance(result, list | tuple) else [result]
         if any(map(has_open_lengths, operands)):

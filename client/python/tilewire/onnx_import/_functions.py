@@ -7,7 +7,7 @@ function imports, so it would change what some models compute.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import onnx
@@ -16,6 +16,10 @@ from onnx import helper
 from tilewire.errors import invalid
 
 Opsets: TypeAlias = dict[str, int]
+# Gives the nodes in order, each with the opsets under which it was written.
+Inliner: TypeAlias = Callable[
+    [Iterable[onnx.NodeProto], Opsets], Iterator[tuple[onnx.NodeProto, Opsets]]
+]
 _FunctionKey: TypeAlias = tuple[str, str, str]  # The domain, the name and the overload.
 
 _MOST_CALLS = 100_000  # A small file of nested functions can stand for any number of nodes.
@@ -26,13 +30,13 @@ def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def inlined(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, Opsets]]:
-    """The nodes of the model in order, each with the opsets under which it was written."""
+def inliner(model: onnx.ModelProto) -> Inliner:
+    """What inlines the model's functions, in its graph or in a branch."""
     functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
     calls = itertools.count()
 
     def expand(
-        nodes: Iterable[onnx.NodeProto], opsets: Opsets, callers: tuple[_FunctionKey, ...]
+        nodes: Iterable[onnx.NodeProto], opsets: Opsets, callers: tuple[_FunctionKey, ...] = ()
     ) -> Iterator[tuple[onnx.NodeProto, Opsets]]:
         for node in nodes:
             key = (domain_of(node.domain), node.op_type, node.overload)
@@ -43,19 +47,19 @@ def inlined(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, Opsets]]:
                 raise invalid(f"the function {function.name!r} calls itself")
             if (number := next(calls)) == _MOST_CALLS:
                 raise invalid(f"the model calls its functions more than {_MOST_CALLS} times")
-            own = opsets | _opsets(function.opset_import)
-            yield from expand(_body(function, node, number), own, (*callers, key))
+            own = opsets | opsets_of(function.opset_import)
+            yield from expand(bound_nodes(function, node, number), own, (*callers, key))
 
-    return expand(model.graph.node, _opsets(model.opset_import), ())
+    return expand
 
 
-def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:
     """Of several versions of a domain, ONNX takes the highest."""
     ascending = sorted(imports, key=lambda entry: entry.version)
     return {domain_of(entry.domain): entry.version for entry in ascending}
 
 
-def _body(
+def bound_nodes(
     function: onnx.FunctionProto, call: onnx.NodeProto, number: int
 ) -> Iterator[onnx.NodeProto]:
     """The function's nodes, with the call's operands, outputs and attributes in place."""
@@ -75,7 +79,7 @@ def _body(
     def outside(name: str) -> str:
         return names.get(name, f"{function.name}#{number}/{name}")
 
-    for node in function.node:
+    def bound(node: onnx.NodeProto) -> onnx.NodeProto:
         copy = onnx.NodeProto(
             op_type=node.op_type,
             domain=node.domain,
@@ -89,7 +93,17 @@ def _body(
             if value is not None:
                 copy.attribute.append(value)
                 copy.attribute[-1].name = entry.name
-        yield copy
+            if entry.HasField("g"):  # A branch reads the function's values and attributes too.
+                branch = copy.attribute[-1].g
+                del branch.node[:]
+                branch.node.extend(map(bound, entry.g.node))
+                for output in branch.output:
+                    output.name = outside(output.name)
+                for tensor in branch.initializer:
+                    tensor.name = outside(tensor.name)
+        return copy
+
+    yield from map(bound, function.node)
     for inner, outer in results:
         if names[inner] != outer:  # The function returns an operand, or one value twice.
             yield helper.make_node("Identity", [names[inner]], [outer], caller)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Node:
         schema: What ONNX says of the op at that version. Other domains' ops have none, and
             neither do the nodes that a pass has written.
         bounds: For an op on integers, the activation that the QDQ pass has merged into it.
+        on_server: The server computes it even if its operands are constants.
     """
 
     op: str
@@ -38,6 +39,14 @@ class Node:
     opset: int = 0
     schema: defs.OpSchema | None = None
     bounds: tuple[int, int] | None = None
+    on_server: bool = False
+
+    @classmethod
+    def standard(
+        cls, op: str, name: str, inputs: Iterable[str], outputs: Iterable[str], **attributes: Any
+    ) -> Node:
+        """A standard op for a pass to write, as opset 21 has it."""
+        return cls(op, name, tuple(inputs), tuple(outputs), attributes, 21, defs.get_schema(op, 21))
 
     def input(self, position: int) -> str:
         """The name of an optional operand."""

@@ -19,7 +19,7 @@ _RESCALING = frozenset({"Add", "Mul", "AveragePool", "GlobalAveragePool"})
 # They pass elements on unchanged, so they need no floats where both sides are quantized alike.
 _SELECTING = frozenset(
     {"DepthToSpace", "Expand", "Flatten", "GlobalMaxPool", "Identity", "MaxPool", "Reshape"}
-    | {"Slice", "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"}
+    | {"Gather", "Slice", "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"}
 )
 
 

@@ -15,15 +15,18 @@ from onnx import helper
 from tilewire._lengths import Length
 from tilewire._shapes import Extent
 from tilewire.errors import invalid
+from tilewire.onnx_import._bodies import BRANCHES, Body
 from tilewire.onnx_import._errors import blaming
-from tilewire.onnx_import._functions import Opsets, domain_of, inlined
+from tilewire.onnx_import._functions import Inliner, Opsets, domain_of, inliner, opsets_of
 from tilewire.onnx_import._model import Input, Model, Node, numpy_type
-from tilewire.onnx_import._schemas import find_schema
+from tilewire.onnx_import._schemas import find_schema, form_problems
 from tilewire.onnx_import._tensors import to_array
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
 
 _LONGEST_NAME = 48  # Of an axis.
+# ONNX Runtime's own versions of these ops mean what the standard ones do in these opsets.
+_LATER_STANDARD = {"DequantizeLinear": 21, "QuantizeLinear": 21, "Trilu": 14}
 
 
 def read(source: ModelSource) -> Model:
@@ -58,9 +61,11 @@ def _model(proto: onnx.ModelProto, folder: Path | None) -> Model:
         raise invalid("two initializers have the same name")
     types = {value.name: value.type.tensor_type.elem_type for value in graph.input}
     lengths: dict[Hashable, Length] = {}
+    inline = inliner(proto)
     model = Model(
         nodes=[
-            _node(_without_like(node, types), opsets, folder) for node, opsets in inlined(proto)
+            read_node(_without_like(node, types), opsets, folder, inline)
+            for node, opsets in inline(graph.node, opsets_of(proto.opset_import))
         ],
         inputs={
             value.name: _input(value, lengths)
@@ -85,7 +90,10 @@ def _without_like(proto: onnx.NodeProto, types: Mapping[str, int]) -> onnx.NodeP
     return cast
 
 
-def _node(proto: onnx.NodeProto, opsets: Opsets, folder: Path | None) -> Node:
+def read_node(
+    proto: onnx.NodeProto, opsets: Opsets, folder: Path | None = None, inline: Inliner | None = None
+) -> Node:
+    """One node. The values that an If's branches read from outside become its further operands."""
     domain = domain_of(proto.domain)
     name = proto.name or next(filter(None, proto.output), proto.op_type)
     with blaming(f"node {name!r}"):
@@ -97,7 +105,9 @@ def _node(proto: onnx.NodeProto, opsets: Opsets, folder: Path | None) -> Node:
         if "." in proto.op_type:
             raise invalid(f"{proto.op_type!r} is not the name of an op")
     opset = opsets.get(domain, 0)
-    return Node(
+    if (domain, opset) == ("com.microsoft", 1) and proto.op_type in _LATER_STANDARD:
+        domain, opset = "", _LATER_STANDARD[proto.op_type]
+    node = Node(
         op=f"{domain}.{proto.op_type}" if domain else proto.op_type,
         name=name,
         inputs=tuple(proto.input),
@@ -106,6 +116,38 @@ def _node(proto: onnx.NodeProto, opsets: Opsets, folder: Path | None) -> Node:
         opset=opset,
         schema=None if domain else find_schema(proto.op_type, opset),
     )
+    if node.op != "If" or next(form_problems(node), None):
+        return node
+    with blaming(f"node {name!r}"):
+        inline = inline or inliner(onnx.ModelProto())
+        return _with_branches(
+            node, [_branch(attributes[x], opsets, folder, inline) for x in BRANCHES]
+        )
+
+
+def _branch(graph: onnx.GraphProto, opsets: Opsets, folder: Path | None, inline: Inliner) -> Body:
+    """A branch whose inputs are the values that it reads and does not make."""
+    nodes = [
+        Node.standard("Constant", x.name, [], [x.name], value=to_array(x, folder))
+        for x in graph.initializer
+    ]
+    nodes += [read_node(node, own, folder, inline) for node, own in inline(graph.node, opsets)]
+    outputs = [value.name for value in graph.output]
+    made = {"", *(name for node in nodes for name in node.outputs)}
+    read = [*(name for node in nodes for name in node.inputs), *outputs]
+    return Body([name for name in read if name not in made], nodes, outputs)
+
+
+def _with_branches(node: Node, branches: list[Body]) -> Node:
+    if any(len(branch.outputs) != len(node.outputs) for branch in branches):
+        raise invalid(f"each branch must have {len(node.outputs)} outputs")
+    captured = dict.fromkeys(name for branch in branches for name in branch.inputs)
+    bodies = (
+        replace(branch, inputs=["", *(name if name in branch.inputs else "" for name in captured)])
+        for branch in branches
+    )
+    attributes = dict(zip(BRANCHES, bodies, strict=True))
+    return replace(node, inputs=(*node.inputs, *captured), attributes=attributes, schema=None)
 
 
 def _attribute(entry: onnx.AttributeProto, folder: Path | None) -> Any:

@@ -15,6 +15,7 @@ from tilewire._lengths import Length
 from tilewire._shapes import Extent
 from tilewire.errors import invalid
 from tilewire.graph import Graph
+from tilewire.onnx_import._bodies import Body
 from tilewire.onnx_import._data import Data, Tensor, formulas, has_open_lengths, type_of
 from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._model import Node
@@ -38,7 +39,7 @@ class Call:
         self.operand_count, self.output_count = len(operands), len(node.outputs)
         self.graph = graph
         self.ops = cast("Graph", _NamingOps(self))
-        self._node = node
+        self.node = node
         self._operands = operands
         self._names = names  # Those that the graph has used.
         self._read: set[str | int] = set()
@@ -75,7 +76,7 @@ class Call:
 
     def has(self, position: int) -> bool:
         """Whether an operand is given."""
-        return bool(self._node.input(position))
+        return bool(self.node.input(position))
 
     def is_constant(self, *positions: int) -> bool:
         """Whether the values of those operands are known, as far as they are given."""
@@ -94,7 +95,7 @@ class Call:
     def get(self, attribute: str, default: Any = None) -> Any:
         """An attribute."""
         self._read.add(attribute)
-        return self._node.attributes.get(attribute, default)
+        return self.node.attributes.get(attribute, default)
 
     def setting(self, attribute: str, position: int, default: Any = None) -> Any:
         """A list that early opsets give as an attribute and later ones as an operand."""
@@ -118,14 +119,14 @@ class Call:
 
     def wants(self, output: int) -> bool:
         """Whether anything reads that output."""
-        return any(self._node.outputs[output : output + 1])
+        return any(self.node.outputs[output : output + 1])
 
     def name(self) -> str:
         """A name for one more node of the graph: the ONNX node's own, then with #2, #3, ..."""
-        name, count = self._node.name, 1
+        name, count = self.node.name, 1
         while name in self._names:
             count += 1
-            name = f"{self._node.name}#{count}"
+            name = f"{self.node.name}#{count}"
         self._names.add(name)
         return name
 
@@ -133,7 +134,7 @@ class Call:
         """Refuses what the rule has neither read nor declared."""
         # consumed_inputs is a hint about memory, which many ops take before opset 6.
         handled = {*self._read, *rule.only, *rule.ignores, "consumed_inputs"}
-        for attribute in self._node.attributes:
+        for attribute in self.node.attributes:
             if attribute not in handled:
                 raise invalid(f"the attribute {attribute} is not supported")
         for position in range(self.operand_count):
@@ -149,7 +150,7 @@ class _NamingOps:
         return functools.partial(getattr(self._call.graph, op), name=self._call.name())
 
 
-Convert: TypeAlias = Callable[[Call], Data | Sequence[Data]]
+Convert: TypeAlias = Callable[[Call], Data | Sequence[Data] | Body]
 C = TypeVar("C", bound=Convert)
 
 
@@ -158,7 +159,7 @@ class Rule:
     """How an op is imported, and in which of its forms.
 
     Attributes:
-        convert: Adds the op to the graph, and returns its outputs.
+        convert: Adds the op to the graph and returns its outputs, or returns a body to inline.
         since: The first opset whose version of the op it follows.
         parameters: Operands whose values shape the graph. An input of the model may be one, and
             the graph is then built for the value that each call brings.

@@ -35,6 +35,8 @@ def find_schema(op: str, opset: int) -> defs.OpSchema | None:
 def form_problems(node: Node) -> Iterator[str]:
     """What is wrong with the node's opset, or with the attributes and operands that it lists."""
     if (schema := node.schema) is None:
+        if find_schema(node.op, node.opset):  # It has been rewritten since it was found sound.
+            return
         if not node.opset:
             yield f"{node.op}, whose domain the model does not import"
         elif "." not in node.op and node.opset > defs.onnx_opset_version():

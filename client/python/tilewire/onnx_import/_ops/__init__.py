@@ -1,13 +1,17 @@
 """The rule of every supported op, by family. Importing a family adds its rules to `RULES`."""
 
 from tilewire.onnx_import._ops import (
+    attention,
     elementwise,
     generators,
     indexing,
+    inlined,
     layers,
     logic,
     movement,
     normalization,
+    packed,
+    quantize,
     quantized,
     reductions,
     resize,
@@ -15,15 +19,21 @@ from tilewire.onnx_import._ops import (
 )
 
 __all__ = [
+    "attention",
     "elementwise",
     "generators",
     "indexing",
+    "inlined",
     "layers",
     "logic",
     "movement",
     "normalization",
+    "packed",
+    "quantize",
     "quantized",
     "reductions",
     "resize",
     "shapes",
 ]
+
+inlined.add_defined_ops()

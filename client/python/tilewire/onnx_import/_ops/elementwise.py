@@ -194,8 +194,8 @@ def _leaky_relu(call: Call) -> Tensor:
 
 @rule("Gelu", only={"approximate": ["none", "tanh"]})
 def _gelu(call: Call) -> Tensor:
-    gelu = call.graph.gelu_tanh if call.get("approximate") == "tanh" else call.graph.gelu
-    return gelu(call[0], name=call.name())
+    gelu = call.ops.gelu_tanh if call.get("approximate") == "tanh" else call.ops.gelu
+    return gelu(call[0])
 
 
 @rule("HardSigmoid")
@@ -230,7 +230,7 @@ def _cast(call: Call) -> Data:
         raise invalid(f"there is no type {call.get('to')}")
     if has_open_lengths(call.data(0)) and dtype == np.int64:
         return call.data(0)
-    return as_type(call, call[0], dtype)
+    return call.constant(0).astype(dtype) if call.is_constant(0) else as_type(call, call[0], dtype)
 
 
 @rule("Identity", folded_by="rule")

@@ -5,12 +5,16 @@ The server computes windows over constants too, since ONNX's reference misplaces
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from tilewire._lengths import Length
+from tilewire._shapes import Shape
 from tilewire.errors import invalid
-from tilewire.onnx_import._data import Tensor, fixed
+from tilewire.onnx_import._data import Tensor, fixed, formulas
+from tilewire.onnx_import._ops.elementwise import as_type, like, widened
 from tilewire.onnx_import._rules import Call, rule
 
 WINDOWED: dict[str, Any] = {
@@ -54,6 +58,22 @@ def pool_window(call: Call) -> dict[str, Any]:
         raise invalid("the attribute kernel_shape is missing")
     kernel = _by_axis(call, "kernel_shape", 1)
     return {"kernel": kernel, "ceil_mode": bool(call.get("ceil_mode")), **_window(call)}
+
+
+def explicit_pads(window: Mapping[str, Any], image: Shape, kernel: Shape) -> list[tuple[Any, Any]]:
+    """The amounts before and after each spatial axis, for the keywords of a window."""
+    if not isinstance(mode := window["pads"], str):
+        return list(mode)
+    if mode == "valid":
+        return [(0, 0)] * len(image)
+    pads = []
+    for n, size, stride, dilation in zip(
+        formulas(image), fixed(kernel), window["strides"], window["dilations"], strict=True
+    ):
+        total = Length.max((n - 1) // stride * stride + (size - 1) * dilation + 1 - n, 0)
+        pair = (total // 2, total - total // 2)
+        pads.append(pair if mode == "same_upper" else pair[::-1])
+    return pads
 
 
 def gemm_operands(call: Call, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,6 +140,28 @@ def _max_pool(call: Call) -> Tensor:
 def _average_pool(call: Call) -> Tensor:
     options = {"count_padding": bool(call.get("count_include_pad")), **pool_window(call)}
     return call.ops.average_pool(call[0], **options)
+
+
+# With ceil_mode a window may be cut short, and its mean then tells nothing of its sum.
+@rule(
+    "LpPool",
+    "GlobalLpPool",
+    since=2,
+    only={**WINDOWED["only"], "ceil_mode": [0]},
+    folded_by="server",
+)
+def _lp_pool(call: Call) -> Tensor:
+    x, p, ops = widened(call, call[0]), call.get("p", 2), call.ops
+    if p < 1:
+        raise invalid(f"p is {p}")
+    powers = ops.power(ops.abs(x), like(x, p))
+    if call.op == "GlobalLpPool":
+        sums = ops.reduce_sum(powers, range(2, x.ndim), keep_axes=True)
+    else:
+        window = pool_window(call)
+        means = ops.average_pool(powers, count_padding=True, **window)
+        sums = ops.multiply(means, like(x, np.prod(window["kernel"])))
+    return as_type(call, ops.power(sums, like(x, 1 / p)), call[0].dtype)
 
 
 @rule("GlobalMaxPool")

@@ -6,56 +6,40 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 
 from tilewire._arrays import Array
 from tilewire.errors import invalid
-from tilewire.onnx_import._data import Data, Tensor, from_front, is_half, limits, reshaped
-from tilewire.onnx_import._model import numpy_type, type_name
+from tilewire.onnx_import._data import Data, Tensor, formulas, from_front, product, reshaped
+from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._ops.elementwise import as_type
-from tilewire.onnx_import._ops.layers import WINDOWED, conv_window, gemm_operands, pool_window
+from tilewire.onnx_import._ops.layers import (
+    WINDOWED,
+    conv_window,
+    explicit_pads,
+    gemm_operands,
+    pool_window,
+)
+from tilewire.onnx_import._ops.quantize import vector, zero_points
 from tilewire.onnx_import._rules import Call, rule
 from tilewire.quantization import Quantization, Requantize
-
-_PRECISIONS = (0, TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
-
-
-def _list(call: Call, position: int, default: float | None = None, axis: int = -1) -> Array:
-    """Scales or zero points: one, a vector, or a tensor that varies only along `axis`."""
-    values = call.constant(position, default)
-    if values.ndim > 1 and values.size != values.shape[axis]:
-        raise invalid(f"operand {position} has shape {values.shape}, which is not supported")
-    return values.ravel()
+from tilewire.views import view
 
 
-def _zero_points(call: Call, position: int, axis: int = -1) -> Array:
-    """One zero point stands for a list of equal ones, and is cheaper."""
-    values = _list(call, position, 0, axis)
-    return values[:1] if (values == values[0]).all() else values
+def _list(call: Call, position: int, axis: int = -1) -> Array:
+    """The scales of one of the rule's `parameters`."""
+    call.constant(position)
+    return np.asarray(vector(call, position, axis))
+
+
+def _zeros(call: Call, position: int) -> Array:
+    if not call.is_constant(position):
+        raise NeedsShapesError
+    return np.asarray(zero_points(call, position))
 
 
 def _quantization(call: Call, position: int) -> Quantization:
     """A scale, and the zero point in the next operand."""
-    return Quantization(_list(call, position), _zero_points(call, position + 1))
-
-
-def _channel_axis(call: Call) -> int | None:
-    """The axis along which the scales of a QuantizeLinear or a DequantizeLinear run."""
-    x, scales, axis = call.data(0), call.constant(1), call.get("axis", 1)
-    if call.has(2) and call.constant(2).size not in (1, scales.size):
-        raise invalid("it has different numbers of scales and zero points")
-    if scales.size == 1:
-        return None
-    axis = from_front(axis, x.ndim)
-    if isinstance(x.shape[axis], int) and scales.shape != (x.shape[axis],):
-        raise invalid(f"scales of shape {scales.shape} do not suit axis {axis} of {x.shape}")
-    return int(axis)
-
-
-def _spread(call: Call, position: int, default: float | None = None) -> Array:
-    """That op's scales or zero points, in the shape that broadcasts to its first operand."""
-    values, axis = _list(call, position, default), _channel_axis(call)
-    return values.reshape(() if axis is None else (-1, *[1] * (call.data(0).ndim - axis - 1)))
+    return Quantization(_list(call, position), _zeros(call, position + 1))
 
 
 def _requantize(call: Call, scales: tuple[int, int, int], axis: int | None = None) -> Requantize:
@@ -73,90 +57,67 @@ def _bounded(call: Call, x: Tensor) -> Tensor:
     return x if call.bounds is None else call.ops.clamp(x, *call.bounds)
 
 
-@rule(
-    "QuantizeLinear",
-    parameters=[1, 2],
-    only={"block_size": [0], "precision": _PRECISIONS},
-    ignores=["saturate"],  # It is for floats of 8 bits.
-    folded_by="rule",
-)
-def _quantize(call: Call) -> Data:
-    x, dtype, axis = call.data(0), _quantized_type(call), _channel_axis(call)
-    precision = numpy_type(call.get("precision", 0)) or call.constant(1).dtype
-    if precision.kind == "i":
-        raise invalid("a division in int32 is not supported")
-    precision = precision if is_half(precision) else np.dtype(np.float32)
-    divisor = _spread(call, 1).astype(precision)
-    if isinstance(x, np.ndarray):
-        steps = np.nan_to_num(np.rint((x.astype(precision) / divisor).astype(np.float32)))
-        steps = np.clip(steps + _spread(call, 2, 0).astype(np.float32), *limits(dtype))
-        return np.asarray(steps).astype(np.int32).astype(dtype)
-
-    scale, zero_point = divisor.ravel(), _zero_points(call, 2)
-    if is_half(precision):  # The server's own division is in float32.
-        x = call.ops.divide(as_type(call, x, precision), divisor)
-        scale = np.ones_like(scale)
-    elif x.dtype == np.int32:
-        x = as_type(call, x, precision)
-    return call.ops.quantize(x, scale, zero_point, axis, dtype=dtype)
-
-
-def _quantized_type(call: Call) -> np.dtype[Any]:
-    code = call.get("output_dtype")
-    stated = numpy_type(code or TensorProto.UINT8)
-    dtype = call.constant(2).dtype if call.has(2) else stated
-    if stated is None or dtype is None or (code and dtype != stated):
-        raise invalid(f"output_dtype={code} is no type, or not that of the zero point")
-    if "int" not in dtype.name:
-        raise invalid(f"quantizing to {type_name(dtype)} is not supported")
-    return dtype
-
-
-@rule(
-    "DequantizeLinear",
-    parameters=[1, 2],
-    only={"block_size": [0], "output_dtype": _PRECISIONS},
-    folded_by="rule",
-)
-def _dequantize(call: Call) -> Data:
-    x, axis = call.data(0), _channel_axis(call)
-    dtype = numpy_type(call.get("output_dtype", 0)) or call.constant(1).dtype
-    if not isinstance(x, np.ndarray):
-        scale, zero_point, _ = _quantization(call, 1)
-        return call.ops.dequantize(x, scale, zero_point, axis, dtype=dtype)
-    centred = (x.astype(np.float64) - _spread(call, 2, 0).astype(np.float64)).astype(np.float32)
-    return np.asarray(centred * _spread(call, 1).astype(np.float32)).astype(dtype)
-
-
-@rule("DynamicQuantizeLinear")
-def _quantize_dynamic(call: Call) -> list[Tensor]:
-    y, scale, zero_point = call.ops.quantize_dynamic(call[0], dtype="uint8")
-    return [y, scale, call.ops.cast(zero_point, "uint8")]
-
-
 def _matmul(call: Call, a: Tensor, b: Tensor, zeros: tuple[int, int], **options: Any) -> Tensor:
-    a_zero, b_zero = _zero_points(call, zeros[0], axis=-2), _zero_points(call, zeros[1])
-    return call.graph.matmul(
-        a, b, a_zero_point=a_zero, b_zero_point=b_zero, name=call.name(), **options
-    )
+    a_zero, b_zero = zero_points(call, zeros[0], axis=-2), zero_points(call, zeros[1])
+    return call.ops.matmul(a, b, a_zero_point=a_zero, b_zero_point=b_zero, **options)
 
 
 def _conv(call: Call, x: Tensor, w: Tensor, zeros: tuple[int, int], **options: Any) -> Tensor:
-    x_zero, w_zero = (_zero_points(call, position) for position in zeros)
+    x_zero, w_zero = (_zeros(call, position) for position in zeros)
     options.update(conv_window(call, w))
-    return call.graph.conv(
-        x, w, x_zero_point=x_zero.item(), w_zero_point=w_zero, name=call.name(), **options
-    )
+    return call.ops.conv(x, w, x_zero_point=x_zero.item(), w_zero_point=w_zero, **options)
 
 
-@rule("MatMulInteger", parameters=[2, 3], folded_by="server")
+@rule("MatMulInteger", parameters=[2, 3], computable=[2, 3], folded_by="server")
 def _matmul_integer(call: Call) -> Tensor:
     return _matmul(call, call[0], call[1], (2, 3))
 
 
-@rule("ConvInteger", parameters=[2, 3], **WINDOWED)
+@rule("ConvInteger", parameters=[2, 3], computable=[2], **WINDOWED)
 def _conv_integer(call: Call) -> Tensor:
-    return _conv(call, call[0], call[1], (2, 3))
+    x, w, ops = call[0], call[1], call.ops
+    if call.is_constant(2):
+        return _conv(call, x, w, (2, 3))
+    # The server's convolution takes its zero point as a number. So the image is padded with this
+    # one, and what the weights make of a window that holds nothing else is subtracted.
+    zero, window = reshaped(call[2], ()), conv_window(call, w)
+    pads = explicit_pads(window, x.shape[2:], w.shape[2:])
+    if any(pad != (0, 0) for pad in pads):
+        inside = view(np.True_).expand(formulas(x.shape[2:])).pad(pads, False)
+        x = ops.where(inside, x.pad([0, 0, *pads]), zero)
+    options = {"groups": window["groups"], "w_zero_point": _zeros(call, 3)}
+    sums = ops.conv(x, w, strides=window["strides"], dilations=window["dilations"], **options)
+    blank = zero.expand(formulas([1, x.shape[1], *w.shape[2:]]))
+    return ops.subtract(sums, ops.conv(blank, w, **options))
+
+
+@rule("com.microsoft.MatMulIntegerToFloat", folded_by="server")
+def _matmul_to_floats(call: Call) -> Tensor:
+    a_zero = zero_points(call, 4, axis=-2)
+    return _scaled_product(call, (call[0], call[2], a_zero), (3, 5, 6))
+
+
+@rule("com.microsoft.DynamicQuantizeMatMul", folded_by="server")
+def _dynamic_matmul(call: Call) -> Tensor:
+    return _scaled_product(call, call.ops.quantize_dynamic(call[0], dtype="uint8"), (2, 3, 4))
+
+
+def _scaled_product(
+    call: Call, left: tuple[Tensor, Tensor, Data], positions: tuple[int, int, int]
+) -> Tensor:
+    """From a with its scale and zero point, and the positions of b's and of the bias."""
+    (a, a_scale, a_zero), ops = left, call.ops
+    b_scale, b_zero = call[positions[0]], zero_points(call, positions[1])
+    scales = ops.multiply(as_type(call, a_scale, "float32"), b_scale)
+    options: dict[str, Any] = {"a_zero_point": a_zero, "b_zero_point": b_zero}
+    is_unsigned = call.is_constant(positions[0]) and (call.constant(positions[0]) >= 0).all()
+    if is_unsigned and product(scales.shape[:-1]) == 1:  # Then the product's own stage takes them.
+        y = ops.matmul(a, call[1], dequantize=scales.reshape(-1), **options)
+    else:
+        y = ops.multiply(ops.cast(ops.matmul(a, call[1], **options), "float32"), scales)
+    if call.has(positions[2]):
+        y = ops.add(y, call[positions[2]])
+    return as_type(call, y, b_scale.dtype)
 
 
 @rule("QLinearMatMul", parameters=[1, 2, 4, 5, 6, 7], folded_by="server")
@@ -191,9 +152,9 @@ def _qgemm(call: Call) -> Tensor:
 
 @rule("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul", parameters=[1, 2, 4, 5, 6, 7])
 def _qlinear_binary(call: Call) -> Tensor:
-    operator = call.graph.add if call.op.endswith("Add") else call.graph.multiply
+    operator = call.ops.add if call.op.endswith("Add") else call.ops.multiply
     quantization = (_quantization(call, 1), _quantization(call, 4), _quantization(call, 6))
-    return _bounded(call, operator(call[0], call[3], quantization=quantization, name=call.name()))
+    return _bounded(call, operator(call[0], call[3], quantization=quantization))
 
 
 @rule(
@@ -206,12 +167,11 @@ def _qlinear_pool(call: Call) -> Tensor:
     options: dict[str, Any] = {
         "channels_last": bool(call.get("channels_last")),
         "quantization": (_quantization(call, 1), _quantization(call, 3)),
-        "name": call.name(),
     }
     if "Global" in call.op:
-        return _bounded(call, call.graph.global_average_pool(call[0], **options))
+        return _bounded(call, call.ops.global_average_pool(call[0], **options))
     options.update(pool_window(call), count_padding=bool(call.get("count_include_pad")))
-    return _bounded(call, call.graph.average_pool(call[0], **options))
+    return _bounded(call, call.ops.average_pool(call[0], **options))
 
 
 def _floats(call: Call, position: int) -> Tensor:
@@ -234,6 +194,24 @@ def _qlinear_sigmoid(call: Call) -> Tensor:
 def _qlinear_leaky_relu(call: Call) -> Tensor:
     y = call.ops.leaky_relu(_floats(call, 0), call.get("alpha", 0.01))
     return _integers(call, y, 3, call[0])
+
+
+@rule("com.microsoft.QLinearSoftmax", parameters=[1, 2, 3, 4])
+def _qlinear_softmax(call: Call) -> Tensor:
+    x = _floats(call, 0)
+    axis = from_front(call.get("axis", -1), x.ndim)
+    rows = (
+        x
+        if call.get("opset", 13) >= 13
+        else reshaped(x, (*x.shape[:axis], product(x.shape[axis:])))
+    )
+    y = _integers(call, call.ops.softmax(rows, axis), 3, call[0])
+    return y if rows is x else reshaped(y, x.shape)
+
+
+@rule("com.microsoft.QLinearWhere", parameters=[2, 3, 5, 6, 7, 8])
+def _qlinear_where(call: Call) -> Tensor:
+    return _integers(call, call.ops.where(call[0], _floats(call, 1), _floats(call, 4)), 7, call[1])
 
 
 @rule("com.microsoft.QLinearConcat", parameters=[0, 1])

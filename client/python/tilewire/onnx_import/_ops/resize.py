@@ -47,7 +47,10 @@ def _resize(call: Call) -> Tensor:
         region = call.setting("roi", 1) or [0] * len(axes) + [1] * len(axes)
         return call.ops.resize(x, axes, region=region, **targets, **options)
 
-    unchanged = {"sizes": [x.shape[axis] for axis in axes], "scales": [1] * len(axes)}
+    unchanged: dict[str, Any] = {
+        "sizes": [x.shape[axis] for axis in axes],
+        "scales": [1] * len(axes),
+    }
     changed = [
         i for i in range(len(axes)) if any(targets[key][i] != unchanged[key][i] for key in targets)
     ]
