@@ -12,7 +12,7 @@ from networks import ort_session
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-OPSETS = (7, 9, 10, 11, 12, 13, 14, 17, 18, 19, 21, 23, 25)
+OPSETS = (7, 9, 10, 11, 12, 13, 14, 17, 18, 19, 21, 23, 24, 25)
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-6}  # Of the largest magnitude.
 
 
@@ -54,13 +54,13 @@ def follows_runtime(op, attributes, opset):
     match op:
         case "BatchNormalization":
             return opset < 14
-        case "Softmax" | "Unsqueeze":
+        case "Softmax" | "LogSoftmax" | "Hardmax" | "Unsqueeze":
             return opset < 13
         case "Slice":
             return opset >= 10
         case "ConvTranspose":
             return attributes["group"] > 1 or "output_shape" in attributes
-        case "QLinearConv":
+        case "QLinearConv" | "ReduceSumSquare":
             return True
         case "MaxPool" | "AveragePool":
             is_padded = attributes.get("auto_pad") or any(attributes["pads"])
@@ -74,7 +74,9 @@ class RandomGraph:
         self.opset = self.pick(*OPSETS)
         self.nodes, self.initializers, self.disputes = [], [], []
         self.scale = 1.0  # The largest magnitude of a float so far.
-        dtype = self.pick(*["float32"] * 5, "float16", "float16", "float64", "int32", "uint8")
+        dtype = self.pick(
+            *["float32"] * 5, "float16", "float16", "float64", "int32", "int64", "uint8"
+        )
         shape = self.integers(1, 6, self.pick(1, 2, 2, 3, 3, 4, 4, 4, 5))
         is_open = [self.chance(0.2 if axis else 0.7) for axis in range(len(shape))]
         other = [n + self.pick(1, 2) * grows for n, grows in zip(shape, is_open, strict=True)]
@@ -173,7 +175,7 @@ class RandomGraph:
         require(arrays and all(0 < y.size < 3000 and np.isfinite(y).all() for y in arrays))
         require(all(abs(y).max() < 1000 for y in arrays if y.dtype.kind == "f"))
         floats = [y for y in (*arrays, *feeds[0].values()) if y.dtype.kind == "f"]
-        self.scale = max([self.scale, *(float(abs(y).max()) for y in floats)])
+        self.scale = max([self.scale, *(float(abs(y).max(initial=0)) for y in floats)])
         second = (
             None
             if skips_reference

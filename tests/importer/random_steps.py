@@ -2,12 +2,18 @@
 
 import numpy as np
 from onnx import helper
-from random_graphs import require
+from random_graphs import TOLERANCES, require
 
 from tilewire.onnx_import._ops.elementwise import FUNCTIONS
 from tilewire.onnx_import._ops.reductions import REDUCTIONS
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+ACTIVATIONS = ["Relu", "LeakyRelu", "HardSigmoid", "Gelu", "Elu", "Selu", "Celu", "Softsign"]
+ACTIVATIONS += ["Mish", "Shrink", "ThresholdedRelu", "Swish"]
+# They have a step or a pole, at which an earlier op's last bit would matter.
+STEEP = {"Ceil", "Floor", "Round", "Sign", "Shrink", "ThresholdedRelu", "Reciprocal", "Sqrt", "Tan"}
+STEEP |= {"Log", "Log1p", "Asin", "Acos", "Acosh", "Atanh", "ReduceLogSum", "ReduceProd"}
+OPERATORS = ["Add", "Sub", "Mul", "Div", "Mod", "Sum", "Mean", "Max", "Min", "PRelu"]
 STEPS = []
 
 
@@ -28,11 +34,10 @@ def broadcastable(g, x):
 
 @step
 def function(g, x):
-    op = g.pick(
-        *FUNCTIONS, "Neg", "Relu", "LeakyRelu", "HardSigmoid", "Gelu", "Identity", "Dropout"
-    )
-    options = {"alpha": g.pick(None, 0.3), "beta": g.pick(None, 0.4)}
-    return g.add(op, floats(x), approximate=g.pick(None, "tanh"), **options)
+    op = g.pick(*FUNCTIONS, *ACTIVATIONS, "Reciprocal", "Identity", "Dropout")
+    require(x.exact or op not in STEEP)
+    options = {"alpha": g.pick(None, 0.3), "beta": g.pick(None, 0.4), "bias": g.pick(None, 0.25)}
+    return g.add(op, x, approximate=g.pick(None, "tanh"), **options)
 
 
 @step
@@ -51,9 +56,12 @@ def clip(g, x):
 
 @step
 def arithmetic(g, x):
-    op, other = g.pick("Add", "Sub", "Mul", "Div", "Sum"), g.random(broadcastable(g, x), x.dtype)
-    if op == "Div":
-        return g.add(op, x, np.where(other == 0, 2, other).astype(x.dtype))
+    op, other = g.pick(*OPERATORS), g.random(broadcastable(g, x), x.dtype)
+    if op in ("Div", "Mod"):
+        require(x.exact or op == "Div")
+        return g.add(op, x, np.where(other == 0, 2, other).astype(x.dtype), fmod=g.pick(0, 1))
+    if op == "PRelu":
+        return g.add(op, x, other)
     earlier = g.pick(*g.values)
     is_alike = all(a.shape == b.shape for a, b in zip(x.arrays, earlier.arrays, strict=True))
     operands = [x, earlier if is_alike and g.chance() else other, *[other] * (op == "Sum")]
@@ -62,9 +70,9 @@ def arithmetic(g, x):
 
 @step
 def cast(g, x):
-    integers = ["int8", "uint8", "int16", "int32"] * (x.dtype.kind != "f")
-    dtype = np.dtype(g.pick("float16", "float32", "float64", *integers))
-    require(x.exact and x.dtype != np.int64)
+    unsigned = ["uint8", "uint16"] * (x.dtype.kind != "f")  # Negative floats have no such value.
+    dtype = np.dtype(g.pick(*TOLERANCES, "bool", "int8", "int16", "int32", "int64", *unsigned))
+    require(x.exact)
     if g.chance(0.3):
         return g.add("CastLike", x, np.zeros(1, dtype))
     return g.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
@@ -127,17 +135,22 @@ def convolution(g, x):
 
 @step
 def pool(g, x):
-    op, options = g.pick("MaxPool", "AveragePool"), window(g, x)
+    op, options = g.pick("MaxPool", "AveragePool", "LpPool"), window(g, x)
     if "SAME" in options.get("auto_pad", ""):  # ONNX Runtime shifts windows that leave gaps.
         require(all(np.greater_equal(options["kernel_shape"], options["strides"] or 1)))
     if g.chance(0.2):
         return g.add(f"Global{op}", x)
-    return g.add(op, x, ceil_mode=g.pick(0, 1), count_include_pad=g.pick(0, 1), **options)
+    return g.add(
+        op, x, ceil_mode=g.pick(0, int(op != "LpPool")), count_include_pad=g.pick(0, 1), **options
+    )
 
 
 @step
 def reduction(g, x):
-    op, axes = g.pick(*REDUCTIONS), g.pick(None, g.axes(floats(x).ndim), g.axes(x.ndim))
+    op, axes = g.pick(*REDUCTIONS), g.pick(None, g.axes(x.ndim), g.axes(x.ndim))
+    require(x.exact or op not in STEEP)
+    if x.dtype.kind != "f" and op in ("ReduceL2", "ReduceProd", "ReduceSumSquare"):
+        x = g.add("Sign", x)  # ONNX Runtime saturates where integers overflow.
     options = {"keepdims": g.pick(None, 0), "noop_with_empty_axes": g.pick(None, 1)}
     return g.add(op, x, lists=(13 if op == "ReduceSum" else 18, {"axes": axes}), **options)
 
@@ -155,7 +168,9 @@ def batch_norm(g, x):
 def normalization(g, x):
     axis = g.axis(floats(x).ndim)
     if g.chance():
-        return g.add("Softmax", x, axis=g.pick(axis, None))
+        return g.add(
+            g.pick("Softmax", "LogSoftmax", *["Hardmax"] * x.exact), x, axis=g.pick(axis, None)
+        )
     require(x.is_fixed(*range(axis % x.ndim, x.ndim)))
     scale, bias = (g.random(x.shape[axis:], x.dtype) for _ in range(2))
     options = {"outputs": 3, "output": g.pick(0, 0, 1, 2) * (x.dtype == np.float32), "epsilon": 0.5}

@@ -7,13 +7,15 @@ import os
 
 import onnx
 import pytest
+import random_indexed_steps
+import random_steps
 from random_graphs import RandomGraph, agree
-from random_steps import STEPS
 
 import tilewire as tw
 
-FIRST, END = map(int, os.environ.get("TILEWIRE_ONNX_SEEDS", "0:400").split(":"))
+FIRST, END = map(int, os.environ.get("TILEWIRE_ONNX_SEEDS", "0:600").split(":"))
 GROUP = 50
+STEPS = random_steps.STEPS + random_indexed_steps.STEPS
 
 
 def faults_of(client, graph):

@@ -26,19 +26,19 @@ def floats(rng, *shape):
 
 def test_one_error_lists_every_unsupported_op_and_attribute(client):
     net = Net()
-    x = net("Det", net("Sin", net("Sin", net("Relu", "x"))))
+    x = net("Det", net("NonZero", net("NonZero", net("Relu", "x"))))
     x = net("Pad", net("Frobnicate", x, domain="example"), [0, 1], mode="mirror")
-    x = net("Add", net("Clip", x, net("ReduceMax", x)), "text")
+    x = net("Add", net("Tile", x, net("ArgMax", x)), "text")
     with pytest.raises(tw.Error) as raised:
         client.load_onnx(net.model({"x": [4], "text": (TensorProto.STRING, [1])}, x))
     assert raised.value.code == grpc.StatusCode.INVALID_ARGUMENT
     assert raised.value.message.splitlines()[1:] == [
-        "  Clip with operand 1 known only at run time: 'Clip_7'",
-        "  Det: 'Det_3'",
+        "  Det: 'Det_3' (it is not implemented)",
+        "  NonZero: 'NonZero_1', 'NonZero_2' (its shape depends on data)",
         "  Pad with mode=mirror: 'Pad_5'",
-        "  Sin: 'Sin_1', 'Sin_2'",
+        "  Tile with operand 1 known only at run time: 'Tile_7'",
         "  an input of type string: 'text'",
-        "  example.Frobnicate: 'Frobnicate_4'",
+        "  example.Frobnicate: 'Frobnicate_4' (it is not implemented)",
     ]
 
 
@@ -60,7 +60,7 @@ def test_a_malformed_node_is_named(client):
 
 def test_any_op_on_constants_is_folded_and_unread_nodes_are_ignored(client, rng):
     net = Net()
-    net("Sin", "x")
+    net("Det", "x")
     ramp = net("Sqrt", net("Range", np.float32(0), np.float32(4), np.float32(1)))
     model = net.model({"x": [2, 4]}, net("Mul", "x", ramp))
     assert check(client, model, {"x": floats(rng, 2, 4)}) == ["binary"]

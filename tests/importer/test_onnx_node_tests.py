@@ -1,10 +1,13 @@
 """Every node test of the installed onnx package gets the right answer or a `tw.Error`."""
 
+import re
 import warnings
+from collections import defaultdict
 
 import numpy as np
 import onnx
 import pytest
+from manual import assert_page_has, op_rows
 from networks import ort_result
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
@@ -13,6 +16,17 @@ import tilewire as tw
 
 # Its stored answer counts positions beyond the padded image. Tilewire follows ONNX Runtime.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+# The first that is found in an error counts.
+CAUSES = [
+    (r"(?:input of type |Cast with to=)(?P<what>\w+)", "refused: the server lacks the type"),
+    (r"(?P<what>\w+)(?: with|\):) training_mode", "refused: it trains"),
+    (r"(?P<what>\w+): .* \((?P<reason>.+)\)", None),
+    (
+        r"that is not a tensor|is a sequence",
+        "refused: there are no sequence or optional types",
+    ),
+    (r"(?P<what>\w+ with .+?):", "refused: it is beyond the op's limits"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -52,25 +66,56 @@ def is_right(actual, expected, case):
     return np.allclose(actual.astype(float), expected.astype(float), rtol, case.atol, True)
 
 
-@pytest.mark.parametrize(
-    ("variables", "fewest_right"),
-    [(99, 451), (1, 484), (0, 1425)],
-    ids=["as written", "one input", "all constants"],
-)
-def test_no_answer_is_wrong(client, cases, variables, fewest_right):
-    right, wrong = [], []
+def outcomes(client, cases, variables):
+    """The names of the cases that are right and wrong, and the errors of the others."""
+    right, wrong, errors = [], [], []
     for case in cases:
-        if variables == 0 and "_expanded" in case.name:
-            continue  # Function bodies fold the same ops again, and some miss the op's tolerance.
         try:
             outputs = run(client, case, variables)
-        except tw.Error:
+        except tw.Error as error:
+            errors.append(error.message)
             continue
         inputs, expected = case.data_sets[0]
         if case.name == DISPUTED:
             expected = [ort_result(case.model, {"x": inputs[0]})]
         pairs = zip(outputs, map(as_array, expected), strict=True)
         (right if all(is_right(*pair, case) for pair in pairs) else wrong).append(case.name)
-    print(f"{len(right)} of {len(cases)} are right")
+    return right, wrong, errors
+
+
+def cause_of(message):
+    """The row of the manual's table that counts an error, and the op or the type to blame."""
+    for pattern, reason in CAUSES:
+        if match := re.search(pattern, message):
+            return reason or f"refused: {match['reason']}", match.groupdict().get("what")
+    raise AssertionError(f"the manual gives no reason for: {message}")
+
+
+def test_as_written_no_answer_is_wrong_and_the_manual_counts_the_rest(client, cases):
+    right, wrong, errors = outcomes(client, cases, variables=99)
+    assert wrong == []
+    assert len(right) >= 1700
+    causes = defaultdict(list)
+    for reason, what in map(cause_of, errors):
+        causes[reason].append(what)
+    rows = [
+        (len(parts), reason, ", ".join(sorted({f"`{what}`" for what in parts if what})))
+        for reason, parts in causes.items()
+    ]
+    rows = [(len(right), "right", ""), *sorted(rows, reverse=True), (len(cases), "in all", "")]
+    assert_page_has(("Node tests", "Outcome", "For"), rows)
+
+
+@pytest.mark.parametrize(
+    ("variables", "fewest_right"), [(1, 1200), (0, 1425)], ids=["one input", "all constants"]
+)
+def test_with_constants_no_answer_is_wrong(client, cases, variables, fewest_right):
+    # Function bodies hold the same ops again, and when folded some miss the op's tolerance.
+    plain = [case for case in cases if "_expanded" not in case.name]
+    right, wrong, _ = outcomes(client, plain, variables)
     assert wrong == []
     assert len(right) >= fewest_right
+
+
+def test_the_manual_lists_the_ops_with_their_limits():
+    assert_page_has(("Domain", "Ops", "Limits"), op_rows())

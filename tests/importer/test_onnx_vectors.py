@@ -8,32 +8,26 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from harness import ROOT
 from onnx import numpy_helper
 
 import tilewire as tw
 from tilewire.onnx_import._rules import RULES
 
 DATA = Path("/usr/share/libonnx-testdata/data")
-MANUAL = (ROOT / "docs" / "onnx.md").read_text()
-
-
-def section(title):
-    return MANUAL.partition(f"\n## {title}\n")[2].partition("\n## ")[0]
-
-
-def table(title):
-    """For each row of the section's table, the code spans of each cell."""
-    rows = [line.strip("|").split("|") for line in section(title).splitlines() if line[:1] == "|"]
-    return [[re.findall("`(.+?)`", cell) for cell in row] for row in rows[2:]]
-
-
-OPS = {op for row in table("Ops") for op in row[1]}
-EXCLUDED = {pattern: row[1][0] for row in table("Test vectors") for pattern in row[0]}
+# The words with which these are refused.
+EXCLUDED = {
+    "node/batchnorm_*_training_mode": "BatchNormalization with training_mode=1",
+    "node/maxpool_with_argmax_*": "MaxPool with output 1",
+    "node/training_dropout*": "training_mode is set",
+    "node/cast*_STRING_to_*": "an input of type string",
+    "node/cast*_FLOAT_to_STRING*": "Cast with to=string",
+    "node/identity_opt": "an input that is not a tensor",
+    "node/identity_sequence": "an input that is not a tensor",
+}
 VECTORS = {
     f"{path.parent.parent.name}/{path.parent.name.removeprefix('test_')}": path.parent
     for path in sorted(DATA.glob("*/*/model.onnx"))
-    if {node.op_type for node in onnx.load(path).graph.node} <= OPS | {"Constant"}
+    if {node.op_type for node in onnx.load(path).graph.node} <= {*RULES, "Constant"}
 }
 
 
@@ -61,10 +55,6 @@ def run_vector(client, folder):
     return actual, read_tensors(data, "output", model.graph.output)
 
 
-def test_the_manual_lists_exactly_the_supported_ops():
-    assert {op.removeprefix("com.microsoft.") for op in RULES} == OPS
-
-
 def test_the_vectors_are_installed_and_each_exclusion_names_some():
     assert len(VECTORS) > 400
     for pattern in EXCLUDED:
@@ -86,6 +76,6 @@ def test_vector_passes(client, name):
 
 
 @pytest.mark.parametrize("name", [name for name in VECTORS if reason_for(name) is not None])
-def test_excluded_vector_is_refused_for_the_reason_in_the_manual(client, name):
+def test_excluded_vector_is_refused_for_its_reason(client, name):
     with pytest.raises(tw.Error, match=re.escape(reason_for(name))):
         run_vector(client, VECTORS[name])

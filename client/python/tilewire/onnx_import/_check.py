@@ -141,7 +141,11 @@ def _refuse(nodes: Sequence[Node], known: Iterable[str], problems: _Problems) ->
         for problem in _problems(node, folding.computer_of(node), folding.known):
             problems[problem].append(node.name)
     if problems:
-        lines = (f"\n  {problem}: {_some(names)}" for problem, names in sorted(problems.items()))
+        reasons = {node.op: f" ({reason_for(node.op)})" for node in nodes}
+        lines = (
+            f"\n  {problem}: {_some(names)}{reasons.get(problem, '')}"
+            for problem, names in sorted(problems.items())
+        )
         raise invalid("the ONNX model has unsupported parts:" + "".join(lines))
 
 
@@ -149,7 +153,7 @@ def _problems(node: Node, computer: str, known: set[str]) -> list[str]:
     if computer == "reference":
         return list(form_problems(node))
     if (rule := RULES.get(node.op)) is None:
-        return [f"{node.op} ({reason_for(node.op)})"]
+        return [node.op]
     late = [
         f"{node.op} with operand {position} known only at run time"
         for position in rule.parameters

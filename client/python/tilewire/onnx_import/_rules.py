@@ -169,6 +169,7 @@ class Rule:
         outputs: How many of the op's outputs can be computed, or None for all.
         folded_by: What computes the op when all its operands are constants: ONNX's reference,
             `convert` itself on arrays, or the server on each run.
+        note: For the manual: the limits that the fields above do not show.
     """
 
     convert: Convert
@@ -179,6 +180,7 @@ class Rule:
     ignores: Collection[str | int] = ()
     outputs: int | None = None
     folded_by: Literal["reference", "rule", "server"] = "reference"
+    note: str = ""
 
 
 RULES: dict[str, Rule] = {}

@@ -39,7 +39,13 @@ def merge_heads(x: Tensor) -> Tensor:
     return reshaped(x.permute(0, 2, 1, 3), (batch, length, product([heads, size])))
 
 
-@rule("Attention", ignores=["qk_matmul_output_mode"], folded_by="server")
+@rule(
+    "Attention",
+    ignores=["qk_matmul_output_mode"],
+    folded_by="server",
+    note="memory grows with the square of the length for windows, for causal "
+    "`nonpad_kv_seqlen`, in float64 and with output 3",
+)
 def _attention(call: Call) -> list[Tensor] | Body:
     is_double = call[0].dtype == np.float64 or call.get("softmax_precision") == TensorProto.DOUBLE
     if call.wants(_SCORES) or is_double or call[0].dtype != call[2].dtype:

@@ -239,7 +239,12 @@ def _identity(call: Call) -> Data:
 
 
 @rule(
-    "Dropout", parameters=[2], only={"is_test": [1]}, ignores=["ratio", "seed", 1], folded_by="rule"
+    "Dropout",
+    parameters=[2],
+    only={"is_test": [1]},
+    ignores=["ratio", "seed", 1],
+    note="inference only",
+    folded_by="rule",
 )
 def _dropout(call: Call) -> list[Data]:
     if call.number("training_mode", 2):

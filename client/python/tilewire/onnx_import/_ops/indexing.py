@@ -10,6 +10,7 @@ import numpy as np
 from tilewire._arrays import Array
 from tilewire.errors import invalid
 from tilewire.onnx_import._data import Data, Tensor, along, expanded, formulas, from_front, reshaped
+from tilewire.onnx_import._ops.elementwise import as_type, widened
 from tilewire.onnx_import._ops.generators import positions
 from tilewire.onnx_import._rules import Call, rule
 
@@ -82,10 +83,14 @@ def _gather_nd(call: Call) -> Tensor:
 
 @rule("Scatter", "ScatterElements", "ScatterND", only={"reduction": _COMBINATIONS})
 def _scatter(call: Call) -> Tensor:
-    operands, combine = (call[0], call[1], call[2]), _COMBINATIONS[call.get("reduction", "none")]
+    x, updates, combine = call[0], call[2], _COMBINATIONS[call.get("reduction", "none")]
+    if combine != "replace":
+        x, updates = widened(call, x), widened(call, updates)
     if call.op == "ScatterND":
-        return call.ops.scatter_nd(*operands, combine=combine)
-    return call.ops.scatter_elements(*operands, call.get("axis", 0), combine=combine)
+        y = call.ops.scatter_nd(x, call[1], updates, combine=combine)
+    else:
+        y = call.ops.scatter_elements(x, call[1], updates, call.get("axis", 0), combine=combine)
+    return as_type(call, y, call[0].dtype)
 
 
 @rule("TensorScatter", only={"mode": ["linear", "circular"]})

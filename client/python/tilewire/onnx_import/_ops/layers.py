@@ -20,6 +20,7 @@ from tilewire.onnx_import._rules import Call, rule
 WINDOWED: dict[str, Any] = {
     "only": {"auto_pad": ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")},
     "folded_by": "server",
+    "note": "1 to 3 spatial axes",
 }
 
 
@@ -85,17 +86,17 @@ def gemm_operands(call: Call, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return a, b.T if call.get("transB") else b
 
 
-@rule("MatMul")
+@rule("MatMul", note="floats")
 def _matmul(call: Call) -> Tensor:
     return call.ops.matmul(call[0], call[1])
 
 
-@rule("Einsum")
+@rule("Einsum", note="floats")
 def _einsum(call: Call) -> Tensor:
     return call.ops.einsum(call.get("equation"), *(call[i] for i in range(call.operand_count)))
 
 
-@rule("Gemm", ignores=["broadcast"])
+@rule("Gemm", ignores=["broadcast"], note="floats")
 def _gemm(call: Call) -> Tensor:
     a, b = gemm_operands(call, call[0], call[1])
     c, beta = call.optional(2), call.get("beta", 1.0)

@@ -85,6 +85,7 @@ def _spread(call: Call, position: int, dtype: np.dtype[Any] | str) -> Data:
 @rule(
     "QuantizeLinear",
     only={"precision": _PRECISIONS},
+    note="to integers of 8 or 16 bits, except in constants",
     ignores=["saturate"],  # It is for floats of 8 bits.
     **_SCALED,
 )

@@ -1,14 +1,18 @@
-"""Resize, and Upsample as it was called before opset 10."""
+"""Ops that sample an image between its elements."""
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewire._lengths import Length
 from tilewire.errors import invalid
-from tilewire.onnx_import._data import Tensor, distinct_axes, fixed
+from tilewire.onnx_import._data import Tensor, distinct_axes, fixed, formulas, product, reshaped
+from tilewire.onnx_import._ops.elementwise import as_type, like, widened
 from tilewire.onnx_import._rules import Call, rule
+from tilewire.views import Operand
 
 _COORDINATES = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
@@ -27,6 +31,7 @@ _COORDINATES = (
     },
     ignores=[1],  # Only tf_crop_and_resize reads the region.
     folded_by="server",
+    note="integers only in the mode nearest",
 )
 def _resize(call: Call) -> Tensor:
     if call.opset < 11:
@@ -82,3 +87,65 @@ def _upsample(call: Call) -> Tensor:
         if axes := [i for i, scale in enumerate(scales) if scale != 1 and (scale > 1) == grows]:
             x = call.ops.resize(x, axes, scales=[scales[i] for i in axes], **options)
     return x
+
+
+class _Tap(NamedTuple):
+    """One neighbour of each point: its place in the flattened image, and its weight."""
+
+    index: Tensor
+    weight: Tensor
+
+
+@rule(
+    "GridSample",
+    only={
+        "mode": ["linear", "bilinear", "nearest"],
+        "padding_mode": ["zeros", "border", "reflection"],
+    },
+    folded_by="server",
+)
+def _grid_sample(call: Call) -> Tensor:
+    x, grid, ops = widened(call, call[0]), widened(call, call[1]), call.ops
+    (batch, channels), image, points = x.shape[:2], formulas(x.shape[2:]), grid.shape[1:-1]
+    if grid.ndim != x.ndim or grid.shape[-1] != len(image):
+        raise invalid(f"a grid of shape {grid.shape} does not suit the shape {x.shape}")
+    grid = reshaped(grid, (grid.shape[0], 1, product(points), len(image)))
+    by_axis = [
+        _taps(call, grid[..., -1 - axis], length, call.scalar(product(image[axis + 1 :])))
+        for axis, length in enumerate(image)
+    ]
+    flat, total = reshaped(x, (batch, channels, product(image))), None
+    for (index, weight), *others in itertools.product(*by_axis):
+        for other in others:
+            index, weight = ops.add(index, other.index), ops.multiply(weight, other.weight)
+        values = ops.gather_elements(flat, index.expand(formulas([-1, channels, -1])), 2)
+        term = ops.multiply(values, weight)
+        total = term if total is None else ops.add(total, term)
+    assert total is not None
+    return as_type(call, reshaped(total, (batch, channels, *points)), call[0].dtype)
+
+
+def _taps(call: Call, grid: Tensor, length: int | Length, stride: Tensor) -> list[_Tap]:
+    """The neighbours along one axis, for coordinates that run from -1 to 1."""
+    ops, padding = call.ops, call.get("padding_mode", "zeros")
+    zero, one, last = like(grid, 0), like(grid, 1), call.scalar(length - 1, grid.dtype)
+    is_aligned = bool(call.get("align_corners"))
+    if padding == "reflection":
+        phase = ops.remainder(ops.add(grid, like(grid, 3)), like(grid, 4))
+        mirrored = ops.subtract(ops.abs(ops.subtract(phase, like(grid, 2))), one)
+        grid = ops.where(ops.greater(ops.abs(grid), one), mirrored, grid)
+    place = ops.multiply(ops.add(grid, one), call.scalar(length - is_aligned, grid.dtype))
+    place = ops.multiply(place if is_aligned else ops.subtract(place, one), like(grid, 0.5))
+
+    neighbours: list[tuple[Tensor, Operand]] = [(ops.round(place), one)]
+    if call.get("mode") != "nearest":
+        below = ops.floor(place)
+        share = ops.subtract(place, below)
+        neighbours = [(below, ops.subtract(one, share)), (ops.add(below, one), share)]
+    taps = []
+    for at, weight in neighbours:
+        inside = ops.minimum(ops.maximum(at, zero), last)
+        counted = ops.equal(at, inside if padding == "zeros" else at)
+        index = ops.multiply(ops.astype(inside, "int64"), stride)
+        taps.append(_Tap(index, ops.where(counted, weight, zero)))
+    return taps
