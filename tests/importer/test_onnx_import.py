@@ -60,7 +60,7 @@ def test_a_malformed_node_is_named(client):
 
 def test_any_op_on_constants_is_folded_and_unread_nodes_are_ignored(client, rng):
     net = Net()
-    net("Det", "x")
+    net("NonZero", "x")
     ramp = net("Sqrt", net("Range", np.float32(0), np.float32(4), np.float32(1)))
     model = net.model({"x": [2, 4]}, net("Mul", "x", ramp))
     assert check(client, model, {"x": floats(rng, 2, 4)}) == ["binary"]

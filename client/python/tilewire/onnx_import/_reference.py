@@ -28,10 +28,19 @@ _ON_ROWS = frozenset({"Hardmax", "LogSoftmax", "Softmax"})
 TRANSCENDENTAL = frozenset(
     {"Erf", "Exp", "Expm1", "Log", "Log1p", "Sigmoid", "Softplus", "Softmax", "LogSoftmax"}
     | {"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh"}
-    | {"Atanh", "Celu", "Elu", "Gelu", "Mish", "Selu", "Swish", "ReduceLogSum", "ReduceLogSumExp"}
+    | {"Atanh", "Gelu", "Swish", "ReduceLogSum", "ReduceLogSumExp"}
 )
 # Where one of them must be folded, it is computed in float64, and rounding then hides those bits.
-_MACHINE_DEPENDENT = TRANSCENDENTAL | {"Einsum", "Gemm", "MatMul", "Pow"}
+_MACHINE_DEPENDENT = TRANSCENDENTAL | {
+    "Celu",
+    "Einsum",
+    "Elu",
+    "Gemm",
+    "MatMul",
+    "Mish",
+    "Pow",
+    "Selu",
+}
 
 
 def can_evaluate(node: Node) -> bool:

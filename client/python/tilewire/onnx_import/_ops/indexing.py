@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def take(call: Call, x: Data, axis: int, indices: Array) -> Data:
     listed = np.where(indices < 0, indices + length, indices).ravel()
     if isinstance(x, np.ndarray):
         taken: Data = x.take(listed, axis)
-    elif 0 < len(runs := list(_runs(listed))) <= _MOST_RUNS:
+    elif 0 < len(runs := list(islice(_runs(listed), _MOST_RUNS + 1))) <= _MOST_RUNS:
         parts = [_run_of(x, axis, *run) for run in runs]
         taken = call.ops.concat(parts, axis) if len(parts) > 1 else parts[0]
     else:

@@ -87,7 +87,8 @@ def _batch_norm(call: Call) -> Tensor:
 def _softmax(call: Call) -> Tensor:
     x = call[0]
     axis = from_front(call.get("axis", -1 if call.opset >= 13 else 1), x.ndim)
-    rows = x if call.opset >= 13 else reshaped(x, (*x.shape[:axis], product(x.shape[axis:])))
+    is_one_axis = call.opset >= 13 or axis == x.ndim - 1
+    rows = x if is_one_axis else reshaped(x, (*x.shape[:axis], product(x.shape[axis:])))
     if call.op == "Hardmax":
         best = call.ops.argmax(rows, axis, keep_axes=True)
         is_best = call.ops.equal(best, positions(call, rows.shape[axis], axis, rows.ndim))

@@ -34,7 +34,7 @@ def _matmul_n_bits(call: Call) -> Tensor:
     scales = call.constant(2).reshape(columns, count).astype(np.float32)
     if call.constant(1).dtype != np.uint8 or codes.shape[1] != count * block:
         raise invalid(f"the weights are not {count} blocks of {block} for each column, as uint8")
-    zeros: Array = np.full(scales.shape, 1 << bits - 1, np.uint8)
+    zeros: Array = np.full((columns, count), 1 << bits - 1)
     if call.has(3):
         zeros = call.constant(3).reshape(columns, -1)
         zeros = (_unpacked(zeros, bits) if zeros.dtype == np.uint8 else zeros)[:, :count]
@@ -57,7 +57,8 @@ def _as_blocks(steps: Array, factors: Array) -> Blocks | None:
     scales, codes = factors[:, :1].astype(np.float16), steps.astype(np.int8)
     if not (np.isfinite(scales).all() and (factors == scales).all() and (steps == codes).all()):
         return None
-    dtype, content = "q8_0", codes.view(np.uint8)
+    content: Array = codes.view(np.uint8)
+    dtype = "q8_0"
     if codes.min() >= -8 and codes.max() < 8:
         low, high = np.split((codes + 8).view(np.uint8), 2, axis=1)
         dtype, content = "q4_0", low | high << 4

@@ -92,7 +92,7 @@ def _upsample(call: Call) -> Tensor:
 class _Tap(NamedTuple):
     """One neighbour of each point: its place in the flattened image, and its weight."""
 
-    index: Tensor
+    offset: Tensor
     weight: Tensor
 
 
@@ -117,7 +117,7 @@ def _grid_sample(call: Call) -> Tensor:
     flat, total = reshaped(x, (batch, channels, product(image))), None
     for (index, weight), *others in itertools.product(*by_axis):
         for other in others:
-            index, weight = ops.add(index, other.index), ops.multiply(weight, other.weight)
+            index, weight = ops.add(index, other.offset), ops.multiply(weight, other.weight)
         values = ops.gather_elements(flat, index.expand(formulas([-1, channels, -1])), 2)
         term = ops.multiply(values, weight)
         total = term if total is None else ops.add(total, term)
