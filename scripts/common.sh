@@ -54,17 +54,23 @@ need_listed() {
 
 # need_conda COMMAND:PACKAGE... puts each command on PATH, from conda-forge where it is missing.
 need_conda() {
-  local pair installer missing=() action=create prefix="$CACHE/conda-tools"
+  local pair missing=() prefix="$CACHE/conda-tools"
   export PATH="$PATH:$prefix/bin"
   for pair; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
   done
   ((${#missing[@]})) || return 0
+  conda_install "$prefix" "${missing[@]}"
+}
+
+# conda_install ENVIRONMENT PACKAGE... makes the environment first if there is none.
+conda_install() {
+  local installer action=create
   installer=$(type -P micromamba mamba conda | sed -n 1p) || true
-  [[ -n "$installer" ]] || die "install micromamba, or put these on PATH yourself: ${*%:*}"
-  step "Installing ${missing[*]} from conda-forge"
-  [[ ! -d "$prefix/conda-meta" ]] || action=install
-  "$installer" "$action" -qy -p "$prefix" --override-channels -c conda-forge "${missing[@]}"
+  [[ -n "$installer" ]] || die "install micromamba, which is needed for these packages: ${*:2}"
+  step "Installing ${*:2} from conda-forge"
+  [[ ! -d "$1/conda-meta" ]] || action=install
+  "$installer" "$action" -qy -p "$1" --override-channels -c conda-forge "${@:2}"
 }
 
 # once STAMP KEY COMMAND... runs the command unless it has succeeded with this key.
@@ -103,6 +109,18 @@ need_python_client() {
 need_pytest() {
   need_pip test
   need_python_client
+}
+
+# Installs the exporters that model_zoo runs. Optimum needs an older transformers, so it has an
+# environment of its own, which borrows PyTorch.
+need_model_zoo() {
+  local packages pytorch="$CACHE/pytorch" optimum="$CACHE/optimum"
+  mapfile -t packages < <(listed pytorch)
+  once "$pytorch.stamp" "${packages[*]}" conda_install "$pytorch" "${packages[@]}"
+  need_pip exporters "$pytorch"
+  [[ -x "$optimum/bin/pip" ]] || "$pytorch/bin/python" -m venv --system-site-packages "$optimum"
+  need_pip optimum "$optimum"
+  need_pip models
 }
 
 run_pytest() { PATH="$VENV/bin:$PATH" "$VENV/bin/python" -m pytest "$@"; }

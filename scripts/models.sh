@@ -4,5 +4,5 @@ source scripts/common.sh
 
 build_product tilewire-server tilewire
 need_pytest
-need_pip models
+need_model_zoo
 run_pytest tests/models "$@"
