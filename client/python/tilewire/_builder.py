@@ -129,7 +129,8 @@ class Builder:
 
 def _declared(axis: Any) -> int | Length:
     if isinstance(axis, str | Length):
-        return Length(str(axis))
+        name = Length(str(axis))  # Refuses a formula.
+        return name if isinstance(axis, str) else axis
     return -1 if axis is None else _fields.integer("shape", axis)
 
 
@@ -138,5 +139,5 @@ def _resident_if_large(constant: View) -> View:
     if isinstance(source, Blocks) or (
         isinstance(source, np.ndarray) and source.nbytes > _LARGEST_INLINE_CONSTANT
     ):
-        return View(resident.of_content(source, copy=True), constant._steps, constant._spec)
+        return View(resident.of_weights(source), constant._steps, constant._spec)
     return constant

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
 import operator
 import re
 from collections import Counter
@@ -14,11 +17,16 @@ from tilewire.errors import invalid
 
 @dataclass(frozen=True, order=True)
 class _Factor:
-    """A name, a quotient, a minimum or a maximum."""
+    """A name, or a function of lengths: one of "//", "min", "max" and "broadcast".
+
+    Attributes:
+        least: What it is never below, if that is known.
+    """
 
     text: str
-    never_negative: bool = field(default=True, compare=False)
-    at_most: tuple[Length | int, ...] = field(default=(), compare=False)
+    least: int | None = field(default=0, compare=False)
+    function: str = field(default="", compare=False)
+    operands: tuple[Length | int, ...] = field(default=(), compare=False)
 
 
 _Product: TypeAlias = tuple[_Factor, ...]  # Sorted. The empty product is 1.
@@ -49,14 +57,15 @@ class Length:
         """The smaller of two lengths."""
         if _is_at_most(a, b) or _is_at_most(b, a):
             return a if _is_at_most(a, b) else b
-        return _call("min", a, b, _is_at_most(0, a) and _is_at_most(0, b), at_most=(a, b))
+        bounds = _known_least(a, b)
+        return _call("min", a, b, min(bounds) if len(bounds) == 2 else None)
 
     @staticmethod
     def max(a: Length | int, b: Length | int) -> Length | int:
         """The larger of two lengths."""
         if _is_at_most(a, b) or _is_at_most(b, a):
             return b if _is_at_most(a, b) else a
-        return _call("max", a, b, _is_at_most(0, a) or _is_at_most(0, b))
+        return _call("max", a, b, max(_known_least(a, b), default=None))
 
     def __add__(self, other: Length | int) -> Length | int:
         if not _is_length(other):
@@ -111,18 +120,56 @@ class Length:
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
 
-def is_capped(a: Length | int, b: Length | int) -> bool:
+def at_least(name: Length, least: int) -> Length:
+    """The same name, for a graph that fails on shorter axes. Its formulas come out simpler."""
+    return _alone(_Factor(str(name), least))
+
+
+def names_least(length: Length | int, least: int) -> dict[Length, int]:
+    """How long a named axis must be for `length` to reach `least`, if that is plain to see."""
+    factor, offset = _factor_and_offset(length)
+    if factor is not None and not factor.function:
+        return {Length(factor.text): least - offset}
+    if factor is not None and factor.function == "//" and isinstance(factor.operands[1], int):
+        return names_least(factor.operands[0], (least - offset) * factor.operands[1])
+    return {}
+
+
+def broadcast(a: Length | int, b: Length | int) -> Length | int:
+    """The length to which two axes broadcast, if they do."""
+    members = {m for n in (a, b) for m in _operands(n, "broadcast") or [n]} - {1}
+    # Where a length is another, cut off at a limit, it is 1 only if that one is at least 1.
+    members -= {n for n in members if any(_is_capped(n, other) for other in members)}
+    if len(members) < 2:
+        return next(iter(members), 1)
+    ordered = sorted(members, key=str)
+    larger, smaller = (functools.reduce(pick, ordered) for pick in (Length.max, Length.min))
+    result = larger * Length.min(smaller, 1)  # Only 0 against 1 gives the smaller.
+    if result in members:
+        return result
+    return _alone(_Factor(f"({result})", _least(result) or 0, "broadcast", tuple(ordered)))
+
+
+def _is_capped(a: Length | int, b: Length | int) -> bool:
     """Whether `a` is min(b, a positive number)."""
-    bounds = _upper_bounds(a)
+    bounds = _operands(a, "min")
     return b in bounds and any(isinstance(bound, int) and bound > 0 for bound in bounds)
 
 
-def _upper_bounds(a: Length | int) -> tuple[Length | int, ...]:
-    """The two sides of `a`, if it is a minimum."""
-    match list(_terms(a).items()):
+def _factor_and_offset(a: Length | int) -> tuple[_Factor | None, int]:
+    """The parts of a length that is one factor plus a number."""
+    terms = dict(_terms(a))
+    offset = terms.pop((), 0)
+    match list(terms.items()):
         case [((factor,), 1)]:
-            return factor.at_most
-    return ()
+            return factor, offset
+    return None, offset
+
+
+def _operands(a: Length | int, function: str) -> tuple[Length | int, ...]:
+    """What `a` is that function of, if it is."""
+    factor, offset = _factor_and_offset(a)
+    return factor.operands if factor and factor.function == function and not offset else ()
 
 
 def _is_length(value: object) -> bool:
@@ -148,39 +195,109 @@ def _collect(terms: Iterable[tuple[_Product, int]]) -> Length | int:
     return length
 
 
-def _call(
-    function: str,
-    a: Length | int,
-    b: Length | int,
-    never_negative: bool,
-    at_most: tuple[Length | int, ...] = (),
-) -> Length | int:
+def _alone(factor: _Factor) -> Length:
+    length = Length.__new__(Length)
+    length._terms = {(factor,): 1}
+    return length
+
+
+def _call(function: str, a: Length | int, b: Length | int, least: int | None) -> Length:
     text = f"{function}({', '.join(sorted([str(a), str(b)]))})"
-    return _collect([((_Factor(text, never_negative, at_most),), 1)])
+    return _alone(_Factor(text, least, function, (a, b)))
+
+
+def _least(a: Length | int) -> int | None:
+    """What `a` is never below, as far as is plain to see.
+
+    Each factor is its own least value plus an excess. It is plain if no excess counts negatively.
+    """
+    excesses: Counter[_Product] = Counter()
+    for product, n in _terms(a).items():
+        choices = []
+        for factor in product:
+            if factor.least is None:
+                return None
+            choices.append([((factor,), 1), ((), factor.least)][: 2 if factor.least else 1])
+        for chosen in itertools.product(*choices):
+            kept = tuple(factor for part, _ in chosen for factor in part)
+            excesses[kept] += n * math.prod(m for _, m in chosen)
+    least = excesses.pop((), 0)
+    return least if all(n >= 0 for n in excesses.values()) else None
+
+
+def _least_without_rounding(a: Length | int) -> int | None:
+    """The same, with each quotient at the worse end of its range. It shows that n % 2 >= 0."""
+    for product, n in _terms(a).items():
+        if len(product) == 1 and product[0].function == "//":
+            numerator, divisor = product[0].operands
+            if isinstance(divisor, int):
+                worst = numerator - (divisor - 1) * (n > 0)
+                rest = a - _alone(product[0]) * n
+                least = _least_without_rounding(rest * divisor + worst * n)
+                return None if least is None else -(-least // divisor)
+    return _least(a)
+
+
+def _known_least(*lengths: Length | int) -> list[int]:
+    return [least for least in map(_least, lengths) if least is not None]
 
 
 def _is_at_most(a: Length | int, b: Length | int) -> bool:
     """Whether a <= b in every call, as far as is plain to see."""
-    if all(
-        n >= 0 and all(factor.never_negative for factor in product)
-        for product, n in _terms(b - a).items()
-    ):
+    if (least := _least(b - a)) is not None and least >= 0:
         return True
-    return any(_is_at_most(bound, b) for bound in _upper_bounds(a))
+    if (least := _least_without_rounding(b - a)) is not None and least >= 0:
+        return True
+    return any(_is_at_most(bound, b) for bound in _operands(a, "min")) or any(
+        _is_at_most(a, bound) for bound in _operands(b, "max")
+    )
 
 
 def _quotient(a: Length | int, b: Length | int) -> Length | int:
     if b == 0:
         raise invalid(f"the length {a} is divided by 0")
     # An exact quotient is cancelled, so that batch * 768 // 64 is still a multiple of the batch.
-    divisor, n = next(iter(_terms(b).items()))
-    parts = [
-        (tuple((Counter(product) - Counter(divisor)).elements()), m // n)
-        for product, m in _terms(a).items()
-    ]
-    for candidate in (_collect(parts), *(_collect([part]) for part in parts)):
-        if candidate * b == a:
-            return candidate
+    if (exact := _exact_quotient(a, b)) is not None:
+        return exact
+    if isinstance(b, Length):
+        return _floor(a, b, 0 if _is_at_most(0, a) and _is_at_most(0, b) else None)
+    return _by_number(a, int(b)) if b > 0 else _by_number(-a, -int(b))
+
+
+def _exact_quotient(a: Length | int, b: Length | int) -> Length | int | None:
+    """Long division of polynomials, if it leaves no remainder."""
+
+    def leading(x: Length | int) -> tuple[_Product, int]:
+        return max(_terms(x).items(), key=lambda term: (len(term[0]), term[0][::-1]))
+
+    divisor, n = leading(b)
+    quotient: Length | int = 0
+    while a != 0:
+        product, m = leading(a)
+        if m % n or not Counter(divisor) <= Counter(product):
+            return None
+        part = _collect([(tuple((Counter(product) - Counter(divisor)).elements()), m // n)])
+        quotient, a = quotient + part, a - part * b
+    return quotient
+
+
+def _by_number(a: Length | int, b: int) -> Length | int:
+    """a // b in one form, so that a chain of strided layers has a short formula."""
+    terms = _terms(a).items()
+    whole = _collect((product, n // b) for product, n in terms if n % b == 0 or not product)
+    terms = _terms(a - whole * b).items()
+    common = math.gcd(b, *(n for product, n in terms if product))
+    rest, b = _collect((product, n // common) for product, n in terms), b // common
+    if isinstance(rest, int):
+        return whole
+    inner, offset = _factor_and_offset(rest)
+    if inner is not None and inner.function == "//" and isinstance(inner.operands[1], int):
+        numerator, divisor = inner.operands
+        return whole + (numerator + offset * divisor) // (divisor * b)
+    least = _least(rest)
+    return whole + _floor(rest, b, None if least is None else least // b)
+
+
+def _floor(a: Length | int, b: Length | int, least: int | None) -> Length:
     left, right = (text if text.isalnum() else f"({text})" for text in (str(a), str(b)))
-    never_negative = _is_at_most(0, a) and _is_at_most(0, b)
-    return _collect([((_Factor(f"({left} // {right})", never_negative),), 1)])
+    return _alone(_Factor(f"({left} // {right})", least, "//", (a, b)))

@@ -13,8 +13,8 @@ from itertools import zip_longest
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from tilewire import _dtypes
-from tilewire._lengths import Length, is_capped
+from tilewire import _dtypes, _lengths
+from tilewire._lengths import Length
 from tilewire.v1 import ops_pb2, tensor_pb2
 
 T = TypeVar("T")
@@ -141,11 +141,7 @@ def _broadcast_open(m: Extent, n: Extent) -> Extent:
     """For lengths that are each 1 or open."""
     if m in (1, n) or n == 1:
         return n if m == 1 else m
-    if m is None or n is None:
-        return None
-    larger, smaller = Length.max(m, n), Length.min(m, n)
-    # Only 0 against 1 gives the smaller. That cannot be where one is the other, cut off at a limit.
-    return larger if is_capped(smaller, larger) else larger * Length.min(smaller, 1)
+    return None if m is None or n is None else _lengths.broadcast(m, n)
 
 
 def matmul(a: Shape | None, b: Shape | None) -> Shape | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import struct
-from collections.abc import Sequence
+import weakref
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -63,3 +64,18 @@ def of_content(source: Array | Blocks, *, copy: bool) -> Resident:
     dense = np.array(array, order="C") if copy else np.asarray(array, order="C")
     dtype, shape = as_view("tensor", source)._spec
     return of_bytes(dtype, _shapes.known(shape) or (), _arrays.bytes_of(dense))
+
+
+# By their place in memory, which each keeps alive.
+_borrowing: weakref.WeakValueDictionary[Hashable, Resident] = weakref.WeakValueDictionary()
+
+
+def of_weights(source: Array | Blocks) -> Resident:
+    """A resident tensor with a snapshot. An array over `bytes` is its own, and is hashed once."""
+    owner: object = source
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(source, Blocks) or not (isinstance(owner, bytes) and source.flags.c_contiguous):
+        return of_content(source, copy=True)
+    key = source.ctypes.data, source.shape, source.dtype
+    return _borrowing.get(key) or _borrowing.setdefault(key, of_content(source, copy=False))
