@@ -160,21 +160,22 @@ def test_an_op_without_a_rule_may_follow_a_constant_cut_to_an_open_length(client
     check(client, net.model({"x": ["length"]}, y), {"x": floats(rng, 5)})
 
 
-def test_a_model_that_computes_with_open_lengths_is_converted_for_each_shape(client, rng, tmp_path):
+def test_a_model_whose_shapes_have_no_formulas_is_converted_for_each_shape(client, rng, tmp_path):
     net = Net()
     count = net("Cast", net("ReduceProd", net("Shape", "x")), to=TensorProto.FLOAT)
-    model = net.model({"x": ["rows", "columns"]}, net("Div", "x", count))
+    side = net("Cast", net("Sqrt", count), to=TensorProto.INT64)
+    model = net.model({"x": ["rows", "columns"]}, net("Slice", "x", [0], side))
     program = client.load_onnx(model)
     for rows in [*range(1, 12), 1]:
         x = floats(rng, rows, 3)
-        np.testing.assert_array_equal(program.run({"x": x})["y"], x / np.float32(x.size))
+        np.testing.assert_array_equal(program.run({"x": x})["y"], x[: int(np.sqrt(x.size))])
 
     with pytest.raises(tw.Error, match=r"has shape \(3,\)"):
         program.run({"x": floats(rng, 3)})
     with pytest.raises(tw.Error, match="lengths that the model's inputs leave open"):
         program.save(tmp_path / "model.tw")
     program.save(tmp_path / "model.tw", {"x": x})
-    np.testing.assert_array_equal(client.load(tmp_path / "model.tw").run({"x": x})["y"], x / 3)
+    np.testing.assert_array_equal(client.load(tmp_path / "model.tw").run({"x": x})["y"], x)
 
 
 def test_inputs_that_shape_the_graph_may_change_or_be_fixed(client, rng):

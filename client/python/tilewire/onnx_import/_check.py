@@ -116,6 +116,11 @@ def folded_by(node: Node) -> str:
     return "server" if wanted == "reference" and not can_evaluate(node) else wanted
 
 
+def has_rule(node: Node) -> bool:
+    """Whether a rule takes the node, which may have passed the check as the reference's work."""
+    return node.op in RULES and not any(_beyond(RULES[node.op], node))
+
+
 def check(model: Model) -> None:
     """Raises one error that lists every problem."""
     problems: _Problems = defaultdict(list)

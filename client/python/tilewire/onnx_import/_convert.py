@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
+import contextlib
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewire._lengths import Length, at_least, names_least
 from tilewire._shapes import Shape
 from tilewire.errors import Error, invalid
 from tilewire.graph import Graph
 from tilewire.onnx_import import _ops  # noqa: F401
 from tilewire.onnx_import._batch_norm import fold_batch_norms
 from tilewire.onnx_import._bodies import Body
-from tilewire.onnx_import._check import Folding, check_body, folded_by, leave_libm_to_server
+from tilewire.onnx_import._check import (
+    Folding,
+    check_body,
+    folded_by,
+    has_rule,
+    leave_libm_to_server,
+)
 from tilewire.onnx_import._data import Data, has_open_lengths, lengths_array, type_of
 from tilewire.onnx_import._dynamic import fuse_dynamic_scales
 from tilewire.onnx_import._errors import NeedsShapesError, blaming
+from tilewire.onnx_import._formulas import formulas_for
 from tilewire.onnx_import._headroom import make_room_for_biases
 from tilewire.onnx_import._model import Model, Node, type_name
 from tilewire.onnx_import._qdq import fuse_qdq
 from tilewire.onnx_import._reference import evaluate
 from tilewire.onnx_import._rules import RULES, Call
 from tilewire.onnx_import._schemas import output_types
+from tilewire.onnx_import._spellings import recognize
 from tilewire.onnx_import._tables import gather_before_widening
+from tilewire.onnx_import._trace import Trace
 from tilewire.views import Operand, Viewable, as_view
+
+# Each element of the result follows from one of each operand, so repeats give repeats.
+_REPEATING = frozenset(
+    {"Abs", "Add", "Cast", "Div", "Max", "Min", "Mul", "Neg", "Sub", "Transpose", "Unsqueeze"}
+    | {"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Not", "Or", "Where"}
+)
+_SLIDING = frozenset({"AveragePool", "Conv", "ConvInteger", "MaxPool", "QLinearConv"})
 
 
 class Converted(NamedTuple):
@@ -42,15 +61,33 @@ def build(model: Model, shapes: Mapping[str, Shape]) -> Converted:
         with blaming("the ONNX model has operands that do not fit together"):
             model = make_room_for_biases(fuse_qdq(fold_batch_norms(model)))
             model = fuse_dynamic_scales(model)
-        builder = _Builder(model)
-        for name, declared in model.inputs.items():
-            if (shape := shapes.get(name, declared.shape)) is None:
-                raise NeedsShapesError
-            assert declared.dtype is not None
-            builder.values[name] = builder.graph.input(name, declared.dtype, shape)
+        return _built(model, shapes, {})
+
+
+def _built(model: Model, shapes: Mapping[str, Shape], least: Mapping[Length, int]) -> Converted:
+    """The graph, given how long some named axes are at least.
+
+    Windows show that an axis is not empty. That makes the model's own arithmetic on its length,
+    such as (height - 1) / 32 + 1, the same formula as the result's, so the graph is built again.
+    """
+    builder = _Builder(model)
+    builder.least.update(least)
+    for name, declared in model.inputs.items():
+        if (shape := shapes.get(name, declared.shape)) is None:
+            raise NeedsShapesError
+        assert declared.dtype is not None
+        axes = [at_least(n, least.get(n, 0)) if isinstance(n, Length) else n for n in shape]
+        builder.trace.note(name, builder.graph.input(name, declared.dtype, axes))
+    try:
         for node in model.nodes:
             builder.add(node)
-    return Converted(builder.graph, {name: builder.output(name) for name in model.outputs})
+        converted = Converted(builder.graph, {name: builder.output(name) for name in model.outputs})
+        if builder.least == least or all(node.op != "Shape" for node in model.nodes):
+            return converted
+    except NeedsShapesError:
+        if builder.least == least:
+            raise
+    return _built(model, shapes, builder.least)
 
 
 def _fold_constants(model: Model) -> Model:
@@ -73,11 +110,18 @@ def _fold_constants(model: Model) -> Model:
 
 
 class _Builder:
-    """A graph in the making, and what each value of the model has become."""
+    """A graph in the making.
+
+    Attributes:
+        values: What each value of the model has become.
+        least: How long named axes must be for the windows so far to fit.
+    """
 
     def __init__(self, model: Model) -> None:
         self.graph = Graph()
-        self.values: dict[str, Any] = dict(model.constants)
+        self.trace = Trace(model)
+        self.values = self.trace.values
+        self.least: dict[Length, int] = {}
         self._names = set(model.inputs)
         self._folding = Folding(model.constants)
 
@@ -99,7 +143,11 @@ class _Builder:
             for position, name in enumerate(node.outputs):
                 if name:
                     _check_result(results[position], types[position], operands)
-                    self.values[name] = results[position]
+                    self.trace.note(name, results[position], node)
+            if isinstance(results[0], Viewable) and node.outputs[0]:
+                self._improve(node, operands, types)
+            if node.op in _SLIDING:
+                self._note_windows(results[0].shape)
         return []
 
     def output(self, name: str) -> Operand:
@@ -107,19 +155,42 @@ class _Builder:
         if isinstance(value, list):
             raise invalid(f"output {name!r} is not a tensor")
         if has_open_lengths(value):
-            raise NeedsShapesError
+            copy = Node.standard("Identity", name, [name], [name])
+            return Call(copy, [value], self.graph, self._names)[0]
         if isinstance(value, np.ndarray):
             as_view(f"output {name!r}", value)  # Refuses a type that cannot travel.
         return value
 
+    def _improve(self, node: Node, operands: Sequence[Any], types: Sequence[Any]) -> None:
+        """Moves a broadcast behind the node, and replaces a spelling that ends in it."""
+        name, cores = node.outputs[0], list(map(self.trace.core, operands))
+        shape, is_new = self.values[name].shape, self.trace.origin(name) == name
+        is_spread = any(map(operator.is_not, cores, operands)) and "axis" not in node.attributes
+        if node.op in _REPEATING and is_spread and is_new and None not in shape:
+            (core,) = self._results(node, cores, types)
+            if not has_open_lengths(core):
+                self.trace.note(name, self.trace.spread(core, shape))
+        if (better := recognize(node, self.trace, self.graph, self._names)) is not None:
+            self.trace.note(name, better)
+
+    def _note_windows(self, result: Shape) -> None:
+        for length in result[2:]:
+            for name, least in names_least(length or 0, 1).items():
+                self.least[name] = max(least, self.least.get(name, 0))
+
     def _results(self, node: Node, operands: Sequence[Any], types: Sequence[Any]) -> list[Any]:
-        if self._folding.computer_of(node) == "reference":
-            if all(map(_is_constant, operands)):
-                return evaluate(node, operands, types)
-            # It passed the check as the reference's work, which may be beyond the server.
-            if node.op not in RULES or any(isinstance(x, Viewable) for x in operands):
-                raise NeedsShapesError
-        return self._apply_rule(node, operands)
+        is_of_shapes = self._folding.computer_of(node) == "reference"
+        if folded_by(node) == "reference" and all(map(_is_constant, operands)):
+            return evaluate(node, operands, types)
+        if (lengths := formulas_for(node, operands, types[0])) is not None:
+            return [lengths]
+        if not is_of_shapes:
+            return self._apply_rule(node, operands)
+        # It passed the check as the reference's work, which may be beyond the server.
+        with contextlib.suppress(Error):
+            if has_rule(node):
+                return self._apply_rule(node, operands)
+        raise NeedsShapesError
 
     def _apply_rule(self, node: Node, operands: Sequence[Any]) -> list[Any]:
         rule, call = RULES[node.op], Call(node, operands, self.graph, self._names)
@@ -131,8 +202,9 @@ class _Builder:
             return [result]
         call.check_all_read(rule)
         results: list[Any] = list(result) if isinstance(result, list | tuple) else [result]
-        if any(map(has_open_lengths, operands)):
-            return [lengths_array(y) if y.dtype == object else y for y in results]
+        if node.op not in ("Shape", "Size") and any(map(has_open_lengths, operands)):
+            dtype = type_of(operands[0])  # The rule has moved its elements about.
+            return [lengths_array(y, dtype) if y.dtype == object else y for y in results]
         return results
 
 

@@ -1,17 +1,20 @@
 """Moves elements about, alike for the graph's tensors and for arrays that are known at import.
 
 So one rule serves an op on the server, on a constant and on a shape. A shape that has open lengths
-is an array of objects: integers, `Length`s, and None for a length that has no formula.
+is an array of objects: integers, `Length`s, and None for a length that has no formula. What a model
+makes of it may have another type, which the array's dtype notes, and may hold `Ratio`s.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
 import ml_dtypes
 import numpy as np
+import numpy.typing as npt
 
 from tilewire._arrays import Array
 from tilewire._builder import Value
@@ -28,22 +31,35 @@ D = TypeVar("D", bound=Data)
 _LONGEST_FORMULA = 512  # Half of what the server takes, since a rule may add to it.
 
 
+@dataclass(frozen=True)
+class Ratio:
+    """A float that follows from open lengths, and need not be whole."""
+
+    numerator: Length | int
+    denominator: int
+
+
 def has_open_lengths(x: object) -> bool:
     """Whether x is a shape, or a part of one, that is not known at import."""
     if not isinstance(x, np.ndarray) or x.dtype != object:
         return False
-    return any(n is None or isinstance(n, Length) for n in x.flat)
+    return any(n is None or isinstance(n, Length | Ratio) for n in x.flat)
 
 
-def lengths_array(lengths: Any) -> Array:
-    """Lengths as an array, which is int64 if none is open."""
+def lengths_array(lengths: Any, dtype: npt.DTypeLike = np.int64) -> Array:
+    """Lengths as an array that stands for one of `dtype`, and is one if none is open."""
     array = np.array(lengths, object)
-    return array if has_open_lengths(array) else array.astype(np.int64)
+    if not has_open_lengths(array):
+        return array.astype(dtype)
+    return np.array(lengths, np.dtype(object, metadata={"type": np.dtype(dtype)}))
 
 
 def type_of(x: Data) -> np.dtype[Any]:
     """The type that the model takes x to have."""
-    return np.dtype(np.int64 if has_open_lengths(x) else x.dtype)
+    if not has_open_lengths(x):
+        return np.dtype(x.dtype)
+    notes: Any = np.dtype(x.dtype).metadata
+    return np.dtype(notes["type"] if notes else np.int64)
 
 
 def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
@@ -51,6 +67,12 @@ def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
     describe: Any = ml_dtypes.iinfo if "int" in dtype.name else ml_dtypes.finfo
     number = int if "int" in dtype.name else float
     return number(describe(dtype).min), number(describe(dtype).max)
+
+
+def precision(dtype: np.dtype[Any]) -> float:
+    """The distance from 1 to the next float of a type."""
+    describe: Any = ml_dtypes.finfo
+    return float(describe(dtype).eps)
 
 
 def is_half(dtype: np.dtype[Any] | str | None) -> bool:
@@ -73,7 +95,7 @@ def fixed(lengths: Sequence[Extent]) -> list[int]:
 def formulas(lengths: Iterable[Extent]) -> list[int | Length]:
     """Lengths that the graph must state, be it as formulas."""
     result = list(lengths)
-    if any(n is None or len(str(n)) > _LONGEST_FORMULA for n in result):
+    if any(n is None or isinstance(n, Ratio) or len(str(n)) > _LONGEST_FORMULA for n in result):
         raise NeedsShapesError
     return cast("list[int | Length]", result)
 
@@ -142,13 +164,24 @@ def expanded(x: Data, shape: Sequence[int | Length]) -> Data:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, lengths))
 
 
-def padded(x: Data, pads: Sequence[tuple[int, int]], value: Any = 0) -> Data:
+def broadcast_to(x: Data, shape: Shape) -> Data:
+    """A broadcast that states only the lengths that change."""
+    if x.shape == shape:
+        return x
+    added = len(shape) - x.ndim
+    changed = [-1 if own == n else n for own, n in zip(x.shape, shape[added:], strict=True)]
+    return expanded(x, formulas([*shape[:added], *changed]))
+
+
+def padded(x: Data, pads: Sequence[tuple[Any, Any]], value: Any = 0) -> Data:
     """Surrounded with `value`, by (before, after) on each axis. A negative amount crops."""
     if not any(map(any, pads)):
         return x
-    if any(isinstance(n, int) and n + sum(pad) < 0 for n, pad in zip(x.shape, pads, strict=True)):
+    if any(
+        n is not None and is_negative(n + sum(pad)) for n, pad in zip(x.shape, pads, strict=True)
+    ):
         raise invalid(f"the pads {pads} crop more than the shape {x.shape} holds")
-    if not isinstance(x, np.ndarray):
+    if not isinstance(x := ready_for(x, (n for pad in pads for n in pad)), np.ndarray):
         return x.pad(pads, value)
     kept = x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pads)]
     return np.pad(kept, np.maximum(pads, 0), constant_values=np.array(value, x.dtype))

@@ -16,7 +16,7 @@ from tilewire._shapes import Extent
 from tilewire.errors import invalid
 from tilewire.graph import Graph
 from tilewire.onnx_import._bodies import Body
-from tilewire.onnx_import._data import Data, Tensor, formulas, has_open_lengths, type_of
+from tilewire.onnx_import._data import Data, Ratio, Tensor, formulas, has_open_lengths, type_of
 from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._model import Node
 from tilewire.views import view
@@ -51,14 +51,19 @@ class Call:
             return x
         if not has_open_lengths(x):
             return view(x)
-        parts = [self.scalar(n, type_of(x)).reshape(1) for n in formulas(x.flat)]
+        parts = [self.scalar(n, type_of(x)).reshape(1) for n in x.flat]
         return (self.ops.concat(parts) if len(parts) > 1 else parts[0]).reshape(x.shape)
 
-    def scalar(self, length: Extent, dtype: npt.DTypeLike = "int64") -> Tensor:
+    def scalar(self, length: Extent | Ratio, dtype: npt.DTypeLike = "int64") -> Tensor:
         """A length as a tensor without axes."""
+        if isinstance(length, Ratio):
+            divisor = np.array(length.denominator, dtype)
+            return self.ops.divide(self.scalar(length.numerator, dtype), divisor)
         (n,) = formulas([length])
-        if isinstance(n, int):
+        if not isinstance(n, Length):
             return view(np.array(n, dtype))
+        if np.dtype(dtype) == bool:
+            return self.ops.astype(self.scalar(n), bool)
         return self.ops.arange(n, n + 1, dtype=dtype).reshape(())
 
     def optional(self, position: int) -> Tensor | None:

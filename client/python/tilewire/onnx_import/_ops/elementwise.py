@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from onnx import TensorProto
 
 from tilewire._arrays import Array
-from tilewire._lengths import Length
 from tilewire.errors import invalid
 from tilewire.graph import Graph
 from tilewire.onnx_import._data import (
@@ -19,15 +17,12 @@ from tilewire.onnx_import._data import (
     expanded,
     formulas,
     from_front,
-    has_open_lengths,
     is_half,
     is_integer,
-    lengths_array,
     limits,
     reshaped,
     type_of,
 )
-from tilewire.onnx_import._errors import NeedsShapesError
 from tilewire.onnx_import._model import numpy_type
 from tilewire.onnx_import._rules import Call, rule
 
@@ -96,33 +91,15 @@ def _reciprocal(call: Call) -> Tensor:
     return call.ops.divide(like(call[0], 1), call[0])
 
 
-def _quotient(a: int | Length, b: int | Length) -> int | Length:
-    """ONNX's integer division rounds towards zero, and a formula's rounds down."""
-    if Length.max(b, 0) != b:
-        raise NeedsShapesError
-    return Length.max(a, 0) // b - Length.max(-a, 0) // b
-
-
-# For each, the graph's op and the same on lengths.
-_OPERATORS: dict[str, tuple[Callable[..., Tensor], Callable[[Any, Any], Any]]] = {
-    "Add": (Graph.add, operator.add),
-    "Sub": (Graph.subtract, operator.sub),
-    "Mul": (Graph.multiply, operator.mul),
-    "Div": (Graph.divide, _quotient),
-}
+_OPERATORS = {"Add": Graph.add, "Sub": Graph.subtract, "Mul": Graph.multiply, "Div": Graph.divide}
 
 
 @rule(*_OPERATORS, ignores=["broadcast"])
-def _arithmetic(call: Call) -> Data:
-    on_tensors, on_lengths = _OPERATORS[call.op]
-    operands = call.data(0), call.data(1)
-    if call.get("axis") is None and all(isinstance(x, np.ndarray) for x in operands):
-        combine = np.frompyfunc(lambda a, b: on_lengths(*formulas([a, b])), 2, 1)
-        return lengths_array(combine(*(np.asarray(x, object) for x in operands)))
+def _arithmetic(call: Call) -> Tensor:
     a, b = broadcast_pair(call)
     if call.op == "Div" and is_integer(a.dtype):  # A divisor of 0 then fails the run.
         return call.ops.truncate_divide(a, b)
-    return on_tensors(call.graph, a, b, name=call.name())
+    return _OPERATORS[call.op](call.graph, a, b, name=call.name())
 
 
 @rule("Mod", only={"fmod": [0, 1]})
@@ -228,8 +205,6 @@ def _cast(call: Call) -> Data:
     dtype = numpy_type(call.get("to")) if call.op == "Cast" else type_of(call.data(1))
     if dtype is None:
         raise invalid(f"there is no type {call.get('to')}")
-    if has_open_lengths(call.data(0)) and dtype == np.int64:
-        return call.data(0)
     return call.constant(0).astype(dtype) if call.is_constant(0) else as_type(call, call[0], dtype)
 
 

@@ -30,7 +30,8 @@ def positions(call: Call, length: Extent, axis: int, rank: int) -> Tensor:
 
 @rule("Range", parameters=[0, 1, 2], only={"stash_type": [TensorProto.FLOAT]})
 def _range(call: Call) -> Tensor:
-    (start,), (stop,), (step,) = (call.lengths("", position) for position in range(3))
+    bounds: list[Any] = [n for position in range(3) for n in call.lengths("", position)]
+    start, stop, step = (int(n) if isinstance(n, float) and n.is_integer() else n for n in bounds)
     return call.ops.arange(start, stop, step, dtype=type_of(call.data(0)))
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from tilewire._arrays import Array
 from tilewire._lengths import Length
-from tilewire._shapes import Extent, Shape
+from tilewire._shapes import Shape, broadcast
 from tilewire.errors import invalid
 from tilewire.onnx_import._data import (
     Data,
+    broadcast_to,
     distinct_axes,
-    expanded,
     fixed,
     formulas,
     from_front,
@@ -94,15 +94,6 @@ def _expand(call: Call) -> Data:
     x, target = call.data(0), call.lengths("shape", 1)
     if any(map(is_negative, target)):
         raise invalid(f"the shape {target} has a negative length")
-    target = [1] * (x.ndim - len(target)) + target
-    added = len(target) - x.ndim
-    return expanded(x, [*target[:added], *map(_broadcast, x.shape, target[added:])])
-
-
-def _broadcast(own: Extent, wanted: int | Length) -> int | Length:
-    """The length to expand an axis to, or -1 to keep it."""
-    if wanted in (1, own):
-        return -1
-    if isinstance(wanted, Length) and own != 1:
-        raise NeedsShapesError  # Either may turn out to be the 1.
-    return wanted
+    if (shape := broadcast(x.shape, tuple(target))) is None:
+        raise invalid(f"the shape {x.shape} cannot be expanded to {target}")
+    return broadcast_to(x, shape)

@@ -1,0 +1,6 @@
+"""Recognizes what exporters spell out in several nodes. Importing a family adds its spellings."""
+
+from tilewire.onnx_import._spellings import activations, attention, masks, norms, rotary, views
+from tilewire.onnx_import._spellings.table import recognize
+
+__all__ = ["activations", "attention", "masks", "norms", "recognize", "rotary", "views"]
