@@ -1,4 +1,4 @@
-// Describes the ops that exist only as nodes of a graph.
+// Describes a graph's inputs, and the nodes whose ops have messages of their own.
 #include "tilewire/client/graph.h"
 
 #include <algorithm>
@@ -65,19 +65,6 @@ TensorView AddPool(GraphState& graph, const char* name, v1::Reduction reduction,
     }
     return binder.Bind("x", x, pool.mutable_x());
   });
-}
-
-// Makes `node` the op called `op`, and gives it one more argument.
-v1::Argument& AddArgument(v1::Node& node, const char* op, const char* name) {
-  node.mutable_named()->set_name(op);
-  v1::Argument& argument = *node.mutable_named()->add_arguments();
-  argument.set_name(name);
-  return argument;
-}
-
-void SetLength(v1::Argument& argument, const Length& length) {
-  if (length.formula.empty()) return argument.set_integer(length.number);
-  argument.set_formula(length.formula);
 }
 
 }  // namespace
@@ -207,31 +194,6 @@ GraphBuilder::Ranked GraphBuilder::TopK(const TensorView& x, int64_t k, int axis
     return binder.Bind("x", x, top_k.mutable_x());
   });
   return {std::move(values), state_->AddOutput("indices")};
-}
-
-TensorView GraphBuilder::Unary(const char* op, const TensorView& x) {
-  return state_->AddNode(op, [&](Binder& binder, v1::Node& node) {
-    return binder.Bind("x", x, AddArgument(node, op, "x").mutable_tensor());
-  });
-}
-
-TensorView GraphBuilder::Reduce(const char* op, const TensorView& x, DimSpan axes, bool keep_axes) {
-  return state_->AddNode(op, [&](Binder& binder, v1::Node& node) {
-    wire::Assign(axes, AddArgument(node, op, "axes").mutable_integers()->mutable_values());
-    AddArgument(node, op, "keep_axes").set_flag(keep_axes);
-    return binder.Bind("x", x, AddArgument(node, op, "x").mutable_tensor());
-  });
-}
-
-TensorView GraphBuilder::Arange(const Length& start, const Length& stop, const Length& step,
-                                DType dtype) {
-  return state_->AddNode("arange", [&](Binder& /*binder*/, v1::Node& node) {
-    SetLength(AddArgument(node, "arange", "start"), start);
-    SetLength(AddArgument(node, "arange", "stop"), stop);
-    SetLength(AddArgument(node, "arange", "step"), step);
-    AddArgument(node, "arange", "dtype").set_dtype(wire::ToProto(dtype));
-    return absl::OkStatus();
-  });
 }
 
 TensorView operator+(const Term& a, const Term& b) {
