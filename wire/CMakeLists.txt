@@ -3,7 +3,7 @@ find_package(OpenSSL REQUIRED)
 
 tilewire_library(
   wire
-  SOURCES handle.cc options.cc tensor.cc
+  SOURCES handle.cc mapped_file.cc options.cc program_file.cc tensor.cc
   PUBLIC tilewire::output tilewire::proto
   PRIVATE OpenSSL::Crypto)
 tilewire_library(
@@ -14,3 +14,7 @@ tilewire_library(
   slices
   SOURCES slices.cc
   PUBLIC tilewire::codec PkgConfig::GRPC)
+tilewire_library(
+  converter
+  SOURCES converter.cc
+  PUBLIC tilewire::tensor)

@@ -10,6 +10,8 @@
 #include <new>
 
 #include "absl/strings/escaping.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "tilewire/v1/program.pb.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::wire {
@@ -19,6 +21,19 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kTensorDomain = "tilewire.tensor.v1";
 constexpr size_t kHandleDigits = size_t{2} * SHA256_DIGEST_LENGTH;
+
+class HashingStream final : public google::protobuf::io::CopyingOutputStream {
+ public:
+  explicit HashingStream(Sha256& hash) : hash_(hash) {}
+
+  bool Write(const void* buffer, int size) override {
+    hash_.Update(std::span(static_cast<const std::byte*>(buffer), static_cast<size_t>(size)));
+    return true;
+  }
+
+ private:
+  Sha256& hash_;
+};
 
 }  // namespace
 
@@ -51,6 +66,17 @@ Sha256 StartTensorHandle(DType dtype, DimSpan shape) {
 std::string TensorHandle(DType dtype, DimSpan shape, std::span<const std::byte> content) {
   Sha256 hash = StartTensorHandle(dtype, shape);
   hash.Update(content);
+  return hash.Finish();
+}
+
+std::string ProgramHandle(const v1::Program& program) {
+  Sha256 hash;
+  hash.Update("tilewire.program.v1");
+  HashingStream hashing(hash);
+  google::protobuf::io::CopyingOutputStreamAdaptor stream(&hashing);
+  // Fields are written in the order of their numbers, and a program holds no map.
+  program.SerializeToZeroCopyStream(&stream);
+  stream.Flush();
   return hash.Finish();
 }
 

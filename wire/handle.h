@@ -1,4 +1,4 @@
-// The handle of a resident tensor: a hash of its type, shape and content.
+// The handles of resident tensors and programs, which are hashes of their content.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,10 @@
 #include "tilewire/engine/tensor/shape.h"
 
 struct evp_md_ctx_st;
+
+namespace tilewire::v1 {
+class Program;
+}  // namespace tilewire::v1
 
 namespace tilewire::wire {
 
@@ -34,6 +38,9 @@ class Sha256 {
 Sha256 StartTensorHandle(DType dtype, DimSpan shape);
 
 std::string TensorHandle(DType dtype, DimSpan shape, std::span<const std::byte> content);
+
+// A SHA-256 of "tilewire.program.v1" and the serialized message.
+std::string ProgramHandle(const v1::Program& program);
 
 // Whether the text has the form of a handle.
 bool IsHandle(std::string_view text);

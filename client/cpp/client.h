@@ -105,7 +105,8 @@ class Client {
   // Checks the graph and uploads its constants.
   absl::StatusOr<Program> Load(const GraphBuilder& graph, const NamedTensors& outputs,
                                const CallOptions& options = {}) const;
-  // The same for a file from Program::Save or from the Python client.
+  // The same for a file from Program::Save or from the Python client. The file stays mapped, and
+  // its weights serve as snapshots until someone writes to it.
   absl::StatusOr<Program> LoadFile(const std::string& path, const CallOptions& options = {}) const;
 
   // An uninitialized tensor that a server on this host reads and writes in place, as it does any

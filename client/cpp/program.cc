@@ -68,6 +68,7 @@ absl::StatusOr<Program> Program::Load(std::shared_ptr<internal::Session> session
   Request request;
   request.program = &source;
   *request.header.mutable_load_program()->mutable_program() = source.program;
+  request.header.mutable_load_program()->set_checksum(source.checksum);
   auto state = std::make_shared<ProgramState>();
   TW_RETURN_IF_ERROR(session->OnAny(options, [&](const internal::Destination& to) -> absl::Status {
     TW_ASSIGN_OR_RETURN(const internal::Reply reply, session->Send(request, to));
@@ -126,12 +127,12 @@ absl::StatusOr<CallPlan> Program::Explain(const NamedTensors& inputs,
 }
 
 absl::Status Program::Save(const std::string& path, const CallOptions& options) const {
-  std::vector<Tensor> weights;
+  std::map<std::string, Tensor> weights;
   for (const auto& [handle, resident] : state_->source.weights) {
     const std::optional<Tensor> snapshot = resident->snapshot();
     TW_ASSIGN_OR_RETURN(Tensor content,
                         snapshot ? *snapshot : state_->session->Fetch(resident, {.call = options}));
-    weights.push_back(std::move(content));
+    weights.emplace(handle, std::move(content));
   }
   return internal::WriteProgramFile(path, state_->source.program, weights);
 }

@@ -98,11 +98,8 @@ const Dims& Resident::shape() const { return state()->shape(); }
 internal::ResidentPtr internal::ResidentState::Of(Tensor content) {
   const std::span<const std::byte> bytes(static_cast<const std::byte*>(content.data()),
                                          BytesOf(content.dtype(), content.size()));
-  auto state =
-      std::make_shared<ResidentState>(wire::TensorHandle(content.dtype(), content.shape(), bytes),
-                                      content.dtype(), content.shape());
-  state->snapshot_ = std::move(content);
-  return state;
+  std::string handle = wire::TensorHandle(content.dtype(), content.shape(), bytes);
+  return std::make_shared<ResidentState>(std::move(handle), std::move(content));
 }
 
 }  // namespace tilewire

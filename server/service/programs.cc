@@ -1,10 +1,9 @@
-// Brings a program into its one stored form, hashes it, and resolves its constants for execution.
+// Brings a program into its one stored form, and resolves its constants for execution.
 #include "tilewire/server/service/programs.h"
 
 #include <deque>
 #include <utility>
 
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/codec.h"
 #include "tilewire/wire/handle.h"
@@ -15,19 +14,6 @@ namespace {
 
 // A call holds a pointer to each constant of a loaded program, and an operand while it runs.
 constexpr int64_t kBytesForConstant = sizeof(std::shared_ptr<Resident>) + sizeof(Operand);
-
-class HashingStream final : public google::protobuf::io::CopyingOutputStream {
- public:
-  explicit HashingStream(wire::Sha256& hash) : hash_(hash) {}
-
-  bool Write(const void* buffer, int size) override {
-    hash_.Update(std::span(static_cast<const std::byte*>(buffer), static_cast<size_t>(size)));
-    return true;
-  }
-
- private:
-  wire::Sha256& hash_;
-};
 
 // Lets an inline constant keep its packed forms with its program's entry in the store.
 class ConstantForms final : public PackCache {
@@ -105,15 +91,11 @@ void Normalize(const Input& input, v1::Tensor& constant) {
 
 }  // namespace
 
-std::string ProgramHandle(const v1::Program& program) {
-  wire::Sha256 hash;
-  hash.Update("tilewire.program.v1");
-  HashingStream hashing(hash);
-  google::protobuf::io::CopyingOutputStreamAdaptor stream(&hashing);
-  // Fields are written in the order of their numbers, and a program holds no map.
-  program.SerializeToZeroCopyStream(&stream);
-  stream.Flush();
-  return hash.Finish();
+absl::Status CheckChecksum(const v1::LoadProgramRequest& request) {
+  if (request.checksum().empty() || request.checksum() == wire::ProgramHandle(request.program())) {
+    return absl::OkStatus();
+  }
+  return Invalid("the program is damaged: it does not have the checksum that came with it");
 }
 
 absl::StatusOr<int64_t> BytesToStoreProgram(std::span<const Input> constants,
@@ -146,7 +128,7 @@ absl::StatusOr<Store::Insertion> StoreProgram(const v1::Program& program,
     return Invalid("the program's inline constants exceed 2 GiB; refer to them by handle");
   }
 
-  Content content = {.handle = ProgramHandle(loaded->message),
+  Content content = {.handle = wire::ProgramHandle(loaded->message),
                      .bytes = StoredProgramBytes(constants, request_cost),
                      .program = loaded};
   content.memory.reservation() = memory.Split(content.bytes);

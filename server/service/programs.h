@@ -29,8 +29,8 @@ struct LoadedProgram {
   mutable std::mutex program_mutex;
 };
 
-// A SHA-256 of "tilewire.program.v1" and the serialized message.
-std::string ProgramHandle(const v1::Program& program);
+// Refuses a program that differs from the one whose checksum the request holds, if it holds one.
+absl::Status CheckChecksum(const v1::LoadProgramRequest& request);
 
 // What StoreProgram needs in its reservation. Refuses a program that is too large for the store.
 absl::StatusOr<int64_t> BytesToStoreProgram(std::span<const Input> constants,

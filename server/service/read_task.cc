@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/service/programs.h"
+#include "tilewire/wire/handle.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::server {
@@ -126,7 +127,7 @@ absl::StatusOr<RequestedTask> ReadInlineRun(const v1::RunRequest& run, Purpose p
       ReadArguments(run, program, std::move(translation.sources), reader, purpose, call));
   TW_RETURN_IF_ERROR(reader.CheckNoneMissing());
   requested.task.program = std::make_shared<const Program>(
-      Program{program.ByteSizeLong() <= kLargestHashedProgram ? ProgramHandle(program) : "",
+      Program{program.ByteSizeLong() <= kLargestHashedProgram ? wire::ProgramHandle(program) : "",
               std::move(translation.graph), exchange.request_cost().structure_bytes});
   if (run.keep()) requested.program_to_keep = &program;
   return requested;

@@ -131,6 +131,7 @@ absl::Status DeleteTensor(Call& call, Exchange& exchange) {
 }
 
 absl::Status LoadProgram(Call& call, Exchange& exchange) {
+  TW_RETURN_IF_ERROR(CheckChecksum(exchange.request().load_program()));
   const v1::Program& program = exchange.request().load_program().program();
   TW_ASSIGN_OR_RETURN(const Translation translation,
                       TranslateProgram(program, call.resources.limits));

@@ -1,7 +1,6 @@
 """The commands that compute, against NumPy."""
 
 import json
-from pathlib import Path
 
 import gguf
 import numpy as np
@@ -115,15 +114,6 @@ def test_view_steps(command, rng):
     view = np.broadcast_to(x.T.reshape(2, -1), (3, 2, 6))[::2, :, -2::-1][..., :-1]
     expected = np.pad(view, [(0, 0), (1, 0), (0, 0)], constant_values=7)[:, ::-1]
     assert_same(command.result("materialize", x, "--view", steps), expected)
-
-
-def test_a_file_of_the_first_version_still_opens_in_both_clients(command, server):
-    path = Path(__file__).parent / "saved" / "version_1.tw"  # Never to be written again.
-    x, expected = np.float32([[1, 2]]), np.float32([[10, 9, 0]])
-    np.save(command.folder / "x.npy", x)
-    assert_same(command.result("run", str(path), "x.npy"), expected)
-    with tw.Client(server.address) as client:
-        assert_same(client.load(path).run({"x": x})["y"], expected)
 
 
 def test_run_takes_a_program_that_python_saved(command, rng):

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -92,7 +93,8 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
 }
 
 absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path,
-                                             std::span<const std::span<const std::byte>> parts) {
+                                             std::span<const std::span<const std::byte>> parts,
+                                             bool sync) {
   StagedFile staged;
   struct stat existing = {};
   const bool exists = stat(path.c_str(), &existing) == 0;
@@ -112,7 +114,7 @@ absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path,
                              exists ? kPrivateMode : kNewFileMode));
   if (!file.valid()) return FileError(path);
   staged.temporary_ = temporary;
-  if (!WriteAll(file, parts)) return FileError(path);
+  if (!WriteAll(file, parts) || (sync && fsync(file.get()) != 0)) return FileError(path);
   if (exists) CopyPermissions(existing, file);
   return staged;
 }

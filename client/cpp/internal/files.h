@@ -1,8 +1,6 @@
 // Reads and replaces whole files.
 #pragma once
 
-#include <unistd.h>
-
 #include <cstddef>
 #include <span>
 #include <string>
@@ -10,28 +8,11 @@
 
 #include "absl/status/statusor.h"
 #include "tilewire/client/internal/mapping.h"
+#include "tilewire/wire/descriptor.h"
 
 namespace tilewire::internal {
 
-// Owns an open file or socket. Negative is none.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (valid()) close(number_);
-  }
-
-  int get() const { return number_; }
-  bool valid() const { return number_ >= 0; }
-
- private:
-  int number_;
-};
+using wire::Descriptor;
 
 // These two paths stand for the open descriptors, which the process may not be allowed to reopen.
 inline constexpr char kStandardInput[] = "/dev/stdin";
@@ -45,8 +26,10 @@ absl::StatusOr<std::string> ReadText(const std::string& path);
 // once.
 class StagedFile {
  public:
+  // With `sync` the content reaches the disk first, so that even a power cut leaves a whole file.
   static absl::StatusOr<StagedFile> Write(const std::string& path,
-                                          std::span<const std::span<const std::byte>> parts);
+                                          std::span<const std::span<const std::byte>> parts,
+                                          bool sync = false);
 
   StagedFile(StagedFile&& other) noexcept
       : path_(std::move(other.path_)), temporary_(std::exchange(other.temporary_, {})) {}

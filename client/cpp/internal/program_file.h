@@ -1,7 +1,7 @@
 // Reads and writes the file that SavedProgram describes in program.proto.
 #pragma once
 
-#include <span>
+#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -12,8 +12,8 @@ namespace tilewire::internal {
 // Errors name the path.
 absl::StatusOr<ProgramSource> ReadProgramFile(const std::string& path);
 
-// The weights are row-major.
+// The weights are row-major, each under its handle.
 absl::Status WriteProgramFile(const std::string& path, const v1::Program& program,
-                              std::span<const Tensor> weights);
+                              const std::map<std::string, Tensor>& weights);
 
 }  // namespace tilewire::internal

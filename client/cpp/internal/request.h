@@ -37,6 +37,7 @@ struct Download {
 struct ProgramSource {
   v1::Program program;
   std::map<std::string, ResidentPtr> weights;  // By handle.
+  std::string checksum;  // Of the program, if it came from a file that has one.
 };
 
 // The call or reply inside an ExecuteRequest or ExecuteResponse, which must hold one.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
 from tilewire import _effects, _ops, _store
-from tilewire._definition import Definition, FilePath, tensors_in
+from tilewire._definition import Definition, FilePath, checksum_of, tensors_in
 from tilewire._dtypes import Dtype
 from tilewire._effects import Procedure
 from tilewire._ops import Math
@@ -104,12 +105,15 @@ def load(
         raise invalid("outputs is for a graph; a program file names its own")
     else:
         definition = yield from _effects.offload(lambda: Definition.read(source))
-        definition.program.math = _ops.parse_math(math) or definition.program.math
+        if math is not None:
+            definition.program.math = _ops.parse_math(math)
+            definition = replace(definition, checksum=checksum_of(definition.program))
 
     def load_at(there: CallContext) -> Procedure[str]:
         for weight in definition.weights.values():
             yield from _store.upload(session, weight, there)
-        request = _ProgramRequest(service_pb2.LoadProgramRequest(), definition)
+        message = service_pb2.LoadProgramRequest(checksum=definition.checksum)
+        request = _ProgramRequest(message, definition)
         request.inline_program()
         return str((yield from session.send(request, there)).message.handle)
 

@@ -259,10 +259,12 @@ class ListTensorsResponse(_message.Message):
     def __init__(self, tensors: _Optional[_Iterable[_Union[TensorInfo, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class LoadProgramRequest(_message.Message):
-    __slots__ = ["program"]
+    __slots__ = ["checksum", "program"]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    checksum: str
     program: _program_pb2.Program
-    def __init__(self, program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ...) -> None: ...
+    def __init__(self, program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., checksum: _Optional[str] = ...) -> None: ...
 
 class LoadProgramResponse(_message.Message):
     __slots__ = ["handle"]
