@@ -1,4 +1,5 @@
-# ./dev build [TARGETS]: the programs in build/bin, and the Python client in build/venv.
+# ./dev build [TARGETS]: the programs in build/bin, and the Python client and
+# tilewire-convert in build/venv.
 # shellcheck shell=bash
 source scripts/common.sh
 

@@ -99,10 +99,11 @@ need_pip() {
   once "$environment/$1.stamp" "$(cksum <"$list")" pip_install "$environment" -r "$list"
 }
 
-# Installs the Python client into build/venv, such that edits to its source take effect at once.
+# Installs the Python client and tilewire-convert into build/venv, such that edits to their source
+# take effect at once.
 need_python_client() {
   once "$VENV/client.stamp" "$(cat client/python/pyproject.toml proto/tilewire/v1/*.proto | cksum)" \
-    pip_install "$VENV" -e client/python
+    pip_install "$VENV" -e 'client/python[onnx]'
 }
 
 # Makes build/venv ready for run_pytest.

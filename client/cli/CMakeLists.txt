@@ -21,10 +21,13 @@ add_executable(
   op_options.cc
   operands.cc
   progress_bar.cc
+  reports.cc
+  run_command.cc
   server_commands.cc
   values.cc)
-target_link_libraries(tilewire PRIVATE tilewire::load_generator tilewire::npy absl::str_format
-                                       absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(
+  tilewire PRIVATE tilewire::converter tilewire::load_generator tilewire::npy absl::str_format
+                   absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in these files is hot, and their libraries take long to optimize.
 set_source_files_properties(arguments.cc compute_commands.cc server_commands.cc
                             PROPERTIES COMPILE_OPTIONS -O0)

@@ -274,8 +274,8 @@ class Commands {
   }
 
   void AddRun() {
-    CLI::App& run = Add("run", "Run a saved program");
-    run.add_option("program", a_.run.program, "A file that a client saved")
+    CLI::App& run = Add("run", "Run a saved program or an ONNX model");
+    run.add_option("program", a_.run.program, "A file that a client saved, or one named *.onnx")
         ->type_name("FILE")
         ->required();
     run.add_option("inputs", a_.run.inputs, "NAME= may be left out if there is one input")
@@ -288,6 +288,14 @@ class Commands {
         ->allow_extra_args(false)
         ->required(!explain_);
     run.add_flag("--profile", a_.run.profile, "Print each step's time");
+    run.add_option("--math", a_.run.math, "For ONNX: strict (the default) or fast")
+        ->type_name("MODE");
+    run.add_option("--shape", a_.run.shapes, "For ONNX: fix an input's open lengths")
+        ->type_name("NAME=LENGTHS")
+        ->allow_extra_args(false);
+    run.add_option("--constant", a_.run.constants, "For ONNX: fix an input, to JSON or a .npy file")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
   }
 
   void AddLoad() {

@@ -96,6 +96,10 @@ struct RunArguments {
   std::vector<std::string> casts;    // NAME=DTYPE.
   std::vector<std::string> outputs;  // NAME=FILE.
   bool profile = false;
+  // These three go to the converter.
+  std::string math;
+  std::vector<std::string> shapes;
+  std::vector<std::string> constants;
 };
 
 struct LoadArguments {

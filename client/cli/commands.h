@@ -13,10 +13,12 @@ struct Invocation {
   CallOptions call;
 };
 
-// compute_commands.cc. RunOp takes any command that is one op. Both also explain.
+// compute_commands.cc. RunOp takes any command that is one op. It also explains.
 absl::Status RunOp(const Invocation& invocation);
-absl::Status RunProgram(const Invocation& invocation);
 absl::Status Get(const Invocation& invocation);
+
+// run_command.cc. It also explains.
+absl::Status RunProgram(const Invocation& invocation);
 
 // server_commands.cc.
 absl::Status Put(const Invocation& invocation);

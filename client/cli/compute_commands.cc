@@ -1,25 +1,20 @@
-// The commands that write tensors to files.
-#include <algorithm>
+// The commands that write one tensor to a file.
 #include <functional>
 #include <iostream>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "tilewire/cli/commands.h"
 #include "tilewire/cli/npy.h"
 #include "tilewire/cli/op_options.h"
 #include "tilewire/cli/operands.h"
+#include "tilewire/cli/reports.h"
 #include "tilewire/cli/values.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire::cli {
 namespace {
-
-constexpr double kMillisecond = 1e-3;
 
 // An op whose operands have been read, and whose result's layout is still open.
 using OpenOperation = std::function<Operation(ResultOptions)>;
@@ -119,19 +114,6 @@ absl::Status Write(const std::string& path, const Tensor& tensor) {
   return file.Commit();
 }
 
-absl::Status PrintPlan(const absl::StatusOr<CallPlan>& plan) {
-  if (plan.ok()) std::cout << plan->text << (plan->text.ends_with('\n') ? "" : "\n");
-  return plan.status();
-}
-
-void PrintCall(const CallInfo& info) {
-  absl::FPrintF(stderr, "request %s to %s, %s: %s on %s, batch of %d\n", info.request_id,
-                info.replica, Name(info.transport), info.algorithm, info.isa, info.batch_size);
-  absl::FPrintF(stderr, "decode %.3f ms, queue %.3f ms, compute %.3f ms, encode %.3f ms\n",
-                info.decode_seconds / kMillisecond, info.queue_seconds / kMillisecond,
-                info.compute_seconds / kMillisecond, info.encode_seconds / kMillisecond);
-}
-
 // Prints the parameters, which the integers are useless without. Blocks carry theirs.
 absl::StatusOr<Tensor> Quantize(const Invocation& invocation, const TensorView& x,
                                 const ResultOptions& options) {
@@ -156,52 +138,13 @@ absl::StatusOr<Tensor> Quantize(const Invocation& invocation, const TensorView& 
   return std::move(result.values);
 }
 
-// Splits NAME=VALUE. Where the program has one name, it may be left out.
-absl::StatusOr<std::pair<std::string, std::string>> SplitNamed(
-    const char* kind, const std::string& text, const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    if (text.starts_with(name + "=")) return std::pair(name, text.substr(name.size() + 1));
-  }
-  if (names.size() == 1 && text.find('=') == std::string::npos) return std::pair(names[0], text);
-  return BadValue(kind, text, "NAME=VALUE with a NAME among: " + absl::StrJoin(names, ", "));
-}
-
-absl::StatusOr<NamedTensors> ReadInputs(const Invocation& invocation, const Program& program) {
-  std::vector<std::string> names;
-  for (const Program::Input& input : program.inputs()) names.push_back(input.name);
-  std::map<std::string, std::string> casts;
-  for (const std::string& text : invocation.arguments.run.casts) {
-    TW_ASSIGN_OR_RETURN(const auto named, SplitNamed("--as", text, names));
-    casts[named.first] = named.second;
-  }
-  NamedTensors inputs;
-  for (const std::string& text : invocation.arguments.run.inputs) {
-    TW_ASSIGN_OR_RETURN(const auto named, SplitNamed("an input", text, names));
-    const auto& [name, source] = named;
-    TW_ASSIGN_OR_RETURN(TensorView view,
-                        OpenOperand(invocation.client, {.source = source, .as = casts[name]}));
-    TW_ASSIGN_OR_RETURN(const TensorSpec spec, view.Spec());
-    const DType declared = std::ranges::find(program.inputs(), name, &Program::Input::name)->dtype;
-    if (spec.dtype != declared && !source.starts_with('@')) {
-      return Invalid("input ", name, " is ", Name(spec.dtype), " but the program takes ",
-                     Name(declared), "; cast it with --as ", name, "=", Name(declared));
-    }
-    inputs.emplace_back(name, std::move(view));
-  }
-  return inputs;
-}
-
 // Where the server advises a cast, says which of this command's options makes one.
 absl::Status WithCastOptions(const absl::Status& status, const std::string& command) {
   if (!absl::StrContains(status.message(), "; cast ")) return status;
   const char* options = command == "matmul" ? "--a-as or --b-as"
                         : command == "conv" ? "--x-as or --w-as"
                                             : "--as";
-  absl::Status advised(status.code(),
-                       absl::StrCat(status.message(), "; ", options, " casts an operand"));
-  status.ForEachPayload(
-      [&](absl::string_view key, const absl::Cord& value) { advised.SetPayload(key, value); });
-  return advised;
+  return Reworded(status, absl::StrCat(status.message(), "; ", options, " casts an operand"));
 }
 
 absl::Status ComputeOp(const Invocation& invocation) {
@@ -228,37 +171,6 @@ absl::Status ComputeOp(const Invocation& invocation) {
 
 absl::Status RunOp(const Invocation& invocation) {
   return WithCastOptions(ComputeOp(invocation), invocation.arguments.command);
-}
-
-absl::Status RunProgram(const Invocation& invocation) {
-  const auto& [arguments, client, call] = invocation;
-  TW_ASSIGN_OR_RETURN(const std::string file_path, InputPath(arguments.run.program));
-  TW_ASSIGN_OR_RETURN(const Program program, client.LoadFile(file_path, call));
-  TW_ASSIGN_OR_RETURN(const NamedTensors inputs, ReadInputs(invocation, program));
-  if (arguments.explain) return PrintPlan(program.Explain(inputs, {.call = call}));
-  std::vector<std::pair<std::string, std::string>> paths;
-  for (const std::string& text : arguments.run.outputs) {
-    TW_ASSIGN_OR_RETURN(paths.emplace_back(), SplitNamed("--output", text, program.output_names()));
-  }
-
-  CallInfo info;
-  RunOptions options{.profile = arguments.run.profile, .call = call};
-  options.call.info = &info;
-  TW_ASSIGN_OR_RETURN(const Program::Outputs outputs, program.Run(inputs, options));
-  if (arguments.verbose) PrintCall(info);
-  for (const StepInfo& step : info.steps) {
-    absl::FPrintF(stderr, "%10.3f ms  %-14s %-14s %s\n", step.seconds / kMillisecond, step.op,
-                  step.algorithm, absl::StrJoin(step.nodes, ", "));
-  }
-
-  // No file is replaced until all have been written.
-  std::vector<internal::StagedFile> files;
-  for (const auto& [name, path] : paths) {
-    TW_ASSIGN_OR_RETURN(internal::StagedFile file, StageNpy(path, outputs.at(name)));
-    files.push_back(std::move(file));
-  }
-  for (internal::StagedFile& file : files) TW_RETURN_IF_ERROR(file.Commit());
-  return absl::OkStatus();
 }
 
 absl::Status Get(const Invocation& invocation) {
