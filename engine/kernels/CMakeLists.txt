@@ -1,5 +1,6 @@
 # The files in generic/ are compiled once for each instruction set, against that set's simd.h.
-set(families copy elements unary reduce reduce_row strided_copy)
+set(families copy elements elementary unary pairwise astype reduce reduce_row lines attention
+    strided_copy)
 # What an extension of a set compiles again. It takes the other families from its base.
 set(integer_families integer_gemm block_gemm)
 list(APPEND families output panels float_gemm matvec channelwise planar planar_3x3 winograd

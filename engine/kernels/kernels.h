@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tilewire/engine/kernels/attention.h"
 #include "tilewire/engine/kernels/conv.h"
 #include "tilewire/engine/kernels/element_kernels.h"
 #include "tilewire/engine/kernels/gemm.h"
@@ -34,7 +35,9 @@ struct Kernels {
 
   StridedCopyKernel strided_copy[4];  // The copies for elements of 1, 2, 4 and 8 bytes.
   ElementKernels elements;
+  LineKernels lines;
   ReduceKernels reduce;
+  AttentionKernels attention;
 };
 
 // Returns the table for `isa`, which is one of SupportedIsas().

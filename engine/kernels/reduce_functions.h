@@ -7,7 +7,7 @@
 
 namespace tilewire {
 
-enum class ReduceFunction : uint8_t { kMax, kMin };
+enum class ReduceFunction : uint8_t { kMax, kMin, kSum, kMean, kProduct };
 
 // In the same order.
 inline constexpr OpName kReduceNames[] = {
@@ -17,6 +17,9 @@ inline constexpr OpName kReduceNames[] = {
     {"reduce_min",
      "The smallest element along `axes`, or along all if that is empty. NaN comes through, -0 is "
      "below +0, and no elements give infinity or the greatest integer."},
+    {"reduce_sum", "The sum along `axes`, or along all if that is empty. Integers wrap."},
+    {"reduce_mean", "That sum, divided by the number of elements. Integers round towards zero."},
+    {"reduce_prod", "The product along `axes`, or along all if that is empty. Integers wrap."},
 };
 
 }  // namespace tilewire

@@ -25,6 +25,8 @@ struct RowKernels {
   double (*max)(const std::byte* x, int64_t count);
   // The sum of x - center.
   double (*sum)(const std::byte* x, int64_t count, double center);
+  // The sum of |x|.
+  double (*magnitude)(const std::byte* x, int64_t count);
   Moments (*moments)(const std::byte* x, int64_t count, double center);
   // Writes exp(x - shift), and returns the sum of that.
   double (*exponentiate)(const std::byte* x, int64_t count, double shift, std::byte* out);
@@ -55,7 +57,7 @@ struct ReduceKernels {
                       bool accumulate, std::byte* out);
 
   // Reduces a row to one element of its type, taking in the one at `out` if `accumulate` is set. It
-  // takes float32, float64 and the integers.
+  // takes float32, float64 and the integers. A mean is left as a sum.
   void (*reduce_row)(ReduceFunction function, DType dtype, const std::byte* x, int64_t count,
                      bool accumulate, std::byte* out);
 

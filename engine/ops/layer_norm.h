@@ -17,7 +17,7 @@ struct LayerNormOptions {
 };
 
 // The operands are x, then the scale if there is one, then the bias if there is one. All hold
-// floats, and the last two broadcast to the normalized axes. The result has the type of x.
+// floats, and the last two broadcast to x. The result has the type of x.
 OperatorOr PlanLayerNorm(absl::Span<const TensorSpec> operands, const LayerNormOptions& options,
                          const ResultLayout& layout, const Cpu& cpu);
 

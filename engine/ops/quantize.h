@@ -8,7 +8,7 @@
 namespace tilewire {
 
 struct QuantizeOptions {
-  DType dtype = DType::kInt8;  // int8, uint8 or int16.
+  DType dtype = DType::kInt8;  // An 8- or 16-bit integer type.
   // If no scales are given, the scales and zero points come from the data's range, widened to hold
   // 0: for the tensor, or for each index of the axis if one is set.
   Quantization quantization;
@@ -30,8 +30,8 @@ struct DequantizeOptions {
 OperatorOr PlanQuantize(absl::Span<const TensorSpec> operands, const QuantizeOptions& options,
                         const ResultLayout& layout, const Cpu& cpu);
 
-// The operands are x and the lists that the quantization names. x holds int8, uint8, int16, int32
-// or a block format.
+// The operands are x and the lists that the quantization names. x holds 8- or 16-bit integers,
+// int32 or a block format.
 OperatorOr PlanDequantize(absl::Span<const TensorSpec> operands, const DequantizeOptions& options,
                           const ResultLayout& layout, const Cpu& cpu);
 

@@ -12,6 +12,13 @@ struct SoftmaxOptions {
   static const OpDefinition<SoftmaxOptions> kDefinition;
 };
 
+// The logarithm of that.
+struct LogSoftmaxOptions {
+  int axis = -1;
+
+  static const OpDefinition<LogSoftmaxOptions> kDefinition;
+};
+
 // The one operand holds floats. The result has its type.
 OperatorOr PlanSoftmax(absl::Span<const TensorSpec> operands, const SoftmaxOptions& options,
                        const ResultLayout& layout, const Cpu& cpu);

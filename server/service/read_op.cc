@@ -77,6 +77,16 @@ class FieldReader {
     return absl::OkStatus();
   }
 
+  absl::Status operator()(std::optional<double>* target) const {
+    return (*this)(&target->emplace());
+  }
+
+  absl::Status operator()(std::string* target) const {
+    if (source_->name() != "text") return WrongKind("text");
+    *target = reflection_.GetString(message_, source_);
+    return absl::OkStatus();
+  }
+
   absl::Status operator()(int64_t* target) const { return Store(ReadInteger(), target); }
 
   absl::Status operator()(int* target) const {
@@ -87,7 +97,7 @@ class FieldReader {
   }
 
   absl::Status operator()(LengthOption* target) const {
-    if (source_->cpp_type() != FieldDescriptor::CPPTYPE_STRING) return (*this)(&target->value);
+    if (source_->name() != "formula") return (*this)(&target->value);
     target->formula = reflection_.GetString(message_, source_);
     return target->formula.empty() ? Invalid(field_.name, " is an empty formula")
                                    : absl::OkStatus();
@@ -102,8 +112,34 @@ class FieldReader {
 
   absl::Status operator()(std::vector<int32_t>* target) const { return ReadList<int32_t>(target); }
 
-  // The proto's enums list their values in the engine's order, after one that is unspecified.
+  absl::Status operator()(std::vector<double>* target) const {
+    TW_ASSIGN_OR_RETURN(const auto* list, As<v1::Argument::Reals>("reals"));
+    target->assign(list->values().begin(), list->values().end());
+    return absl::OkStatus();
+  }
+
+  absl::Status operator()(std::vector<LengthOption>* target) const {
+    if (const auto numbers = As<v1::Argument::Integers>("integers"); numbers.ok()) {
+      TW_RETURN_IF_ERROR(CheckAxisCount((*numbers)->values_size()));
+      for (const int64_t value : (*numbers)->values()) target->push_back({value});
+      return absl::OkStatus();
+    }
+    TW_ASSIGN_OR_RETURN(const auto* list, As<v1::Argument::Formulas>("integers or formulas"));
+    TW_RETURN_IF_ERROR(CheckAxisCount(list->values_size()));
+    for (const std::string& formula : list->values()) {
+      if (formula.empty()) return Invalid(field_.name, " has an empty formula");
+      target->push_back({.formula = formula});
+    }
+    return absl::OkStatus();
+  }
+
+  // A NamedOp gives the name. The proto's enums list their values in the engine's order, after one
+  // that is unspecified.
   absl::Status operator()(const Choice& target) const {
+    if (source_->cpp_type() != FieldDescriptor::CPPTYPE_ENUM ||
+        source_->containing_oneof() != nullptr) {
+      return ReadWord(target);
+    }
     TW_ASSIGN_OR_RETURN(const int value, ReadEnum("a choice"));
     if (value < 1 || value > std::ssize(target.names)) {
       return Invalid(field_.name, " is ", value, ", which is none of ",
@@ -158,6 +194,25 @@ class FieldReader {
 
   absl::Status WrongKind(const char* kind) const {
     return Invalid(field_.name, " must be ", kind, ", but is given as ", source_->name());
+  }
+
+  absl::Status CheckAxisCount(int count) const {
+    if (count <= kMaxRank) return absl::OkStatus();
+    return Invalid(field_.name, " has ", count, " entries, but a tensor has at most ", kMaxRank,
+                   " axes");
+  }
+
+  absl::Status ReadWord(const Choice& target) const {
+    std::string word;
+    TW_RETURN_IF_ERROR((*this)(&word));
+    const auto found =
+        std::ranges::find_if(target.names, [&](const char* name) { return word == name; });
+    if (found == target.names.end()) {
+      return Invalid(field_.name, " is ", Quoted(word), ", which is none of ",
+                     absl::StrJoin(target.names, ", "));
+    }
+    *target.value = static_cast<uint8_t>(found - target.names.begin());
+    return absl::OkStatus();
   }
 
   absl::Status Expect(FieldDescriptor::CppType type, const char* kind) const {
@@ -219,17 +274,19 @@ absl::StatusOr<Op> DefaultOp(std::string_view name) {
 }
 
 absl::Status ReadArgument(const v1::NamedOp& named, const Field& field, const OpReader& reader) {
-  const auto is_it = [&](const v1::Argument& argument) { return argument.name() == field.name; };
-  const auto& arguments = named.arguments();
-  const auto found = std::find_if(arguments.begin(), arguments.end(), is_it);
-  if (found == arguments.end()) {
-    const bool is_needed = field.is_required || std::holds_alternative<OneOperand>(field.target);
-    return is_needed ? Invalid(field.name, " is missing") : absl::OkStatus();
+  const bool repeats = std::holds_alternative<ManyOperands>(field.target);
+  bool is_given = false;
+  for (const v1::Argument& argument : named.arguments()) {
+    if (argument.name() != field.name) continue;
+    if (std::exchange(is_given, true) && !repeats) return Invalid(field.name, " is given twice");
+    const FieldDescriptor* value =
+        v1::Argument::descriptor()->FindFieldByNumber(argument.value_case());
+    if (value == nullptr) return Invalid(field.name, " has no value that this server knows");
+    TW_RETURN_IF_ERROR(FieldReader(argument, *value, field, reader).Read());
   }
-  if (std::any_of(found + 1, arguments.end(), is_it)) return Invalid(field.name, " is given twice");
-  const FieldDescriptor* value = v1::Argument::descriptor()->FindFieldByNumber(found->value_case());
-  if (value == nullptr) return Invalid(field.name, " has no value that this server knows");
-  return FieldReader(*found, *value, field, reader).Read();
+  const bool is_needed =
+      field.is_required || repeats || std::holds_alternative<OneOperand>(field.target);
+  return is_needed && !is_given ? Invalid(field.name, " is missing") : absl::OkStatus();
 }
 
 absl::StatusOr<Op> ReadNamedOp(const v1::NamedOp& named, const OpReader& reader) {

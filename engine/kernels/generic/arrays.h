@@ -28,6 +28,37 @@ TW_INLINE void StoreAt(void* array, int64_t first, int64_t lanes, V value) {
   StoreFirst(static_cast<Lane<V>*>(array) + first, value, lanes);
 }
 
+// Writes f(a, b), a vector at a time. The results may have another type, with as many lanes.
+template <typename T, typename F>
+TW_INLINE void Combine(const std::byte* a, const std::byte* b, std::byte* out, int64_t count, F f) {
+  using V = Vector<T>;
+  ForEachVector<V>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+    StoreAt(out, first, lanes, f(LoadAt<V>(a, first, lanes), LoadAt<V>(b, first, lanes)));
+  });
+}
+
+// A vector of T with as many lanes as V has.
+template <typename T, typename V>
+using LanesLike = Vector<T, kLanes<V> * sizeof(T)>;
+
+// Turns the result of a comparison into bools.
+template <typename Mask>
+TW_INLINE auto ToBools(Mask mask) {
+  return -Convert<LanesLike<int8_t, Mask>>(mask);
+}
+
+// The type in which sums and products of T wrap. It is T itself for floats.
+template <typename T>
+using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                             std::type_identity<T>>::type;
+
+// Divides integers towards zero. The one quotient that does not fit wraps.
+template <typename T>
+TW_INLINE T Quotient(T x, T divisor) {
+  const bool negates = std::is_signed_v<T> && divisor == static_cast<T>(-1);
+  return static_cast<T>(negates ? 0 - static_cast<uint64_t>(x) : x / divisor);
+}
+
 // Returns f(T{}), where T is the C++ type of float32, float64 or an integer type.
 template <typename F>
 TW_INLINE auto WithElementType(DType dtype, F f) {

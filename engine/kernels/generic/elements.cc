@@ -7,14 +7,6 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-template <typename T, typename F>
-TW_INLINE void Combine(const std::byte* a, const std::byte* b, std::byte* out, int64_t count, F f) {
-  using V = Vector<T>;
-  ForEachVector<V>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
-    StoreAt(out, first, lanes, f(LoadAt<V>(a, first, lanes), LoadAt<V>(b, first, lanes)));
-  });
-}
-
 // T is a float, or unsigned so that it wraps.
 template <typename T>
 void AddOrMultiply(BinaryOperator op, const std::byte* a, const std::byte* b, std::byte* out,
@@ -33,13 +25,8 @@ void AddOrMultiply(BinaryOperator op, const std::byte* a, const std::byte* b, st
 template <typename T>
 void DivideIntegers(const std::byte* a, const std::byte* b, std::byte* out, int64_t count) {
   for (size_t at = 0; at < count * sizeof(T); at += sizeof(T)) {
-    const T x = Load<T>(a + at);
-    const T y = Load<T>(b + at);
-    if (std::is_signed_v<T> && y == static_cast<T>(-1)) {
-      Store(out + at, static_cast<T>(0 - static_cast<uint64_t>(x)));
-    } else {
-      Store(out + at, static_cast<T>(y == 0 ? 0 : x / y));
-    }
+    const T divisor = Load<T>(b + at);
+    Store(out + at, divisor == 0 ? T{0} : Quotient(Load<T>(a + at), divisor));
   }
 }
 
@@ -90,6 +77,7 @@ void Quantize(const float* in, const ElementScales& scales, DType to, std::byte*
               int64_t count) {
   if (to == DType::kInt8) return QuantizeTo<int8_t>(in, scales, out, count);
   if (to == DType::kUInt8) return QuantizeTo<uint8_t>(in, scales, out, count);
+  if (to == DType::kUInt16) return QuantizeTo<uint16_t>(in, scales, out, count);
   QuantizeTo<int16_t>(in, scales, out, count);
 }
 
@@ -123,6 +111,7 @@ void Dequantize(DType from, const std::byte* in, const ElementScales& scales, fl
   if (from == DType::kInt8) return DequantizeFrom<int8_t>(in, scales, out, count);
   if (from == DType::kUInt8) return DequantizeFrom<uint8_t>(in, scales, out, count);
   if (from == DType::kInt16) return DequantizeFrom<int16_t>(in, scales, out, count);
+  if (from == DType::kUInt16) return DequantizeFrom<uint16_t>(in, scales, out, count);
   DequantizeFrom<int32_t>(in, scales, out, count);
 }
 

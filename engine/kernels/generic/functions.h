@@ -65,6 +65,33 @@ TW_INLINE V Abs(V x) {
   return As<V>(As<typename FloatTraits<V>::Bits>(x) ^ SignBit(x));
 }
 
+// The magnitude of `size` with the sign of `sign`.
+template <typename V>
+TW_INLINE V WithSignOf(V size, V sign) {
+  return As<V>(As<typename FloatTraits<V>::Bits>(Abs(size)) | SignBit(sign));
+}
+
+// Rounds to the nearest integer, with ties to even.
+template <typename V>
+TW_INLINE V Round(V x) {
+  // From here on, floats have no fraction.
+  const V whole = Constant<V>(uint64_t{1} << FloatTraits<V>::kFractionBits);
+  return Abs(x) < whole ? WithSignOf((Abs(x) + whole) - whole, x) : x;
+}
+
+// The compiler joins the lanes' roots into one instruction.
+template <typename V>
+TW_INLINE V Sqrt(V x) {
+  return [x]<size_t... kLane>(std::index_sequence<kLane...>) TW_INLINE_LAMBDA {
+    if constexpr (std::is_same_v<V, F32>) {
+      return V{__builtin_sqrtf(x[kLane])...};
+    } else {
+      return V{__builtin_sqrt(x[kLane])...};
+    }
+  }
+  (std::make_index_sequence<kLanes<V>>());
+}
+
 // min(max(x, low), high), where max(-0, +0) is +0.
 template <typename V>
 TW_INLINE V Clamp(V x, V low, V high) {
@@ -125,7 +152,7 @@ TW_INLINE V Tanh(V x) {
   const auto [fraction, half_scale, other_half] = SplitExp(Max(-2 * Abs(x), Constant<V>(-40)));
   const V scale = half_scale * other_half;
   const V m = Fma(fraction, scale, scale - 1);
-  return As<V>(As<typename FloatTraits<V>::Bits>(Abs(m / (2 + m))) | SignBit(x));
+  return WithSignOf(m / (2 + m), x);
 }
 
 // The chance that a standard normal variable exceeds x >= 0, as exp(-x^2 / 2) * t * P(2t - 1) with

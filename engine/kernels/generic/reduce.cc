@@ -2,6 +2,7 @@
 #include <type_traits>
 
 #include "tilewire/engine/kernels/generic/arrays.h"
+#include "tilewire/engine/kernels/generic/chains.h"
 #include "tilewire/engine/kernels/generic/families.h"
 #include "tilewire/engine/kernels/generic/functions.h"
 #include "tilewire/engine/kernels/generic/tile.h"
@@ -9,63 +10,9 @@
 namespace tilewire::TW_ISA {
 namespace {
 
-// This gives the same number of chains on every instruction set.
-constexpr int kChainBytes = 64;
-
-// The first `lanes` lanes of `x`, and the others of `rest`.
-template <typename V>
-TW_INLINE V KeepFirst(V x, int64_t lanes, V rest) {
-  if (lanes >= kLanes<V>) return x;
-  return LaneNumbers<V>() < static_cast<Lane<V>>(lanes) ? x : rest;
-}
-
-constexpr int kChainVectors = kChainBytes / kVectorBytes;
-
-// Calls f(vector of the chains, first, lanes) for each vector's worth of a row.
-template <typename V, typename F>
-TW_INLINE void ForEachLink(int64_t count, F f) {
-  constexpr int64_t kChains = kChainVectors * kLanes<V>;
-  const auto extend = [&](int64_t first, int64_t left) TW_INLINE_LAMBDA {
-    Unroll<kChainVectors>([&](int64_t i) TW_INLINE_LAMBDA {
-      const int64_t lanes = Min(left - i * kLanes<V>, kLanes<V>);
-      if (lanes > 0) f(i, first + i * kLanes<V>, lanes);
-    });
-  };
-  int64_t first = 0;
-  for (; first + kChains <= count; first += kChains) extend(first, kChains);
-  extend(first, count - first);
-}
-
-template <typename V, typename F>
-TW_INLINE Lane<V> JoinChains(V (&chains)[kChainVectors], F combine) {
-  for (int half = kChainVectors / 2; half > 0; half /= 2) {
-#pragma GCC unroll 2
-    for (int i = 0; i < half; ++i) chains[i] = combine(chains[i], chains[i + half]);
-  }
-  return FoldLanes(chains[0], combine);
-}
-
-// Combines term(first, lanes) over a row.
-template <typename V, typename Term, typename F>
-TW_INLINE Lane<V> Fold(int64_t count, Lane<V> identity, Term term, F combine) {
-  const V nothing = Splat<V>(identity);
-  V chains[kChainVectors];
-  Unroll<kChainVectors>([&](int64_t i) TW_INLINE_LAMBDA { chains[i] = nothing; });
-  ForEachLink<V>(count, [&](int64_t i, int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
-    chains[i] = combine(chains[i], KeepFirst(term(first, lanes), lanes, nothing));
-  });
-  return JoinChains(chains, combine);
-}
-
-constexpr auto kAdd = [](auto sum, auto x) TW_INLINE_LAMBDA { return sum + x; };
 // kHigher and kLower ignore NaN.
 constexpr auto kHigher = [](auto high, auto x) TW_INLINE_LAMBDA { return Max(high, x); };
 constexpr auto kLower = [](auto low, auto x) TW_INLINE_LAMBDA { return Min(low, x); };
-
-template <typename V>
-TW_INLINE auto ElementsOf(const std::byte* x) {
-  return [x](int64_t first, int64_t lanes) TW_INLINE_LAMBDA { return LoadAt<V>(x, first, lanes); };
-}
 
 template <typename V>
 double RowMax(const std::byte* x, int64_t count) {
@@ -77,6 +24,13 @@ double RowSum(const std::byte* x, int64_t count, double center) {
   const auto term = [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
     return LoadAt<V>(x, first, lanes) - Constant<V>(center);
   };
+  return Fold<V>(count, 0, term, kAdd);
+}
+
+template <typename V>
+double RowMagnitude(const std::byte* x, int64_t count) {
+  const auto term = [&](int64_t first, int64_t lanes)
+                        TW_INLINE_LAMBDA { return Abs(LoadAt<V>(x, first, lanes)); };
   return Fold<V>(count, 0, term, kAdd);
 }
 
@@ -120,7 +74,7 @@ void Standardize(const std::byte* x, int64_t count, double center, double shift,
 
 template <typename T>
 void AddRows(const std::byte* x, int64_t rows, int64_t columns, double* sums) {
-  using Terms = Vector<T, kLanes<F64> * sizeof(T)>;
+  using Terms = LanesLike<T, F64>;
   ForEachVector<F64>(columns, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
     F64 sum = LoadAt<F64>(sums, first, lanes);
     for (int64_t row = 0; row < rows; ++row)
@@ -133,31 +87,20 @@ template <typename T>
 void Average(const double* sums, const double* divisors, int64_t count, std::byte* out) {
   ForEachVector<F64>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
     const F64 mean = LoadAt<F64>(sums, first, lanes) / LoadAt<F64>(divisors, first, lanes);
-    StoreAt(out, first, lanes, Convert<Vector<T, kLanes<F64> * sizeof(T)>>(mean));
+    StoreAt(out, first, lanes, Convert<LanesLike<T, F64>>(mean));
   });
 }
 
 template <typename V>
 constexpr RowKernels kRowKernels = {.max = RowMax<V>,
                                     .sum = RowSum<V>,
+                                    .magnitude = RowMagnitude<V>,
                                     .moments = RowMoments<V>,
                                     .exponentiate = Exponentiate<V>,
                                     .divide = Divide<V>,
                                     .standardize = Standardize<V>,
                                     .add_rows = AddRows<Lane<V>>,
                                     .average = Average<Lane<V>>};
-
-template <typename V>
-TW_INLINE V Larger(V a, V b) {
-  if constexpr (std::is_integral_v<Lane<V>>) {
-    return Max(a, b);
-  } else {
-    // The two maxima differ only for NaN and for zeros. A mask of all ones is a NaN.
-    using Mask = decltype(a < b);
-    const Mask unordered = ~((a <= b) | (a > b));
-    return As<V>((As<Mask>(Max(a, b)) & As<Mask>(Max(b, a))) | unordered);
-  }
-}
 
 template <typename T>
 void MaxOfRowsOf(const std::byte* x, int64_t rows, int64_t columns, bool accumulate,

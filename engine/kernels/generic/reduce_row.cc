@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "tilewire/engine/kernels/generic/arrays.h"
+#include "tilewire/engine/kernels/generic/chains.h"
 #include "tilewire/engine/kernels/generic/families.h"
 #include "tilewire/engine/kernels/reduce_functions.h"
 
@@ -27,7 +28,7 @@ struct Keys {
 };
 
 template <typename T>
-  requires std::is_floating_point_v<T>
+requires std::is_floating_point_v<T>
 struct Keys<T> {
   using Key = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   static constexpr Key kMagnitude = std::numeric_limits<Key>::max();
@@ -70,6 +71,23 @@ void Extreme(bool smallest, const std::byte* x, int64_t count, bool accumulate, 
   Store(out, Order::Convert(static_cast<Key>(best ^ flip)));
 }
 
+// The last step of a fold is on scalars, which C++ would promote to int and let overflow.
+constexpr auto kMultiply = []<typename V>(V product, V x) TW_INLINE_LAMBDA {
+  if constexpr (std::is_integral_v<V>) {
+    return uint64_t{product} * x;
+  } else {
+    return product * x;
+  }
+};
+
+// T is a float, or unsigned so that it wraps.
+template <typename T, typename F>
+void FoldRow(T identity, F combine, const std::byte* x, int64_t count, bool accumulate,
+             std::byte* out) {
+  const T own = Fold<Vector<T>>(count, identity, ElementsOf<Vector<T>>(x), combine);
+  Store(out, accumulate ? static_cast<T>(combine(Load<T>(out), own)) : own);
+}
+
 void ReduceRow(ReduceFunction function, DType dtype, const std::byte* x, int64_t count,
                bool accumulate, std::byte* out) {
   WithElementType(dtype, [&]<typename T>(T) {
@@ -77,6 +95,11 @@ void ReduceRow(ReduceFunction function, DType dtype, const std::byte* x, int64_t
       case ReduceFunction::kMax:
       case ReduceFunction::kMin:
         return Extreme<T>(function == ReduceFunction::kMin, x, count, accumulate, out);
+      case ReduceFunction::kSum:
+      case ReduceFunction::kMean:
+        return FoldRow<Wrapping<T>>(0, kAdd, x, count, accumulate, out);
+      case ReduceFunction::kProduct:
+        return FoldRow<Wrapping<T>>(1, kMultiply, x, count, accumulate, out);
     }
   });
 }

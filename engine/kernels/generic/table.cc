@@ -27,6 +27,10 @@ Kernels MakeTable() {
   AddCopyKernels(kernels);
   AddElementKernels(kernels);
   AddUnaryKernels(kernels);
+  AddPairwiseKernels(kernels);
+  AddAsTypeKernels(kernels);
+  AddLineKernels(kernels);
+  AddAttentionKernels(kernels);
   AddReduceKernels(kernels);
   AddReduceRowKernels(kernels);
   AddStridedCopyKernels(kernels);

@@ -1,5 +1,6 @@
 // Applies the functions of unary_functions.h to dense arrays.
 #include "tilewire/engine/kernels/generic/arrays.h"
+#include "tilewire/engine/kernels/generic/elementary.h"
 #include "tilewire/engine/kernels/generic/families.h"
 #include "tilewire/engine/kernels/generic/functions.h"
 #include "tilewire/engine/kernels/generic/tile.h"
@@ -32,7 +33,38 @@ TW_INLINE V Erf(V x) {
       Fma(ErfSeries<1>(square, -kTwoOverRootPi), square, Constant<V>(0.12837916709551257));
   const V near = Fma(size, rest, size);
   const V far = Fma(NormalTail(size * Constant<V>(kRootTwo)), Constant<V>(-2), Constant<V>(1));
-  return As<V>(As<typename FloatTraits<V>::Bits>(size < 1 ? near : far) | SignBit(x));
+  return WithSignOf(size < 1 ? near : far, x);
+}
+
+template <typename V>
+TW_INLINE V Floor(V x) {
+  const V nearest = Round(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+template <typename V>
+TW_INLINE V Ceil(V x) {
+  return -Floor(-x);
+}
+
+// The next three also take integers, which wrap.
+template <typename V>
+TW_INLINE V Negative(V x) {
+  return As<V>(-As<Vector<Wrapping<Lane<V>>>>(x));
+}
+
+template <typename V>
+TW_INLINE V Magnitude(V x) {
+  if constexpr (std::is_integral_v<Lane<V>>) {
+    return x < 0 ? Negative(x) : x;
+  } else {
+    return Abs(x);
+  }
+}
+
+template <typename V>
+TW_INLINE V Sign(V x) {
+  return x > 0 ? V{} + 1 : (x < 0 ? V{} - 1 : (x == 0 ? V{} : x));
 }
 
 // A tile of several vectors keeps the processor busy while each waits on its own polynomial.
@@ -47,21 +79,70 @@ void MapArray(const std::byte* x, std::byte* out, int64_t count) {
   }
 }
 
+template <typename T>
+void MapWidenedArray(F64 (*function)(F64), const std::byte* x, std::byte* out, int64_t count) {
+  MapWidened<T>(function, out, count, x);
+}
+
 template <typename V>
-void UnaryOf(UnaryFunction function, const std::byte* x, std::byte* out, int64_t count) {
+void FloatFunction(UnaryFunction function, const std::byte* x, std::byte* out, int64_t count) {
+  const auto widened = [&](F64 (*wide)(F64)) { MapWidenedArray<Lane<V>>(wide, x, out, count); };
   switch (function) {
-    case UnaryFunction::kAbs:
-      return MapArray<V, Abs<V>>(x, out, count);
+    case UnaryFunction::kAcos:
+      return widened(Acos);
+    case UnaryFunction::kAcosh:
+      return widened(Acosh);
+    case UnaryFunction::kAsin:
+      return widened(Asin);
+    case UnaryFunction::kAsinh:
+      return widened(Asinh);
+    case UnaryFunction::kAtan:
+      return widened(Atan);
+    case UnaryFunction::kAtanh:
+      return widened(Atanh);
+    case UnaryFunction::kCeil:
+      return MapArray<V, Ceil<V>>(x, out, count);
+    case UnaryFunction::kCos:
+      return widened(Cos);
+    case UnaryFunction::kCosh:
+      return widened(Cosh);
     case UnaryFunction::kErf:
       return MapArray<V, Erf<V>>(x, out, count);
     case UnaryFunction::kExp:
       return MapArray<V, Exp<V>>(x, out, count);
+    case UnaryFunction::kExpm1:
+      return widened(Expm1);
+    case UnaryFunction::kFloor:
+      return MapArray<V, Floor<V>>(x, out, count);
+    case UnaryFunction::kLog:
+      return widened(Log);
+    case UnaryFunction::kLog1p:
+      return widened(Log1p);
+    case UnaryFunction::kRound:
+      return MapArray<V, Round<V>>(x, out, count);
+    case UnaryFunction::kSin:
+      return widened(Sin);
+    case UnaryFunction::kSinh:
+      return widened(Sinh);
+    case UnaryFunction::kSoftplus:
+      return widened(Softplus);
+    case UnaryFunction::kSqrt:
+      return MapArray<V, Sqrt<V>>(x, out, count);
+    case UnaryFunction::kTan:
+      return widened(Tan);
+    default:
+      return;
   }
 }
 
 void Unary(UnaryFunction function, DType dtype, const std::byte* x, std::byte* out, int64_t count) {
-  if (dtype == DType::kFloat64) return UnaryOf<F64>(function, x, out, count);
-  UnaryOf<F32>(function, x, out, count);
+  WithElementType(dtype, [&]<typename T>(T) {
+    using V = Vector<T>;
+    if (function == UnaryFunction::kAbs) return MapArray<V, Magnitude<V>>(x, out, count);
+    if (function == UnaryFunction::kNegative) return MapArray<V, Negative<V>>(x, out, count);
+    if (function == UnaryFunction::kSign) return MapArray<V, Sign<V>>(x, out, count);
+    if constexpr (std::is_floating_point_v<T>) FloatFunction<V>(function, x, out, count);
+  });
 }
 
 }  // namespace

@@ -17,6 +17,28 @@ TW_INLINE V Max(V x, V bound) {
   return bound > x ? bound : x;
 }
 
+// Larger and Smaller let a NaN on either side through, and put +0 above -0.
+template <typename V>
+TW_INLINE V Larger(V a, V b) {
+  if constexpr (std::is_integral_v<Lane<V>>) {
+    return Max(a, b);
+  } else {
+    // The two maxima differ only for NaN and for zeros. A mask of all ones is a NaN.
+    using Mask = decltype(a < b);
+    const Mask unordered = ~((a <= b) | (a > b));
+    return As<V>((As<Mask>(Max(a, b)) & As<Mask>(Max(b, a))) | unordered);
+  }
+}
+
+template <typename V>
+TW_INLINE V Smaller(V a, V b) {
+  if constexpr (std::is_integral_v<Lane<V>>) {
+    return Min(a, b);
+  } else {
+    return -Larger(-a, -b);
+  }
+}
+
 template <size_t kFirst, typename V, size_t... kIndex>
 TW_INLINE auto LanesFrom(V x, std::index_sequence<kIndex...> /*count*/) {
   return __builtin_shufflevector(x, x, (kFirst + kIndex)...);
@@ -25,8 +47,10 @@ TW_INLINE auto LanesFrom(V x, std::index_sequence<kIndex...> /*count*/) {
 // Returns the vector 0, 1, 2 and so on.
 template <typename V>
 TW_INLINE V LaneNumbers() {
-  return []<size_t... kIndex>(std::index_sequence<kIndex...>)
-             TW_INLINE_LAMBDA { return V{kIndex...}; }(std::make_index_sequence<kLanes<V>>());
+  return []<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
+    return V{kIndex...};
+  }
+  (std::make_index_sequence<kLanes<V>>());
 }
 
 // Combines the upper half of the lanes into the lower with f, until one is left. f must take
@@ -59,7 +83,8 @@ TW_INLINE void Advance(T*& pointer, int64_t count) {
 TW_INLINE Vector<uint8_t, kVectorBytes / 2> NarrowPair(I32 a, I32 b) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
     return __builtin_shufflevector(Narrow<uint8_t>(a), Narrow<uint8_t>(b), kIndex...);
-  }(std::make_index_sequence<kVectorBytes / 2>());
+  }
+  (std::make_index_sequence<kVectorBytes / 2>());
 }
 #endif
 

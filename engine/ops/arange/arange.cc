@@ -49,12 +49,6 @@ class ArangeOperator final : public CellOperator {
   CellIo y_;
 };
 
-absl::StatusOr<int64_t> NumberOf(const char* name, const LengthOption& option) {
-  if (!option.formula.empty()) return Invalid(name, " is a formula, which needs a program");
-  if (option.value >= -kMaxElements && option.value <= kMaxElements) return option.value;
-  return Invalid(name, " is ", option.value, ", but must be from -2^48 to 2^48");
-}
-
 }  // namespace
 
 OperatorOr PlanArange(absl::Span<const TensorSpec> operands, const ArangeOptions& options,

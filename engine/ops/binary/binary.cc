@@ -4,13 +4,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <utility>
 
-#include "tilewire/engine/ops/common/cell_io.h"
 #include "tilewire/engine/ops/common/cell_operator.h"
 #include "tilewire/engine/ops/common/definition.h"
+#include "tilewire/engine/ops/common/elementwise.h"
 #include "tilewire/engine/ops/common/layouts.h"
 #include "tilewire/engine/ops/common/scales.h"
 #include "tilewire/engine/tensor/status.h"
@@ -26,72 +25,28 @@ struct BinaryScales {
   OneScale result;
 };
 
-// The operand that cells should suit besides the result: one that lies across the result's order.
-const View* Crosswise(const View& a, const View& b) {
-  return Broadcasts(a) || std::ranges::is_sorted(MemoryOrder(a)) ? &b : &a;
-}
-
-class BinaryArithmetic final : public CellOperator {
- public:
-  // `a`, `b` and `y` have the result's shape, permuted to the order of its memory.
-  BinaryArithmetic(BinaryOperator op, const TensorSpec& a, const TensorSpec& b, const TensorSpec& y,
-                   std::optional<BinaryScales> scales, const ResultSpec& result, const Cpu& cpu)
-      : CellOperator(scales.has_value() ? "quantized_binary" : "binary", {&result, 1},
-                     y.view.size()),
-        kernels_(&KernelsFor(cpu.isa).elements),
-        op_(op),
-        scales_(std::move(scales)),
-        a_type_(ArithmeticType(y.dtype)),
-        b_type_(scales_.has_value() ? b.dtype : a_type_),
-        grid_(y.shape(), kCellElements, Crosswise(a.view, b.view)),
-        a_(a, a_type_, grid_.capacity(), cpu.isa, scratch_layout()),
-        b_(b, b_type_, grid_.capacity(), cpu.isa, scratch_layout()),
-        y_(y, a_type_, grid_.capacity(), cpu.isa, scratch_layout()) {
-    Schedule(grid_.cells(), y.view.size(), cpu);
-  }
-
- private:
-  absl::Status Compute(const Arguments& run) const override {
-    return ForEach(run, grid_.cells(), [&](int64_t piece, std::byte* scratch) {
-      const Cell cell = grid_[piece];
-      const std::byte* const a = a_.Read(run.operands[0].data, cell, scratch);
-      const std::byte* const b = b_.Read(run.operands[1].data, cell, scratch);
-      std::byte* const y = y_.Target(run.results[0], cell, scratch);
-      if (scales_.has_value()) {
-        CombineQuantized(*scales_, a, b, y, cell.count());
-      } else {
-        kernels_->binary(op_, a_type_, a, b, y, cell.count());
-      }
-      y_.Commit(run.results[0], cell, scratch);
-      return absl::OkStatus();
-    });
-  }
-
-  void CombineQuantized(const BinaryScales& scales, const std::byte* a, const std::byte* b,
-                        std::byte* y, int64_t count) const {
+// The kernel for 8-bit operands. The result has the type of a.
+struct QuantizedKernel {
+  absl::Status operator()(const std::byte* const* in, std::byte* out, int64_t count) const {
     constexpr int64_t kBatch = 1024;
     alignas(kAlignment) std::array<float, kBatch> left;
     alignas(kAlignment) std::array<float, kBatch> right;
     for (int64_t first = 0; first < count; first += kBatch) {
       const int64_t batch = std::min(kBatch, count - first);
-      kernels_->dequantize(a_type_, a + first, scales.a.elements(), left.data(), batch);
-      kernels_->dequantize(b_type_, b + first, scales.b.elements(), right.data(), batch);
-      kernels_->binary(op_, DType::kFloat32, AsBytes(left.data()), AsBytes(right.data()),
-                       reinterpret_cast<std::byte*>(left.data()), batch);
-      kernels_->quantize(left.data(), scales.result.elements(), a_type_, y + first, batch);
+      kernels->dequantize(a_type, in[0] + first, scales.a.elements(), left.data(), batch);
+      kernels->dequantize(b_type, in[1] + first, scales.b.elements(), right.data(), batch);
+      kernels->binary(op, DType::kFloat32, AsBytes(left.data()), AsBytes(right.data()),
+                      reinterpret_cast<std::byte*>(left.data()), batch);
+      kernels->quantize(left.data(), scales.result.elements(), a_type, out + first, batch);
     }
+    return absl::OkStatus();
   }
 
-  const ElementKernels* kernels_;
-  BinaryOperator op_;
-  std::optional<BinaryScales> scales_;
-  // The types in which the kernels see the operands. The result has the type of a.
-  DType a_type_;
-  DType b_type_;
-  Grid grid_;
-  CellIo a_;
-  CellIo b_;
-  CellIo y_;
+  const ElementKernels* kernels;
+  BinaryOperator op;
+  BinaryScales scales;
+  DType a_type;
+  DType b_type;
 };
 
 absl::StatusOr<std::optional<BinaryScales>> ResolveBinaryScales(DType a, DType b,
@@ -162,15 +117,21 @@ OperatorOr PlanBinary(absl::Span<const TensorSpec> operands, const BinaryOptions
   TW_ASSIGN_OR_RETURN(std::optional<BinaryScales> scales,
                       ResolveBinaryScales(a.dtype, b.dtype, options));
   TW_ASSIGN_OR_RETURN(const DType dtype, ResultType(a.dtype, b.dtype, scales.has_value()));
-  TW_ASSIGN_OR_RETURN(const Dims shape, Annotate(BroadcastShapes(a.shape(), b.shape()), "a and b"));
-  TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(dtype, shape, layout));
-  TW_ASSIGN_OR_RETURN(const View a_view, a.view.Expand(shape));
-  TW_ASSIGN_OR_RETURN(const View b_view, b.view.Expand(shape));
-
-  const Dims order = MemoryOrder(result.tensor.view);
-  return std::make_unique<BinaryArithmetic>(
-      options.op, Permuted({a.dtype, a_view}, order), Permuted({b.dtype, b_view}, order),
-      Permuted(result.tensor, order), std::move(scales), result, cpu);
+  const ElementKernels* kernels = &KernelsFor(cpu.isa).elements;
+  if (scales.has_value()) {
+    const QuantizedKernel kernel = {kernels, options.op, *scales, a.dtype, b.dtype};
+    return PlanElementwise(operands, "a and b",
+                           {"quantized_binary", dtype, {a.dtype, b.dtype}, dtype, kernel}, layout,
+                           cpu);
+  }
+  const DType type = ArithmeticType(dtype);
+  const auto kernel = [kernels, type, op = options.op](const std::byte* const* in, std::byte* out,
+                                                       int64_t count) {
+    kernels->binary(op, type, in[0], in[1], out, count);
+    return absl::OkStatus();
+  };
+  return PlanElementwise(operands, "a and b", {"binary", dtype, {type, type}, type, kernel}, layout,
+                         cpu);
 }
 
 constinit const OpDefinition<BinaryOptions> BinaryOptions::kDefinition = {
@@ -184,8 +145,7 @@ constinit const OpDefinition<BinaryOptions> BinaryOptions::kDefinition = {
               {"result_quantization", &op.result_quantization}};
     },
     .plan = PlanBinary,
-    .trace_rows = [](const BinaryOptions&,
-                     RowTracer& rows) { return rows.Broadcast(0) && rows.Broadcast(1); },
+    .trace_rows = [](const BinaryOptions&, RowTracer& rows) { return rows.BroadcastAll(); },
     .preferred_layout = LikeLargestOperand,
     .as_stages = AsStages,
 };

@@ -11,7 +11,9 @@ namespace tilewire {
 namespace {
 
 template <typename Options>
-concept Family = requires(Options options) { options.function; };
+concept Family = requires(Options options) {
+  options.function;
+};
 
 template <typename Options>
 void AddDefaults(std::vector<Op>& ops) {
@@ -152,8 +154,13 @@ std::vector<Stage>* StagesOf(Op& op) {
 std::vector<Field> FormulaFields(const Op& op) {
   std::vector<Field> fields;
   for (const Field& field : FieldsOf(op)) {
-    const auto* length = std::get_if<LengthOption*>(&field.target);
-    if (length != nullptr && !(*length)->formula.empty()) fields.push_back(field);
+    const auto add = [&](LengthOption& length) {
+      if (!length.formula.empty()) fields.push_back({field.name, &length});
+    };
+    if (const auto* one = std::get_if<LengthOption*>(&field.target)) add(**one);
+    if (const auto* list = std::get_if<std::vector<LengthOption>*>(&field.target)) {
+      std::ranges::for_each(**list, add);
+    }
   }
   return fields;
 }

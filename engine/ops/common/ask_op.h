@@ -36,7 +36,7 @@ std::string OperandName(const Op& op, int operand);
 const std::vector<Stage>* StagesOf(const Op& op);
 std::vector<Stage>* StagesOf(Op& op);
 
-// Returns the op's fields that are given by a formula.
+// Returns a field for each of the op's lengths that is given by a formula.
 std::vector<Field> FormulaFields(const Op& op);
 
 }  // namespace tilewire

@@ -67,4 +67,32 @@ absl::Status CheckHoldsFloats(const char* name, const TensorSpec& spec) {
   return Invalid(name, " is ", Name(spec.dtype), " but must hold floats; cast it to float32");
 }
 
+absl::Status CheckHoldsNumbers(const char* name, const TensorSpec& spec) {
+  if (IsFloat(spec.dtype) || IsInteger(spec.dtype)) return absl::OkStatus();
+  return Invalid(name, " is ", Name(spec.dtype), " but must hold floats or integers");
+}
+
+absl::Status CheckHoldsElements(const char* name, const TensorSpec& spec) {
+  if (!IsBlockFormat(spec.dtype)) return absl::OkStatus();
+  return Invalid(name, " is ", Name(spec.dtype), ", a block format; dequantize it first");
+}
+
+absl::Status CheckHolds(const char* name, const TensorSpec& spec, DType dtype) {
+  if (spec.dtype == dtype) return absl::OkStatus();
+  return Invalid(name, " is ", Name(spec.dtype), " but must be ", Name(dtype));
+}
+
+absl::StatusOr<TensorSpec> Broadcast(const char* name, const TensorSpec& spec, DimSpan shape) {
+  absl::StatusOr<View> view = spec.view.Expand(shape);
+  if (view.ok()) return TensorSpec{spec.dtype, *std::move(view)};
+  return Invalid(name, " is ", ToString(spec.shape()), ", which does not broadcast to ",
+                 ToString(shape));
+}
+
+absl::StatusOr<int64_t> NumberOf(const char* name, const LengthOption& option) {
+  if (!option.formula.empty()) return Invalid(name, " is a formula, which needs a program");
+  if (option.value >= -kMaxElements && option.value <= kMaxElements) return option.value;
+  return Invalid(name, " is ", option.value, ", but must be from -2^48 to 2^48");
+}
+
 }  // namespace tilewire

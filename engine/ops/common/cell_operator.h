@@ -72,6 +72,17 @@ absl::Status CheckOperands(absl::Span<const TensorSpec> operands,
                            absl::Span<const char* const> names);
 
 absl::Status CheckHoldsFloats(const char* name, const TensorSpec& spec);
+// Takes floats and integers.
+absl::Status CheckHoldsNumbers(const char* name, const TensorSpec& spec);
+// Takes all but the block formats.
+absl::Status CheckHoldsElements(const char* name, const TensorSpec& spec);
+absl::Status CheckHolds(const char* name, const TensorSpec& spec, DType dtype);
+
+// Returns the tensor, broadcast to `shape`.
+absl::StatusOr<TensorSpec> Broadcast(const char* name, const TensorSpec& spec, DimSpan shape);
+
+// Returns the option's number. Formulas are for Plan::Make to evaluate, and are refused here.
+absl::StatusOr<int64_t> NumberOf(const char* name, const LengthOption& option);
 
 // The type in which arithmetic on a float type is done.
 constexpr DType ArithmeticType(DType dtype) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -42,10 +43,12 @@ struct Choice {
 };
 
 struct Field {
-  using Target = std::variant<OneOperand, OptionalOperand, ManyOperands, ListOperand, Choice, bool*,
-                              int*, int64_t*, double*, DType*, Math*, Scalar*, Dims*,
-                              std::vector<int32_t>*, LengthOption*, Tiling*, Window*, Quantization*,
-                              std::optional<Quantization>*, std::vector<Stage>*>;
+  using Target =
+      std::variant<OneOperand, OptionalOperand, ManyOperands, ListOperand, Choice, bool*, int*,
+                   int64_t*, double*, std::optional<double>*, DType*, Math*, Scalar*, Dims*,
+                   std::vector<int32_t>*, std::vector<double>*, std::string*, LengthOption*,
+                   std::vector<LengthOption>*, Tiling*, Window*, Quantization*,
+                   std::optional<Quantization>*, std::vector<Stage>*>;
 
   const char* name;
   Target target = OneOperand{};

@@ -41,6 +41,12 @@ Cell Grid::operator[](int64_t index) const {
   return cell;
 }
 
+Grid GridOfLines(DimSpan shape, int64_t budget) {
+  Dims line(shape.begin(), shape.end());
+  line[0] = 1;
+  return {line, budget};
+}
+
 Dims MemoryOrder(const View& view) {
   const auto key = [&](int64_t axis) {
     const int64_t stride = std::abs(view.strides()[axis]);
@@ -56,6 +62,12 @@ Dims OrderEndingIn(const View& view, int axis) {
   Dims order = MemoryOrder(view);
   order.erase(std::ranges::find(order, axis));
   order.push_back(axis);
+  return order;
+}
+
+Dims OrderStartingWith(const View& view, int axis) {
+  Dims order = OrderEndingIn(view, axis);
+  std::ranges::rotate(order, order.end() - 1);
   return order;
 }
 

@@ -36,11 +36,17 @@ class Grid {
   int64_t cells_ = 1;
 };
 
+// A grid over all axes but the first, on which its cells have length 1.
+Grid GridOfLines(DimSpan shape, int64_t budget);
+
 // The axes from the longest stride to the shortest, after those that broadcast.
 Dims MemoryOrder(const View& view);
 
 // The memory order of the other axes, and then `axis`.
 Dims OrderEndingIn(const View& view, int axis);
+
+// `axis`, and then the memory order of the other axes.
+Dims OrderStartingWith(const View& view, int axis);
 
 // `order` names each axis once.
 TensorSpec Permuted(const TensorSpec& spec, DimSpan order);

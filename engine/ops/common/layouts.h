@@ -19,6 +19,11 @@ ResultLayout LikeFirstOperand(const Options& /*options*/, absl::Span<const Tenso
   return OrderedLike(operands[0]);
 }
 
+// Whether strides alone locate the elements of a result in this layout.
+inline bool IsStrided(const ResultLayout& layout) {
+  return !std::holds_alternative<Tiling>(layout);
+}
+
 const TensorSpec& Largest(absl::Span<const TensorSpec> operands);
 
 template <typename Options>

@@ -14,6 +14,11 @@ bool RowTracer::AlongUnlessBroadcast(int operand, int axis) {
   return is_repeated || Along(operand, axis);
 }
 
+bool RowTracer::BroadcastAll() {
+  for (int operand = 0; operand < operand_count(); ++operand) Broadcast(operand);
+  return true;
+}
+
 bool RowTracer::List(size_t entries, std::optional<int> operand) {
   return operand.has_value() ? AlongUnlessBroadcast(*operand, RankOf(*operand) - 1) : entries <= 1;
 }

@@ -34,6 +34,7 @@ class RowTracer {
 
   int operand_count() const { return static_cast<int>(operands_.size()); }
   int RankOf(int operand) const { return static_cast<int>(operands_[operand].shape.size()); }
+  DimSpan ShapeOf(int operand) const { return operands_[operand].shape; }
 
   // Records that the rows lie along `axis` of the operand.
   bool Along(int operand, int axis) {
@@ -49,6 +50,9 @@ class RowTracer {
   bool Broadcast(int operand) {
     return AlongUnlessBroadcast(operand, axis_ - rank() + RankOf(operand));
   }
+
+  // Records that every operand is.
+  bool BroadcastAll();
 
   // Traces a list that runs along the rows. An operand can be split by rows, and an option cannot.
   bool List(size_t entries, std::optional<int> operand);

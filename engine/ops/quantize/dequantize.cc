@@ -133,8 +133,9 @@ OperatorOr PlanDequantize(absl::Span<const TensorSpec> operands, const Dequantiz
     const TensorSpec y = HasBlocksInRows(x.view) ? result.tensor : Permuted(result.tensor, {1, 0});
     return std::make_unique<DequantizeBlocksOperator>(x.dtype, y, result, cpu);
   }
-  if (!IsByteInteger(x.dtype) && x.dtype != DType::kInt16 && x.dtype != DType::kInt32) {
-    return Invalid("x is ", Name(x.dtype), " but must be int8, uint8, int16, int32, q8_0 or q4_0");
+  if ((!IsInteger(x.dtype) || SizeOf(x.dtype) > 2) && x.dtype != DType::kInt32) {
+    return Invalid("x is ", Name(x.dtype),
+                   " but must be int8, uint8, int16, uint16, int32, q8_0 or q4_0");
   }
   TW_ASSIGN_OR_RETURN(Scales given, Scales::Make("quantization", options.quantization, operands,
                                                  x.dtype, ScaleUse::kDequantize));

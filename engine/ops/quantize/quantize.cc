@@ -45,9 +45,7 @@ Parameters ParametersFor(FloatRange range, DType dtype, bool symmetric) {
 
 // Returns x with one row for each index of `axis`. An empty row holds the 0 that every range does.
 absl::StatusOr<TensorSpec> RowsAlong(const TensorSpec& x, int axis) {
-  Dims order = OrderEndingIn(x.view, axis);
-  std::ranges::rotate(order, order.end() - 1);
-  TW_ASSIGN_OR_RETURN(View view, x.view.Permute(order));
+  TW_ASSIGN_OR_RETURN(View view, x.view.Permute(OrderStartingWith(x.view, axis)));
   const int64_t length = ElementCount(DimSpan(view.shape()).subspan(1));
   TW_ASSIGN_OR_RETURN(view, view.Reshape({x.shape()[axis], length}));
   if (length == 0) {
@@ -194,8 +192,8 @@ OperatorOr PlanQuantize(absl::Span<const TensorSpec> operands, const QuantizeOpt
   TW_RETURN_IF_ERROR(CheckQuantizedOperands(operands, options.quantization));
   const TensorSpec& x = operands[0];
   TW_RETURN_IF_ERROR(CheckHoldsFloats("x", x));
-  if (!IsByteInteger(options.dtype) && options.dtype != DType::kInt16) {
-    return Invalid("dtype is ", Name(options.dtype), " but must be int8, uint8 or int16");
+  if (!IsInteger(options.dtype) || SizeOf(options.dtype) > 2) {
+    return Invalid("dtype is ", Name(options.dtype), " but must be int8, uint8, int16 or uint16");
   }
   TW_ASSIGN_OR_RETURN(std::optional<Scales> given, GivenScales(operands, options));
 

@@ -1,53 +1,34 @@
-// The reduced axes are moved last and made one, so that each element of the result has a row.
 #include "tilewire/engine/ops/reduce/reduce.h"
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
-#include <utility>
 
 #include "tilewire/engine/kernels/reduce_functions.h"
 #include "tilewire/engine/ops/common/cell_io.h"
 #include "tilewire/engine/ops/common/cell_operator.h"
 #include "tilewire/engine/ops/common/definition.h"
+#include "tilewire/engine/ops/common/layouts.h"
 #include "tilewire/engine/ops/common/row_reader.h"
+#include "tilewire/engine/ops/common/sequence.h"
+#include "tilewire/engine/ops/reduce/reduced_rows.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire {
 namespace {
 
-// Both lists of axes are in rising order.
-struct Axes {
-  Dims kept;
-  Dims reduced;
-};
-
-absl::StatusOr<Axes> ResolveAxes(DimSpan given, int rank) {
-  Axes axes;
-  for (const int64_t entry : given) {
-    TW_ASSIGN_OR_RETURN(const int axis, Annotate(ResolveAxis(entry, rank), "axes"));
-    if (std::ranges::count(axes.reduced, axis) > 0) return Invalid("axes names ", axis, " twice");
-    axes.reduced.push_back(axis);
-  }
-  for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(axes.reduced, axis) > 0) continue;
-    (given.empty() ? axes.reduced : axes.kept).push_back(axis);
-  }
-  std::ranges::sort(axes.reduced);
-  return axes;
-}
-
 class ReduceOperator final : public CellOperator {
  public:
-  // `x` is [...kept, reduced] and `y` is [...kept, 1].
-  ReduceOperator(ReduceFunction function, const TensorSpec& x, const TensorSpec& y,
-                 const ResultSpec& result, const Cpu& cpu)
-      : CellOperator("reduce", {&result, 1}, x.view.size()),
+  // A mean is divided by `count`.
+  ReduceOperator(ReduceFunction function, int64_t count, const ReducedRows& rows, const Cpu& cpu)
+      : CellOperator("reduce", {&rows.result, 1}, rows.x.view.size()),
         kernels_(&KernelsFor(cpu.isa).reduce),
         function_(function),
-        type_(ArithmeticType(x.dtype)),
-        x_(x, type_, cpu.isa, scratch_layout()),
-        y_(y, type_, x_.max_rows(), cpu.isa, scratch_layout()) {
-    Schedule(x_.all_bands(), x.view.size(), cpu);
+        count_(count),
+        type_(ArithmeticType(rows.x.dtype)),
+        x_(rows.x, type_, cpu.isa, scratch_layout()),
+        y_(rows.y, type_, x_.max_rows(), cpu.isa, scratch_layout()) {
+    Schedule(x_.all_bands(), rows.x.view.size(), cpu);
   }
 
  private:
@@ -64,51 +45,78 @@ class ReduceOperator final : public CellOperator {
       };
       if (x_.length() == 0) reduce({.cell = cell});
       TW_RETURN_IF_ERROR(band.Scan(reduce));
+      if (function_ == ReduceFunction::kMean) Divide(y, band.rows());
       y_.Commit(run.results[0], cell, scratch);
       return absl::OkStatus();
     });
   }
 
+  void Divide(std::byte* sums, int64_t rows) const {
+    if (IsFloat(type_)) {
+      const RowKernels& kernels = type_ == DType::kFloat64 ? kernels_->float64 : kernels_->float32;
+      return kernels.divide(sums, rows, static_cast<double>(count_));
+    }
+    const auto divide = [&]<typename T>(T sum) {
+      return static_cast<uint64_t>(sum / static_cast<T>(std::max<int64_t>(count_, 1)));
+    };
+    for (int64_t r = 0; r < rows; ++r, sums += SizeOf(type_)) {
+      const uint64_t mean = std::visit(divide, DecodeScalar(sums, type_));
+      std::memcpy(sums, &mean, SizeOf(type_));  // The low bytes come first.
+    }
+  }
+
   const ReduceKernels* kernels_;
   ReduceFunction function_;
+  int64_t count_;
   DType type_;
   RowReader x_;
   CellIo y_;
 };
 
-bool TraceRows(const ReduceOptions& options, RowTracer& rows) {
-  const Dims kept = ResolveAxes(options.axes, rows.RankOf(0))->kept;
-  if (!options.keep_axes) return rows.Along(0, static_cast<int>(kept[rows.axis()]));
-  return std::ranges::count(kept, rows.axis()) > 0 && rows.InPlace();
+bool Rounds(ReduceFunction function) {
+  return function != ReduceFunction::kMax && function != ReduceFunction::kMin;
+}
+
+int64_t Phases(const ReduceOptions& options, int rank) {
+  constexpr int kUsualRank = 5;
+  const int64_t axes = options.axes.empty() ? std::min(rank, kUsualRank) : std::ssize(options.axes);
+  return Rounds(options.function) && axes > 1 ? axes : 0;
 }
 
 }  // namespace
 
+// Sums and products take one axis at a time, from the last. An element's place in the order then
+// follows from its index, and not from the length of any axis.
 OperatorOr PlanReduce(absl::Span<const TensorSpec> operands, const ReduceOptions& options,
                       const ResultLayout& layout, const Cpu& cpu) {
   TW_RETURN_IF_ERROR(CheckOperands(operands, {"x"}));
   const TensorSpec& x = operands[0];
-  if (!IsFloat(x.dtype) && !IsInteger(x.dtype)) {
-    return Invalid("x is ", Name(x.dtype), " but must hold floats or integers");
+  TW_RETURN_IF_ERROR(CheckHoldsNumbers("x", x));
+  TW_ASSIGN_OR_RETURN(const ReducedAxes axes, ResolveReducedAxes(options.axes, x.rank()));
+  int64_t count = 1;
+  for (const int64_t axis : axes.reduced) count *= x.shape()[axis];
+  const auto plan_last = [&](Specs partial) -> OperatorOr {
+    TW_ASSIGN_OR_RETURN(const ReducedRows rows,
+                        ArrangeRows(partial[0], axes, options.keep_axes, x.dtype, layout));
+    return std::make_unique<ReduceOperator>(options.function, count, rows, cpu);
+  };
+  if (axes.reduced.size() < 2 || count == 0 || !IsFloat(x.dtype) || !Rounds(options.function)) {
+    return plan_last(operands);
   }
-  TW_ASSIGN_OR_RETURN(const Axes axes, ResolveAxes(options.axes, x.rank()));
-  Dims order = axes.kept;
-  order.insert(order.end(), axes.reduced.begin(), axes.reduced.end());
-  const TensorSpec sorted = Permuted(x, order);
-  const DimSpan kept = DimSpan(sorted.shape()).first(axes.kept.size());
 
-  Dims with_ones = x.shape();
-  for (const int64_t axis : axes.reduced) with_ones[axis] = 1;
-  TW_ASSIGN_OR_RETURN(const ResultSpec result,
-                      LayOut(x.dtype, options.keep_axes ? DimSpan(with_ones) : kept, layout));
-
-  Dims rows(kept.begin(), kept.end());
-  rows.push_back(1);
-  TW_ASSIGN_OR_RETURN(const View y, result.tensor.view.Reshape(rows));
-  rows.back() = ElementCount(DimSpan(sorted.shape()).subspan(kept.size()));
-  TW_ASSIGN_OR_RETURN(const View x_rows, sorted.view.Reshape(rows));
-  return std::make_unique<ReduceOperator>(options.function, TensorSpec{x.dtype, x_rows},
-                                          TensorSpec{x.dtype, y}, result, cpu);
+  Sequence sequence;
+  Sequence::Tensor partial = {x, 0};
+  for (auto axis = axes.reduced.rbegin(); axis + 1 != axes.reduced.rend(); ++axis) {
+    if (x.shape()[*axis] == 1) continue;
+    const auto plan_one = [&](Specs given) -> OperatorOr {
+      TW_ASSIGN_OR_RETURN(const ReducedRows rows,
+                          ArrangeRows(given[0], *ResolveReducedAxes({*axis}, x.rank()), true,
+                                      ArithmeticType(x.dtype), OrderedLike(given[0])));
+      return std::make_unique<ReduceOperator>(options.function, 1, rows, cpu);
+    };
+    TW_ASSIGN_OR_RETURN(partial, sequence.Add({partial}, plan_one));
+  }
+  return sequence.Finish("reduce", {partial}, plan_last);
 }
 
 constinit const OpDefinition<ReduceOptions> ReduceOptions::kDefinition = {
@@ -117,7 +125,9 @@ constinit const OpDefinition<ReduceOptions> ReduceOptions::kDefinition = {
       return {{"x"}, {"axes", &op.axes}, {"keep_axes", &op.keep_axes}};
     },
     .plan = PlanReduce,
-    .trace_rows = TraceRows,
+    .phases = Phases,
+    .trace_rows = [](const ReduceOptions& op,
+                     RowTracer& rows) { return TraceReduction(op.axes, op.keep_axes, rows); },
 };
 
 }  // namespace tilewire

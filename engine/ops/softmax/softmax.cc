@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory>
 
+#include "tilewire/engine/kernels/unary_functions.h"
 #include "tilewire/engine/ops/common/cell_io.h"
 #include "tilewire/engine/ops/common/cell_operator.h"
 #include "tilewire/engine/ops/common/definition.h"
@@ -20,8 +21,12 @@ constexpr int64_t kOperationsPerElement = 5;
 
 class SoftmaxOperator final : public CellOperator {
  public:
-  SoftmaxOperator(const TensorSpec& x, const Dims& order, const ResultSpec& result, const Cpu& cpu)
-      : CellOperator("softmax", {&result, 1}, kOperationsPerElement * x.view.size()),
+  SoftmaxOperator(bool takes_log, const TensorSpec& x, const Dims& order, const ResultSpec& result,
+                  const Cpu& cpu)
+      : CellOperator(takes_log ? "log_softmax" : "softmax", {&result, 1},
+                     kOperationsPerElement * x.view.size()),
+        takes_log_(takes_log),
+        elements_(&KernelsFor(cpu.isa).elements),
         kernels_(&RowKernelsFor(x.dtype, cpu.isa)),
         x_(Permuted(x, order), ArithmeticType(x.dtype), cpu.isa, scratch_layout()),
         y_(Permuted(result.tensor, order), ArithmeticType(x.dtype), x_.capacity(), cpu.isa,
@@ -61,6 +66,10 @@ class SoftmaxOperator final : public CellOperator {
     return band.Scan([&](const RowReader::Chunk& x) {
       std::byte* y = y_.Target(result, x.cell, scratch);
       for (int64_t r = 0; r < band.rows(); ++r, y += x.row_bytes) {
+        if (takes_log_) {
+          kernels_->standardize(x.row(r), x.length, rows[r].peak, Log(rows[r].sum), 1, y);
+          continue;
+        }
         if (!band.whole()) kernels_->exponentiate(x.row(r), x.length, rows[r].peak, y);
         kernels_->divide(y, x.length, rows[r].sum);
       }
@@ -68,30 +77,56 @@ class SoftmaxOperator final : public CellOperator {
     });
   }
 
+  double Log(double x) const {
+    elements_->unary(UnaryFunction::kLog, DType::kFloat64, AsBytes(&x),
+                     reinterpret_cast<std::byte*>(&x), 1);
+    return x;
+  }
+
+  bool takes_log_;
+  const ElementKernels* elements_;
   const RowKernels* kernels_;
   RowReader x_;
   CellIo y_;
   int64_t rows_;  // The offset of the rows' statistics in a worker's scratch.
 };
 
-}  // namespace
-
-OperatorOr PlanSoftmax(absl::Span<const TensorSpec> operands, const SoftmaxOptions& options,
-                       const ResultLayout& layout, const Cpu& cpu) {
+template <typename Options>
+OperatorOr PlanAlongAxis(Specs operands, const Options& options, const ResultLayout& layout,
+                         const Cpu& cpu) {
   TW_RETURN_IF_ERROR(CheckOperands(operands, {"x"}));
   const TensorSpec& x = operands[0];
   TW_RETURN_IF_ERROR(CheckHoldsFloats("x", x));
   TW_ASSIGN_OR_RETURN(const int axis, ResolveAxis(options.axis, x.rank()));
   TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(x.dtype, x.shape(), layout));
-  return std::make_unique<SoftmaxOperator>(x, OrderEndingIn(x.view, axis), result, cpu);
+  return std::make_unique<SoftmaxOperator>(std::is_same_v<Options, LogSoftmaxOptions>, x,
+                                           OrderEndingIn(x.view, axis), result, cpu);
 }
 
-constinit const OpDefinition<SoftmaxOptions> SoftmaxOptions::kDefinition = {
-    .name = {"softmax", "exp(x) / sum(exp(x)) along an axis."},
-    .fields = [](SoftmaxOptions& op) -> Fields { return {{"x"}, {"axis", &op.axis}}; },
-    .plan = PlanSoftmax,
-    .trace_rows = [](const SoftmaxOptions& op,
-                     RowTracer& rows) { return !rows.IsAxis(op.axis) && rows.InPlace(); },
-};
+template <typename Options>
+constexpr OpDefinition<Options> Define(OpName name) {
+  return {
+      .name = name,
+      .fields = [](Options& op) -> Fields {
+        return {{"x"}, {"axis", &op.axis}};
+      },
+      .plan = PlanAlongAxis<Options>,
+      .trace_rows = [](const Options& op,
+                       RowTracer& rows) { return !rows.IsAxis(op.axis) && rows.InPlace(); },
+  };
+}
+
+}  // namespace
+
+OperatorOr PlanSoftmax(absl::Span<const TensorSpec> operands, const SoftmaxOptions& options,
+                       const ResultLayout& layout, const Cpu& cpu) {
+  return PlanAlongAxis(operands, options, layout, cpu);
+}
+
+constinit const OpDefinition<SoftmaxOptions> SoftmaxOptions::kDefinition =
+    Define<SoftmaxOptions>({"softmax", "exp(x) / sum(exp(x)) along an axis."});
+
+constinit const OpDefinition<LogSoftmaxOptions> LogSoftmaxOptions::kDefinition =
+    Define<LogSoftmaxOptions>({"log_softmax", "x - log(sum(exp(x))) along an axis."});
 
 }  // namespace tilewire

@@ -17,7 +17,7 @@ struct UnaryOptions {
   static const OpDefinition<UnaryOptions> kDefinition;
 };
 
-// The one operand holds floats. The result has its type.
+// The one operand holds floats or, for some functions, integers. The result has its type.
 OperatorOr PlanUnary(absl::Span<const TensorSpec> operands, const UnaryOptions& options,
                      const ResultLayout& layout, const Cpu& cpu);
 
