@@ -16,11 +16,15 @@ using enum DType;
 constexpr DType kTypes[] = {kFloat32, kFloat32, kFloat64, kFloat16, kBFloat16, kInt8,
                             kUInt8,   kInt16,   kInt32,   kInt32,   kUInt64,   kBool};
 
+constexpr const char* kEquations[] = {"...i->...", "...ii->...i",  "i...j,j...->i...",
+                                      "...i,...i", "ij,jk,kl->il", "bij,bkj->bki"};
+
 enum class Size : uint8_t { kSmall, kEmpty, kLarge };
 
 struct Case {
   Op op;
   std::vector<TensorSpec> operands;
+  std::vector<std::string_view> names;  // The field of each operand.
 };
 
 // Most lengths are the same, which makes operands fit together often enough.
@@ -35,13 +39,16 @@ class CaseDrawer {
 
   Case Draw(const Op& op) {
     Case drawn{op};
-    for (const Field& field : FieldsOf(drawn.op)) DrawField(field, drawn.operands);
+    for (const Field& field : FieldsOf(drawn.op)) {
+      DrawField(field, drawn.operands);
+      drawn.names.resize(drawn.operands.size(), field.name);
+    }
     return drawn;
   }
 
  private:
   void DrawField(const Field& field, std::vector<TensorSpec>& operands) {
-    const auto add = [&] { operands.push_back({dtype_, View(Shape(operands.empty()))}); };
+    const auto add = [&] { operands.push_back({TypeOf(field.name), View(Shape(operands))}); };
     std::visit(
         Overloaded{
             [&](OneOperand) { add(); },
@@ -58,16 +65,23 @@ class CaseDrawer {
             [&](bool* flag) { *flag = random_.OneIn(2); },
             [&](int* axis) { *axis = static_cast<int>(random_.Int(-2, 2)); },
             [&](int64_t* count) { *count = random_.Int(1, 2); },
+            [&](std::string* equation) { *equation = random_.Pick(kEquations); },
+            [&](std::vector<double>* list) {
+              list->resize(random_.Int(0, 2), random_.Real(0.3, 2.5));
+            },
             [&](DType* dtype) { *dtype = random_.Pick(kTypes); },
             [&](Dims* list) {
               list->resize(random_.Int(0, 3));
               for (int64_t& entry : *list) entry = random_.Int(0, 2);
             },
             [&](LengthOption* length) {
+              if (!field.is_required && random_.OneIn(2)) return;
               length->value = size_ == Size::kLarge && field.is_required ? kLargeElements * 5
                                                                          : random_.Int(-5, 5);
             },
-            [&](Tiling* tiling) { *tiling = {usual_, random_.Int(1, 4)}; },
+            [&](Tiling* tiling) {
+              *tiling = {usual_, random_.Int(1, 4)};
+            },
             [&](Window* window) { window->strides = {random_.Int(1, 2)}; },
             [&](Quantization* quantization) {
               quantization->scales.resize(random_.Int(0, 1), 0.01);
@@ -78,7 +92,14 @@ class CaseDrawer {
         field.target);
   }
 
-  Dims Shape(bool is_first) {
+  DType TypeOf(std::string_view operand) {
+    if (operand == "indices") return random_.Pick({kInt32, kInt64});
+    return operand == "condition" || operand == "mask" ? kBool : dtype_;
+  }
+
+  Dims Shape(const std::vector<TensorSpec>& earlier) {
+    const bool is_first = earlier.empty();
+    if (!is_first && random_.OneIn(4)) return earlier.back().shape();
     Dims shape(random_.OneIn(4) ? random_.Int(0, rank_) : rank_);
     for (int64_t& length : shape) length = random_.OneIn(6) ? random_.Pick({1, 2, 17}) : usual_;
     if (!is_first || shape.empty()) return shape;
@@ -107,14 +128,14 @@ class EveryOp : public ::testing::TestWithParam<size_t> {
       if (!planned.ok() || !HasSize(drawn, **planned, size)) continue;
       TestGraph g;
       std::vector<Use> operands;
-      for (const TensorSpec& spec : drawn.operands) {
-        operands.push_back(
-            g.Input(StoreRandomly(random_, RandomArray(random_, spec.dtype, spec.shape()))));
+      for (size_t i = 0; i < drawn.operands.size(); ++i) {
+        operands.push_back(g.Input(StoreRandomly(random_, Values(drawn, i))));
       }
       const Use first = g.Add(drawn.op, operands);
       for (int result = 0; result < ResultCount(drawn.op); ++result)
         g.Return(Result(first, result));
-      return g;
+      // A draw may hold what the op cannot take, such as a divisor of 0.
+      if (g.Run(Must(g.MakePlan())).ok()) return g;
     }
     throw std::runtime_error("the op accepts none of the draws");
   }
@@ -136,6 +157,13 @@ class EveryOp : public ::testing::TestWithParam<size_t> {
   }
 
  private:
+  Array Values(const Case& drawn, size_t operand) {
+    const TensorSpec& spec = drawn.operands[operand];
+    if (drawn.names[operand] != "indices") return RandomArray(random_, spec.dtype, spec.shape());
+    const auto shortest = static_cast<double>(std::ranges::min(drawn.operands[0].shape()));
+    return RandomArray(random_, spec.dtype, spec.shape(), -shortest, shortest - 1);
+  }
+
   static bool HasSize(const Case& drawn, const Operator& planned, Size size) {
     const int64_t results = planned.info().results[0].tensor.view.size();
     const int64_t elements = drawn.operands.empty() ? results : drawn.operands[0].view.size();
@@ -154,10 +182,7 @@ TEST_P(EveryOp, GivesTheSameBitsOnEveryProcessorAndView) {
 
 TEST_P(EveryOp, GivesTheSameBitsAtEveryThreadCount) {
   // Unpacking states its shape, and so is never drawn large. The tests of movement cover it.
-  const bool states_its_shape =
-      std::ranges::any_of(FieldsOf(AllOps()[GetParam()]), [](const Field& field) {
-        return field.is_required && std::holds_alternative<Dims*>(field.target);
-      });
+  const bool states_its_shape = std::holds_alternative<UnpackOptions>(AllOps()[GetParam()]);
   ExpectSameBitsEverywhere(Draw(states_its_shape ? Size::kSmall : Size::kLarge));
 }
 
