@@ -95,7 +95,7 @@ Array Sentences(int64_t batch, int64_t length) {
 }
 
 TEST(GoldenBits, OfAnEncoderAloneAndPaddedInABatch) {
-  constexpr uint64_t kGolden = 0;
+  constexpr uint64_t kGolden = 0xec7d59f564b7332c;
   for (const auto& [batch, length] :
        {std::pair(1, kLength), std::pair(1, kLength + 1), std::pair(3, int64_t{131})}) {
     for (const Masking masking : kMaskings) {
