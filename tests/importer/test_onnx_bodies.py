@@ -102,6 +102,22 @@ def test_the_server_computes_a_transcendental_constant_unless_it_shapes_the_grap
     np.testing.assert_array_equal(program.run({"x": X})["y"], np.tile(X, (2, 2)))
 
 
+@pytest.mark.parametrize(
+    ("ending", "axis", "ops"),
+    [
+        ("y = Div(e, s)", 1, ["softmax"]),
+        ("l = Log(s) y = Sub(d, l)", 1, ["log_softmax"]),
+        ("y = Div(e, s)", 0, ["reduce_max", "binary", "exp", "reduce_sum", "binary"]),
+    ],
+)
+def test_the_nodes_of_a_softmax_become_one_op_if_their_axes_agree(client, ending, axis, ops):
+    body = f"""m = ReduceMax <axes = [{axis}]> (x) d = Sub(x, m) e = Exp(d)
+        s = ReduceSum <axes = [-1]> (e) {ending}"""
+    program = one_program(client, model := parsed("float[n, 2] x", body, 12))
+    np.testing.assert_allclose(program.run({"x": X})["y"], ort_result(model, {"x": X}), atol=1e-6)
+    assert [step.op for step in program.explain({"x": X}).steps] == ops
+
+
 @pytest.mark.parametrize("mask", ["", "bool", "float"])
 def test_attention_with_a_cache_is_one_program_for_all_lengths(client, rng, mask):
     inputs = "float[b, n, 32] q, float[b, n, 16] k, float[b, 2, past, 8] p"

@@ -60,6 +60,12 @@ def optimized(path):
     return options.optimized_model_filepath
 
 
+def unrounded_result(model, inputs):
+    """ONNX Runtime would otherwise round the activations of a QDQ product to 8 bits."""
+    session = ort_session(model, settings={"session.qdq_matmulnbits_accuracy_level": "1"})
+    return session.run(None, inputs)[0]
+
+
 def ops_in(path):
     return {node.op_type for node in onnx.load(path).graph.node}
 
@@ -77,10 +83,10 @@ def test_dynamic_quantization_runs_on_integers(client, rng, tmp_path, weights, p
     for inputs in (sentences(rng, 1, 1), sentences(rng, 3, 7)):
         np.testing.assert_allclose(program.run(inputs)["y"], ort_result(path, inputs), atol=1e-6)
     plan = plan_of(program, inputs)
-    assert f"int8[{WORDS}, {WIDTH}]" in first("gather", plan)
+    assert f"int8[{WORDS},{WIDTH}]" in first("gather", plan)
     products = [text for op, text in plan if op == "matmul"]
     assert len(products) == 2
-    assert all("int8" in text and "int32[3, 7" not in text for text in products), products
+    assert all("int8" in text and "int32[3,7" not in text for text in products), products
 
 
 @pytest.mark.parametrize(
@@ -157,7 +163,7 @@ def test_static_quantization_is_within_a_step(
     )
     assert op in ops_in(path)
     actual = one_program(client, path).run(inputs)["y"]
-    np.testing.assert_allclose(actual, ort_result(path, inputs), rtol=0, atol=1.01 * step)
+    np.testing.assert_allclose(actual, unrounded_result(path, inputs), rtol=0, atol=1.01 * step)
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, -1])
@@ -169,7 +175,7 @@ def test_a_quantized_table_is_gathered_before_it_is_dequantized(client, rng, axi
     model, inputs = net.model(IDS, net("Gather", floats, "ids")), sentences(rng, 2, 3)
     program = one_program(client, model)
     np.testing.assert_array_equal(program.run(inputs)["y"], ort_result(model, inputs))
-    assert f"float32[{WORDS}, {WIDTH}]" not in program.explain(inputs).text
+    assert f"float32[{WORDS},{WIDTH}]" not in program.explain(inputs).text
 
 
 def test_a_float16_table_is_gathered_before_it_is_widened(client, rng):
@@ -177,7 +183,7 @@ def test_a_float16_table_is_gathered_before_it_is_widened(client, rng):
     model = net.model(IDS, net("Gather", net("Cast", table, to=TensorProto.FLOAT), "ids"))
     program, inputs = one_program(client, model), sentences(rng, 2, 3)
     np.testing.assert_array_equal(program.run(inputs)["y"], table[inputs["ids"]])
-    assert f"float16[{WORDS}, {WIDTH}]" in first("gather", plan_of(program, inputs))
+    assert f"float16[{WORDS},{WIDTH}]" in first("gather", plan_of(program, inputs))
 
 
 def with_float16_scales(model):
@@ -208,10 +214,8 @@ def test_weights_of_few_bits(client, rng, options, rounds_scales, stored_as):
     model = with_float16_scales(quantizer.model.model) if rounds_scales else quantizer.model.model
     assert {"MatMulNBits", "DequantizeLinear"} & {node.op_type for node in model.graph.node}
     program, inputs = one_program(client, model), sentences(rng, 3, 7)
-    # ONNX Runtime would otherwise round the activations of a QDQ product to 8 bits.
-    session = ort_session(model, settings={"session.qdq_matmulnbits_accuracy_level": "1"})
-    np.testing.assert_allclose(program.run(inputs)["y"], session.run(None, inputs)[0], atol=2e-6)
-    assert f"{stored_as}[{WIDTH}, {WIDTH}]" in first("matmul", plan_of(program, inputs))
+    np.testing.assert_allclose(program.run(inputs)["y"], unrounded_result(model, inputs), atol=2e-6)
+    assert f"{stored_as}[{WIDTH},{WIDTH}]" in first("matmul", plan_of(program, inputs))
 
 
 def test_weights_that_do_not_fill_their_blocks_are_refused():

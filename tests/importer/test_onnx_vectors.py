@@ -21,6 +21,10 @@ EXCLUDED = {
     "node/training_dropout*": "training_mode is set",
     "node/cast*_STRING_to_*": "an input of type string",
     "node/cast*_FLOAT_to_STRING*": "Cast with to=string",
+    "node/gridsample_bicubic": "GridSample with mode=bicubic",
+    "node/resize_downsample_scales_*_align_corners": "libraries differ on where align_corners",
+    "node/if_opt": "is a sequence",
+    "node/if_seq": "is a sequence",
     "node/identity_opt": "an input that is not a tensor",
     "node/identity_sequence": "an input that is not a tensor",
 }

@@ -36,6 +36,7 @@ FUNCTIONS = {
     "Neg": "negative",
     "com.microsoft.Gelu": "gelu",
 }
+_POWER_ERROR = 2.0**-46  # A bound on the relative one of a float64 power below 2**63.
 _CAST_TYPES = (
     *(TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16),
     *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
@@ -118,6 +119,10 @@ def _power(call: Call) -> Tensor:
     elif exponent.dtype != dtype:
         dtype = np.dtype(np.float64) if exponent.dtype == np.float64 else working_type(x)
     y = call.ops.power(as_type(call, x, dtype), as_type(call, exponent, dtype))
+    if is_integer(x.dtype) and not is_integer(dtype):  # 728.9999999999999 must not become 728.
+        whole = call.ops.round(y)
+        error = call.ops.abs(call.ops.divide(call.ops.subtract(y, whole), y))
+        y = call.ops.where(call.ops.less(error, _POWER_ERROR), whole, y)
     return as_type(call, y, x.dtype)
 
 

@@ -31,7 +31,8 @@ _COORDINATES = (
     },
     ignores=[1],  # Only tf_crop_and_resize reads the region.
     folded_by="server",
-    note="integers only in the mode nearest",
+    note="integers only in the mode nearest; `align_corners` takes sizes, or scales that give "
+    "whole lengths",
 )
 def _resize(call: Call) -> Tensor:
     if call.opset < 11:

@@ -60,13 +60,18 @@ _SCALED = Product(_restated(_PRODUCT.called("product")), times="scale")
 _CAPPED = Product(Op("Tanh", _SCALED), times="cap") | _SCALED
 _SCORES = _masked(_biased(_biased(_masked(_restated(_CAPPED), "early"), "first"), "second"), "late")
 _SOFTMAX = _restated(Op("Softmax", _SCORES).called("softmax"))
-_WEIGHTS = _restated(Op("Where", Op("IsNaN", _SOFTMAX), Number(0), _SOFTMAX).called("guard"))
+# PyTorch finds a row without keys by its NaNs, and ONNX's own function by its bias.
+_LARGEST_BIAS = Op("ReduceMax", Operand("second bias"), Number(-1), keepdims=1)
+_IS_EMPTY = Op("IsNaN", _SOFTMAX) | Op("Equal", _LARGEST_BIAS, Number(-np.inf))
+_WEIGHTS = _restated(Op("Where", _IS_EMPTY, Number(0), _SOFTMAX).called("guard"))
 
 
 @spelling(Op("MatMul", (_WEIGHTS | _SOFTMAX).called("weights"), _V))
 def _attention(match: Match) -> Data | None:
     scores = match["softmax"].shape
     if attribute_or_default(match.node("softmax"), "axis") not in (-1, len(scores) - 1):
+        return None
+    if "second bias" in match and "second" not in match:  # The guard reads some other tensor.
         return None
     cap = match.number("cap")
     scale = match.number("q scale") * match.number("k scale") * match.number("scale") * cap

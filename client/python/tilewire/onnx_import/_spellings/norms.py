@@ -37,7 +37,7 @@ _CENTRED = Op("Sub", _X, _mean(_X, "mean"))
 
 @spelling(_affine(_normalized(_CENTRED), _normalized(_CENTRED, _SCALE)))
 def _layer_norm(match: Match) -> Data | None:
-    is_one_norm = _axes(match, "mean") == _axes(match, "square")
+    is_one_norm = reduced_axes(match, "mean") == reduced_axes(match, "square")
     return _norm(match, match.ops.layer_norm) if is_one_norm else None
 
 
@@ -46,8 +46,8 @@ def _rms_norm(match: Match) -> Data | None:
     return _norm(match, match.ops.rms_norm)
 
 
-def _axes(match: Match, label: str) -> list[int]:
-    """Those of a mean. A node that lists none gives none."""
+def reduced_axes(match: Match, label: str) -> list[int]:
+    """Those of a reduction. A node that lists none gives none."""
     node = match.node(label)
     axes = match.trace.values[node.input(1)] if node.input(1) else node.attributes.get("axes", ())
     return sorted(int(axis) % match[label].ndim for axis in axes)
@@ -69,7 +69,7 @@ def _weights(match: Match) -> dict[str, Array] | None:
 
 
 def _norm(match: Match, norm: Callable[..., Tensor]) -> Data | None:
-    x, axes, weights = match["x"], _axes(match, "square"), _weights(match)
+    x, axes, weights = match["x"], reduced_axes(match, "square"), _weights(match)
     if not axes or weights is None or not 0 <= match.number("epsilon") < np.inf:
         return None
     order = [axis for axis in range(x.ndim) if axis not in axes] + axes  # The op takes the last.
