@@ -149,6 +149,7 @@ def pool(g, x):
 def reduction(g, x):
     op, axes = g.pick(*REDUCTIONS), g.pick(None, g.axes(x.ndim), g.axes(x.ndim))
     require(x.exact or op not in STEEP)
+    require(x.dtype.kind == "f" or "Log" not in op)
     if x.dtype.kind != "f" and op in ("ReduceL2", "ReduceProd", "ReduceSumSquare"):
         x = g.add("Sign", x)  # ONNX Runtime saturates where integers overflow.
     options = {"keepdims": g.pick(None, 0), "noop_with_empty_axes": g.pick(None, 1)}

@@ -25,7 +25,6 @@ CAUSES = [
         r"that is not a tensor|is a sequence",
         "refused: there are no sequence or optional types",
     ),
-    (r"libraries differ on where (?P<what>\w+)", "refused: implementations disagree"),
     (r"(?P<what>\w+ with .+?):", "refused: it is beyond the op's limits"),
 ]
 

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from networks import ort_result
 from onnx import numpy_helper
 
 import tilewire as tw
@@ -22,12 +23,13 @@ EXCLUDED = {
     "node/cast*_STRING_to_*": "an input of type string",
     "node/cast*_FLOAT_to_STRING*": "Cast with to=string",
     "node/gridsample_bicubic": "GridSample with mode=bicubic",
-    "node/resize_downsample_scales_*_align_corners": "libraries differ on where align_corners",
     "node/if_opt": "is a sequence",
     "node/if_seq": "is a sequence",
     "node/identity_opt": "an input that is not a tensor",
     "node/identity_sequence": "an input that is not a tensor",
 }
+# Later releases of onnx have changed these answers to ONNX Runtime's.
+OUTDATED = "resize_downsample_scales_*_align_corners"
 VECTORS = {
     f"{path.parent.parent.name}/{path.parent.name.removeprefix('test_')}": path.parent
     for path in sorted(DATA.glob("*/*/model.onnx"))
@@ -55,7 +57,10 @@ def run_vector(client, folder):
     data = folder / "test_data_set_0"
     weights = {tensor.name for tensor in model.graph.initializer}
     declared = [value for value in model.graph.input if value.name not in weights]
-    actual = program.run(read_tensors(data, "input", declared))
+    inputs = read_tensors(data, "input", declared)
+    actual = program.run(inputs)
+    if fnmatchcase(folder.name, f"test_{OUTDATED}"):
+        return actual, {"Y": ort_result(model, inputs)}
     return actual, read_tensors(data, "output", model.graph.output)
 
 

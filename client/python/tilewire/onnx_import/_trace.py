@@ -26,7 +26,7 @@ class Trace:
         self._readers: defaultdict[str, set[str]] = defaultdict(set)
         for node in model.nodes:
             if node.op not in ("Shape", "Size"):
-                for name in node.inputs:
+                for name in node.inputs[: 1 if node.op == "CastLike" else None]:
                     self._readers[name].add(node.outputs[0])
         for name in model.outputs:
             self._readers[name].add("the caller")

@@ -65,6 +65,11 @@ def widened(call: Call, x: Tensor) -> Tensor:
     return as_type(call, x, working_type(x))
 
 
+def as_reals(call: Call, x: Tensor) -> Tensor:
+    """The same, but with integers as float64."""
+    return as_type(call, x, "float64") if is_integer(x.dtype) else widened(call, x)
+
+
 def like(x: Tensor, number: float) -> Array:
     """A number in the type of x."""
     return np.array(number).astype(x.dtype)
@@ -167,6 +172,14 @@ def _swish(call: Call) -> Tensor:
 def _relu(call: Call) -> Tensor:
     x = call[0]
     return call.ops.maximum(x, like(x, 0)) if is_integer(x.dtype) else call.ops.relu(x)
+
+
+@rule("Shrink")  # ONNX's function for it would cut the bias to an integer.
+def _shrink(call: Call) -> Tensor:
+    x, ops = as_reals(call, call[0]), call.ops
+    bias, limit = like(x, call.get("bias", 0.0)), like(x, call.get("lambd", 0.5))
+    above = ops.where(ops.greater(x, limit), ops.subtract(x, bias), like(x, 0))
+    return as_type(call, ops.where(ops.less(x, -limit), ops.add(x, bias), above), call[0].dtype)
 
 
 @rule("LeakyRelu")

@@ -11,7 +11,7 @@ import numpy as np
 from tilewire._arrays import Array
 from tilewire.errors import invalid
 from tilewire.onnx_import._data import Data, Tensor, along, expanded, formulas, from_front, reshaped
-from tilewire.onnx_import._ops.elementwise import as_type, widened
+from tilewire.onnx_import._ops.elementwise import as_type, working_type
 from tilewire.onnx_import._ops.generators import positions
 from tilewire.onnx_import._rules import Call, rule
 
@@ -85,8 +85,9 @@ def _gather_nd(call: Call) -> Tensor:
 @rule("Scatter", "ScatterElements", "ScatterND", only={"reduction": _COMBINATIONS})
 def _scatter(call: Call) -> Tensor:
     x, updates, combine = call[0], call[2], _COMBINATIONS[call.get("reduction", "none")]
-    if combine != "replace":
-        x, updates = widened(call, x), widened(call, updates)
+    if combine != "replace":  # Sums of bool are counts, which cannot overflow an int64.
+        dtype = np.dtype(np.int64) if x.dtype == bool else working_type(x)
+        x, updates = as_type(call, x, dtype), as_type(call, updates, dtype)
     if call.op == "ScatterND":
         y = call.ops.scatter_nd(x, call[1], updates, combine=combine)
     else:

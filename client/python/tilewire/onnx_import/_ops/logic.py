@@ -57,4 +57,8 @@ def _is_infinite(call: Call) -> Tensor:
 
 @rule("Where")
 def _where(call: Call) -> Tensor:
-    return call.ops.where(call[0], call[1], call[2])
+    y = call.ops.where(call[0], call[1], call[2])
+    if call.is_constant(0) and len(choices := np.unique(call.constant(0))) == 1:
+        chosen = call[1 if choices[0] else 2]  # Exporters leave such guards behind.
+        return chosen if chosen.shape == y.shape and None not in y.shape else y
+    return y

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tilewire.onnx_import._data import Tensor, distinct_axes, is_integer, reshaped
-from tilewire.onnx_import._ops.elementwise import as_type, like, widened
+from tilewire.onnx_import._ops.elementwise import as_reals, as_type, like, widened
 from tilewire.onnx_import._rules import Call, rule
 
 
@@ -47,20 +47,17 @@ class Reducer:
         return self.sum(self._ops.multiply(x, x))
 
     def l2(self, x: Tensor) -> Tensor:
-        return self._ops.sqrt(self.sum_of_squares(self._real(x)))
+        return self._ops.sqrt(self.sum_of_squares(as_reals(self._call, x)))
 
     def log_sum(self, x: Tensor) -> Tensor:
-        return self._ops.log(self.sum(self._real(x)))
+        return self._ops.log(self.sum(as_reals(self._call, x)))
 
     def log_sum_exp(self, x: Tensor) -> Tensor:
-        x, ops = self._real(x), self._ops
+        x, ops = as_reals(self._call, x), self._ops
         peak = Reducer(self._call, self._axes, keep_axes=True).max(x)
         peak = ops.where(ops.less(ops.abs(peak), like(x, np.inf)), peak, like(x, 0))
         logarithm = self.log_sum(ops.exp(ops.subtract(x, peak)))
         return ops.add(logarithm, reshaped(peak, logarithm.shape))
-
-    def _real(self, x: Tensor) -> Tensor:
-        return as_type(self._call, x, "float64") if is_integer(x.dtype) else widened(self._call, x)
 
     def _by(self, op: str, x: Tensor) -> Tensor:
         return getattr(self._ops, op)(x, self._axes, keep_axes=self._keep_axes) if self._axes else x

@@ -18,6 +18,7 @@ _COORDINATES = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
     *("align_corners", "asymmetric", "tf_crop_and_resize"),
 )
+_LARGEST_DENOMINATOR = 64  # Of a scale that a float32 holds exactly, as it does not hold 0.7.
 
 
 @rule(
@@ -31,8 +32,7 @@ _COORDINATES = (
     },
     ignores=[1],  # Only tf_crop_and_resize reads the region.
     folded_by="server",
-    note="integers only in the mode nearest; `align_corners` takes sizes, or scales that give "
-    "whole lengths",
+    note="integers only in the mode nearest",
 )
 def _resize(call: Call) -> Tensor:
     if call.opset < 11:
@@ -70,11 +70,22 @@ def _targets(call: Call, axes: list[int]) -> dict[str, Any]:
     if bool(scales) == bool(sizes) or len(scales or sizes) != len(axes):
         raise invalid(f"it needs either scales or sizes, for each of {len(axes)} axes")
     policy = call.get("keep_aspect_ratio_policy", "stretch")
+    if scales and call.get("coordinate_transformation_mode") == "align_corners":
+        # The corners are those of the result, so the scales matter only for its lengths.
+        pairs = zip(formulas(call[0].shape[axis] for axis in axes), scales, strict=True)
+        return {"sizes": [_scaled(length, scale) for length, scale in pairs]}
     if scales or policy == "stretch":
         return {"scales": scales} if scales else {"sizes": sizes}
     lengths = np.array(fixed([call[0].shape[axis] for axis in axes]))
     scale = (min if policy == "not_larger" else max)(fixed(sizes) / lengths)
     return {"sizes": (scale * lengths + 0.5).astype(int).tolist(), "scales": [scale] * len(axes)}
+
+
+def _scaled(length: int | Length, scale: float) -> int | Length:
+    numerator, denominator = scale.as_integer_ratio()
+    if denominator <= _LARGEST_DENOMINATOR:
+        return length * numerator // denominator
+    return int(np.float32(*fixed([length])) * np.float32(scale))
 
 
 @rule("Upsample", since=7, parameters=[1], only={"mode": ["nearest", "linear"]}, folded_by="server")
