@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from tilewire._lengths import Length
 from tilewire._shapes import Extent, Shape, broadcast, with_length
+
+_LARGEST_SCALE = 1 << 48
+_SIMPLE_DENOMINATOR = 1000
 
 
 def gather(x: Shape | None, indices: Shape | None, axis: int) -> Shape | None:
@@ -28,29 +32,43 @@ def gather_nd(x: Shape | None, indices: Shape | None, batch_axes: int) -> Shape 
     return (*indices[:-1], *x[batch_axes + depth :])
 
 
-def resize(
-    x: Shape | None,
-    axes: Sequence[int],
-    sizes: Sequence[int | Length] | None,
-    scales: Sequence[float] | None,
-) -> Shape | None:
-    """The sizes decide, if there are any."""
-    if x is None or not all(-len(x) <= axis < len(x) for axis in axes):
+def resize(x: Shape | None, axes: Sequence[int], sizes: Sequence[Extent]) -> Shape | None:
+    """Each of the axes takes its size."""
+    if len(sizes) != len(axes):
         return None
-    factors, limits = scales or (), np.finfo(np.float32)
-    if not all(0 < scale <= float(limits.max) for scale in factors):
-        return None
-    if len(sizes or factors) != len(axes):
-        return None
-    scaled = [_scaled(x[axis], scale) for axis, scale in zip(axes, factors, strict=False)]
-    for axis, length in zip(axes, sizes or scaled, strict=True):
-        x = with_length(x, axis, length)
+    for axis, size in zip(axes, sizes, strict=True):
+        x = with_length(x, axis, size)
     return x
 
 
-def _scaled(length: Extent, scale: float) -> Extent:
-    numerator, denominator = float(np.float32(scale)).as_integer_ratio()
-    return None if length is None else length * numerator // denominator
+def scaled_sizes(
+    x: Shape | None, axes: Sequence[int], scales: Sequence[float]
+) -> tuple[list[Extent], bool]:
+    """The sizes that scales give, none if they do not fit, and whether the server must be told.
+
+    The server rounds length * scale to float32, which a formula cannot. So a named length is
+    multiplied by the fraction that its scale stands for, such as 7 / 10, and the server is told.
+    """
+    if x is None or len(scales) != len(axes) or not all(-len(x) <= axis < len(x) for axis in axes):
+        return [], False
+    if not all(0 < scale < _LARGEST_SCALE for scale in scales):
+        return [], False
+    can_tell = all(x[axis] is not None for axis in axes)
+    sizes: list[Extent] = []
+    must_tell = False
+    for axis, scale in zip(axes, np.array(scales, np.float32), strict=True):
+        length, exact = x[axis], Fraction(float(scale))
+        may_round = exact.denominator > _SIMPLE_DENOMINATOR
+        if isinstance(length, int):
+            sizes.append(length if scale == 1 else int(np.float32(length) * scale))
+        elif length is None or (may_round and not can_tell):
+            sizes.append(None)
+        else:
+            simple = exact.limit_denominator(_SIMPLE_DENOMINATOR)
+            meant = simple if np.float32(float(simple)) == scale else exact
+            sizes.append(length * meant.numerator // meant.denominator)
+            must_tell |= may_round
+    return sizes, must_tell
 
 
 def einsum(equation: str, operands: Sequence[Shape | None]) -> Shape | None:

@@ -100,7 +100,7 @@ class Reductions(Ops):
     def reduce_mean(
         self, x: Operand, axes: Integers = (), *, keep_axes: bool = False, name: str | None = None
     ) -> Value:
-        """The mean along `axes`, or along all. That of integers is truncated."""
+        """`reduce_sum` over the number of elements. Integers round towards 0."""
         return self._reduce("reduce_mean", name, x, axes, keep_axes)
 
     def reduce_prod(

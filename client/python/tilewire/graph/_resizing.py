@@ -63,8 +63,10 @@ class Resizing(Ops):
         with self._named("resize", name) as op:
             dtype, shape = op.operand("x", x)
             listed = op.integers("axes", axes)
-            lengths = None if sizes is None else op.lengths("sizes", sizes)
-            factors = None if scales is None else op.reals("scales", scales)
+            factors = [] if scales is None else op.reals("scales", scales)
+            scaled, must_tell = _inference.scaled_sizes(shape, listed, factors)
+            told = scaled if sizes is None and must_tell else sizes
+            lengths = scaled if told is None else op.lengths("sizes", told)
             op.text("mode", mode)
             op.text("coordinates", coordinates)
             op.text("rounding", rounding)
@@ -73,4 +75,4 @@ class Resizing(Ops):
             if region is not None:
                 op.reals("region", region)
             op.real("outside_value", outside_value)
-            return op.result(dtype, _inference.resize(shape, listed, lengths, factors))
+            return op.result(dtype, _inference.resize(shape, listed, lengths))
