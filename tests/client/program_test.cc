@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 
 #include "tilewire/client/client.h"
 #include "tilewire/tests/client/server_process.h"
@@ -135,10 +136,48 @@ TEST_F(Programs, RunFromAFileOnAnotherServer) {
     std::filesystem::resize_file(path, size);
     EXPECT_THAT(client_.LoadFile(path), IsRefused(path + ": the file is cut short"));
   }
-  std::ofstream(path) << std::string("TILEWIRE\2\0\0\0\0\0\0\0\10\2", 18);
-  EXPECT_THAT(client_.LoadFile(path), IsRefused("version 2"));
+  std::ofstream(path) << std::string("TILEWIRE\2\0\0\0\0\0\0\0\10\3", 18);
+  EXPECT_THAT(client_.LoadFile(path), IsRefused("version 3"));
   std::ofstream(path) << "something else entirely";
   EXPECT_THAT(client_.LoadFile(path), IsRefused("not a Tilewire program"));
+}
+
+TEST_F(Programs, AreRefusedWithAnyBitOfTheirFileFlippedOrAnyEndCutOff) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "damaged.tw";
+  const TensorView y = g_.Input("x", DType::kFloat32, {3}) * 0.5 + Must(client_.Put(Small({3})));
+  ASSERT_TRUE(Must(client_.Load(g_, {{"y", y}})).Save(path).ok());
+  std::ifstream file(path);
+  const std::string sound(std::istreambuf_iterator<char>(file), {});
+  const auto load = [&](const std::string& content) {
+    std::filesystem::remove(path);
+    std::ofstream(path) << content;
+    return client_.LoadFile(path).status();
+  };
+  ASSERT_TRUE(load(sound).ok());
+  EXPECT_THAT(load(sound + '\0'), IsRefused(path));
+  for (size_t i = 0; i < sound.size(); ++i) {
+    ASSERT_THAT(load(sound.substr(0, i)), IsRefused(path)) << i;
+    for (const int bits : {1, 2, 3, 4, 8, 16, 32, 64, 128}) {  // 3 turns version 2 into 1.
+      std::string damaged = sound;
+      damaged[i] = static_cast<char>(damaged[i] ^ bits);
+      ASSERT_THAT(load(damaged), IsRefused(path)) << i << " " << bits;
+    }
+  }
+}
+
+TEST_F(Programs, RestoreTheirWeightsFromTheirFileUnlessItWasWrittenTo) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "product.tw";
+  ASSERT_TRUE(LoadProduct(client_).Save(path).ok());
+  const Program replaced = Must(client_.LoadFile(path));
+  ASSERT_TRUE(replaced.Save(path).ok());
+  const Program cut = Must(client_.LoadFile(path));
+  std::filesystem::resize_file(path, 0);
+
+  ASSERT_TRUE(Must(client_.Delete(Must(client_.Put(w_)).handle())));
+  EXPECT_TRUE(absl::IsNotFound(cut.Run({{"x", x_}}).status()));
+  EXPECT_EQ(Values(Must(replaced.Run({{"x", x_}})).at("y")), Product(x_, w_));
 }
 
 TEST_F(Programs, ReportMistakesWithTheNodesName) {
