@@ -49,8 +49,8 @@ def limits_of(op, rule):
     if rule.outputs is not None:
         yield "only the first output" if rule.outputs == 1 else f"only {rule.outputs} outputs"
     early = [position for position in rule.parameters if position not in rule.computable]
-    if names := [f"`{schema.inputs[i].name}`" if schema else f"operand {i}" for i in early]:
-        yield f"known beforehand: {', '.join(names)}"
+    if names := [f"`{schema.inputs[i].name}`" if schema else str(i) for i in early]:
+        yield f"known beforehand: {'' if schema else 'operands '}{', '.join(names)}"
 
 
 def spelled(attribute, value):

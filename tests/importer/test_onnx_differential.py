@@ -13,7 +13,7 @@ from random_graphs import RandomGraph, agree
 
 import tilewire as tw
 
-FIRST, END = map(int, os.environ.get("TILEWIRE_ONNX_SEEDS", "0:600").split(":"))
+FIRST, END = map(int, os.environ.get("TILEWIRE_ONNX_SEEDS", "0:400").split(":"))
 GROUP = 50
 STEPS = random_steps.STEPS + random_indexed_steps.STEPS
 

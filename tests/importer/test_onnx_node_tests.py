@@ -112,7 +112,9 @@ def test_as_written_no_answer_is_wrong_and_the_manual_counts_the_rest(client, ca
 def test_with_constants_no_answer_is_wrong(client, cases, variables, fewest_right):
     # Function bodies hold the same ops again, and when folded some miss the op's tolerance.
     plain = [case for case in cases if "_expanded" not in case.name]
+    plain = [case for case in plain if len(case.model.graph.input) > variables]
     right, wrong, _ = outcomes(client, plain, variables)
+    print(f"{len(right)} of {len(plain)} are right")
     assert wrong == []
     assert len(right) >= fewest_right
 

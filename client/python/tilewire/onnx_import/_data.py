@@ -51,7 +51,9 @@ def lengths_array(lengths: Any, dtype: npt.DTypeLike = np.int64) -> Array:
     array = np.array(lengths, object)
     if not has_open_lengths(array):
         return array.astype(dtype)
-    return np.array(lengths, np.dtype(object, metadata={"type": np.dtype(dtype)}))
+    typed = np.empty(array.shape, np.dtype(object, metadata={"type": np.dtype(dtype)}))
+    typed[...] = array  # A conversion would keep the metadata of an array of objects.
+    return typed
 
 
 def type_of(x: Data) -> np.dtype[Any]:
