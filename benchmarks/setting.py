@@ -9,6 +9,8 @@ import re
 import subprocess
 from pathlib import Path
 
+_PYTHON_PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "ncnn": "ncnn"}
+
 
 def _output(*command: str) -> str:
     try:
@@ -29,6 +31,6 @@ def describe(build: Path) -> dict[str, str]:
             setting[name] = record.name.split("-")[1]
     for name, package in {"BLIS": "libblis4-openmp", "gemmlowp": "libgemmlowp-dev"}.items():
         setting[name] = _output("dpkg-query", "-W", "-f", "${Version}", package)
-    for name, package in {"ONNX Runtime": "onnxruntime", "ncnn": "ncnn"}.items():
+    for name, package in _PYTHON_PEERS.items():
         setting[name] = importlib.metadata.version(package)
     return setting

@@ -3,20 +3,21 @@
 source scripts/common.sh
 
 readonly PEERS="$PWD/build/peers"
+readonly OPENVINO=openvino==2026.5.1
 
 install_peers() {
-  local installer packages=('onednn=*=omp*' 'libopenblas=*=*openmp*')
+  local packages=('onednn=*=omp*' 'libopenblas=*=*openmp*')
   [[ "$(uname -m)" != x86_64 ]] || packages+=(mkl)
-  installer=$(type -P micromamba mamba conda | sed -n 1p) || true
-  [[ -n "$installer" ]] || die "install micromamba, which fetches ${packages[*]} from conda-forge"
-  step "Installing ${packages[*]} from conda-forge"
-  "$installer" create -qy -p "$PEERS" --override-channels -c conda-forge "${packages[@]}"
+  conda_install "$PEERS" "${packages[@]}"
 }
 
 need_listed build build-tests
 need_debian libblis-openmp-dev
 need_python_client
 need_pip bench
+# OpenVINO comes without its dependencies, since one of them reports on its use.
+once "$VENV/openvino.stamp" "$OPENVINO" pip_install "$VENV" --no-deps "$OPENVINO"
+need_model_zoo
 [[ -e "$PEERS/lib/libdnnl.so" ]] || install_peers
 grep -qsx "TILEWIRE_BENCH_PEERS:PATH=$PEERS" build/CMakeCache.txt ||
   cmake --preset default --log-level=WARNING "-DTILEWIRE_BENCH_PEERS=$PEERS" >/dev/null
