@@ -136,7 +136,7 @@ struct GemmKernels {
   void (*pack_blocks)(DType format, ConstRows in, int64_t columns, int64_t blocks, MutableRows out);
 
   // XORs one int8 panel with `flip`, stores its columns' sums, and says whether int7 may read it.
-  bool (*settle_quads)(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums);
+  bool (*finish_quads)(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums);
   // Adds the sum of each integer row to `sums`.
   void (*sum_rows)(const LeftRows& rows, int32_t* sums);
 };

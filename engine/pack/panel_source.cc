@@ -58,7 +58,7 @@ bool PanelSource::Pack(const std::byte* storage, const Block& block, std::byte* 
   const int64_t depth = RoundUp(block.columns, kernel_->step_depth);
   bool narrow = true;
   for (int64_t done = 0; done < block.rows; done += width, panels += stride) {
-    narrow &= kernels_->gemm.settle_quads(panels, depth, flip_, sums + done);
+    narrow &= kernels_->gemm.finish_quads(panels, depth, flip_, sums + done);
   }
   return narrow;
 }

@@ -59,6 +59,38 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
   return As<I32>(_mm512_inserti32x4(x, Load<__m128i>(from + 3 * stride), 3));
 }
 
+#ifndef TW_EMULATED
+// Loads and stores of the first bytes of a vector, fewer than all. They touch no others.
+#define TW_MASKED_BYTES
+
+template <typename V>
+TW_INLINE V LoadMasked(const void* from, int64_t bytes) {
+  const uint64_t mask = (uint64_t{1} << bytes) - 1;
+  if constexpr (sizeof(V) == 64) {
+    return As<V>(_mm512_maskz_loadu_epi8(mask, from));
+  } else if constexpr (sizeof(V) == 32) {
+    return As<V>(_mm256_maskz_loadu_epi8(mask, from));
+  } else {
+    const __m128i loaded = _mm_maskz_loadu_epi8(mask, from);
+    return Load<V>(&loaded);
+  }
+}
+
+template <typename V>
+TW_INLINE void StoreMasked(void* to, V value, int64_t bytes) {
+  const uint64_t mask = (uint64_t{1} << bytes) - 1;
+  if constexpr (sizeof(V) == 64) {
+    _mm512_mask_storeu_epi8(to, mask, Raw(value));
+  } else if constexpr (sizeof(V) == 32) {
+    _mm256_mask_storeu_epi8(to, mask, As<__m256i>(value));
+  } else {
+    __m128i widened{};
+    Store(&widened, value);
+    _mm_mask_storeu_epi8(to, mask, widened);
+  }
+}
+#endif
+
 template <typename V>
 TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
 #ifndef TW_EMULATED

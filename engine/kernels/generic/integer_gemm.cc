@@ -64,7 +64,7 @@ constexpr GemmKernel kQuadKernel = {
     .tile_columns = kPanelColumns,
     .step_depth = kStepDepth,
     .left_step_bytes = kStepDepth,
-    .panel_step_bytes = kStepDepth * kPanelColumns,
+    .panel_step_bytes = kStepDepth* kPanelColumns,
 };
 
 #if TW_QUADS_SATURATE
@@ -178,7 +178,7 @@ struct OctetFormat : BasicFormat<I32> {
   }
 
   template <typename T>
-  TW_INLINE static void Settle(T& tile) {
+  TW_INLINE static void ToRowMajor(T& tile) {
     tile = T::From([&](int64_t row, int64_t v) TW_INLINE_LAMBDA {
       if (row == T::kRows / 2 * 2) return tile.at(row, v);
       const I32 low = tile.at(row / 2 * 2, v);

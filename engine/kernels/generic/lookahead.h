@@ -27,11 +27,11 @@ TW_INLINE int64_t RowBytes(const LeftRows& left) {
 // Chooses the lookahead for each panel of a block. In order of need, it fetches the next columns of
 // a right operand that is still a matrix, the next packed panel, or the next block's left rows.
 template <typename Format>
-class Forecast {
+class PrefetchPlan {
  public:
   static constexpr int64_t kColumns = kTileVectors * kLanes<typename Format::Sum>;
 
-  TW_INLINE explicit Forecast(const GemmBlock& block)
+  TW_INLINE explicit PrefetchPlan(const GemmBlock& block)
       : block_(block), steps_(RowBytes(block.left) / Format::kLeftBytes), matrix_(MatrixOf(block)) {
     const int64_t panels = (block.right.columns + kColumns - 1) / kColumns;
     share_ = block.next_panel != nullptr ? block.right.panel_stride : block.left.next.size / panels;

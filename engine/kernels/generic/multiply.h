@@ -41,7 +41,7 @@ struct BasicFormat {
 
   // Puts the accumulators in row-major order, if Step keeps them in another.
   template <typename T>
-  TW_INLINE static void Settle(T& /*tile*/) {}
+  TW_INLINE static void ToRowMajor(T& /*tile*/) {}
 };
 
 // tile = add(tile, a, b), where `a` is each row's lane at `left_offset` and b is right(vector).
@@ -111,7 +111,7 @@ TW_INLINE T Accumulate(const GemmBlock& block, const int64_t* offsets, const std
     }
   } while (++segment != last);
   if (gap != 0) lookahead.next = ahead;
-  Format::Settle(tile);
+  Format::ToRowMajor(tile);
   return tile;
 }
 
@@ -227,10 +227,10 @@ TW_INLINE int64_t MultiplyWide(const GemmBlock& block) {
 // Calls visit(panel, columns, lookahead) from `first` on, for tiles of the given format.
 template <typename Format, typename F>
 TW_INLINE void ForEachPanel(const GemmBlock& block, int64_t first, F visit) {
-  constexpr int64_t kColumns = Forecast<Format>::kColumns;
-  const Forecast<Format> forecast(block);
+  constexpr int64_t kColumns = PrefetchPlan<Format>::kColumns;
+  const PrefetchPlan<Format> prefetches(block);
   for (int64_t panel = first; panel * kColumns < block.right.columns; ++panel) {
-    visit(panel, Min(block.right.columns - panel * kColumns, kColumns), forecast.During(panel));
+    visit(panel, Min(block.right.columns - panel * kColumns, kColumns), prefetches.During(panel));
   }
 }
 

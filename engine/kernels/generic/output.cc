@@ -9,9 +9,69 @@ namespace {
 template <typename V>
 using Strip = Tile<V, 1, 2>;
 
-template <typename V, typename T>
-TW_INLINE void Activate(Finisher<T>& finisher, const KernelStage& stage) {
-  const auto apply = [&](auto f) TW_INLINE_LAMBDA { finisher.template Apply<V>(f); };
+// Some sums in the first-level cache, which go through the pipeline a stage at a time. So a stage
+// is chosen once for all of them, and its loop is short enough for many strips to be under way.
+template <typename Register>
+class Patch {
+ public:
+  using Part = Finisher<Strip<Register>>;
+  static constexpr int64_t kStrips = 32;
+  static constexpr int64_t kStripColumns = Strip<Register>::kColumns;
+
+  // `sums` begin at the corner of `place`, which has no more than kStrips strips.
+  TW_INLINE Patch(ConstRows sums, const Block& place, const BlockOutput& output)
+      : place_(place), output_(output) {
+    ForEachStrip([&](Strip<Register>& strip, int64_t row, int64_t column) TW_INLINE_LAMBDA {
+      strip =
+          LoadTile<Strip<Register>>(sums.data + row * sums.stride + column * sizeof(Lane<Register>),
+                                    0, place.columns - column);
+      ++count_;
+    });
+  }
+
+  // Calls f with a finisher for each strip, and keeps what that leaves.
+  template <typename F>
+  TW_INLINE void Update(F f) {
+    ForEachStrip([&](Strip<Register>& strip, int64_t row, int64_t column) TW_INLINE_LAMBDA {
+      Part part(strip, output_, place_.row + row, place_.column + column,
+                Min(place_.columns - column, kStripColumns));
+      f(part);
+      strip = part.tile();
+    });
+  }
+
+  // These two do what a finisher's do.
+  template <typename V, typename F>
+  TW_INLINE void Apply(F f) {
+    for (Strip<Register>*strip = strips_, *end = strip + count_; strip != end; ++strip) {
+      *strip = TileAs<Register>(Map(f, TileAs<V>(*strip)));
+    }
+  }
+  template <typename V, typename Entry, int... kList, typename F>
+  TW_INLINE void ApplyLists(const KernelStage& stage, F f) {
+    Update([&](Part& part)
+               TW_INLINE_LAMBDA { part.template ApplyLists<V, Entry, kList...>(stage, f); });
+  }
+
+ private:
+  template <typename F>
+  TW_INLINE void ForEachStrip(F f) {
+    Strip<Register>* strip = strips_;
+    for (int64_t row = 0; row < place_.rows; ++row) {
+      for (int64_t column = 0; column < place_.columns; column += kStripColumns)
+        f(*strip++, row, column);
+    }
+  }
+
+  Strip<Register> strips_[kStrips];
+  int64_t count_ = 0;
+  Block place_;
+  const BlockOutput& output_;
+};
+
+template <typename V, typename Register>
+TW_INLINE void Activate(Patch<Register>& patch, const KernelStage& stage) {
+  const auto apply = [&](auto f) TW_INLINE_LAMBDA { patch.template Apply<V>(f); };
   switch (stage.function) {
     case Activation::kLeakyRelu:
       return apply([slope = NumberOf<V>(stage, 0)](V x) { return x < 0 ? x * slope : x; });
@@ -54,8 +114,7 @@ TW_INLINE I32 MultiplyRounding(I32 x, I32 multiplier, I32 shift) {
                  even_lanes(odd(x), odd(multiplier), odd(shift)) << 32);
 }
 
-TW_INLINE void AddChecked(Finisher<Strip<I32>>& finisher, const KernelStage& stage, int64_t columns,
-                          bool* overflow) {
+TW_INLINE void AddChecked(Patch<I32>::Part& finisher, const KernelStage& stage, bool* overflow) {
   const Strip<I32> before = finisher.tile();
   finisher.ApplyLists<I32, I32, 0>(stage, [](I32 x, I32 b) { return WrappingAdd(x, b); });
   // A sum has wrapped if it moved against the sign of what was added.
@@ -65,89 +124,121 @@ TW_INLINE void AddChecked(Finisher<Strip<I32>>& finisher, const KernelStage& sta
   int32_t signs[Strip<I32>::kColumns];
   StoreTile(Map(wrapped, before, finisher.tile()), reinterpret_cast<std::byte*>(signs), 0);
   int32_t any = 0;
-  for (int64_t i = 0; i < columns; ++i) any |= signs[i];
+  for (int64_t i = 0; i < finisher.columns(); ++i) any |= signs[i];
   if (any < 0) *overflow = true;
 }
 
-TW_INLINE void HeavyStage(Finisher<Strip<I32>>& finisher, const KernelStage& stage, int64_t columns,
-                          bool* overflow) {
+TW_INLINE void RunStage(Patch<I32>& patch, const KernelStage& stage, bool* overflow) {
+  using Part = Patch<I32>::Part;
   const auto a = NumberOf<I32>(stage, 0);
   const auto b = NumberOf<I32>(stage, 1);
   const auto c = NumberOf<I32>(stage, 2);
   switch (stage.kind) {
     case StageKind::kAddChecked:
-      return AddChecked(finisher, stage, columns, overflow);
+      return patch.Update([&](Part& part) { AddChecked(part, stage, overflow); });
     case StageKind::kRequantizeFixed:
-      return finisher.ApplyLists<I32, I32, 0, 1, 2>(
+      return patch.ApplyLists<I32, I32, 0, 1, 2>(
           stage, [&](I32 x, I32 multiplier, I32 first, I32 second) TW_INLINE_LAMBDA {
             const I32 scaled = ShiftRounding(MultiplyRounding(x, multiplier, first), second);
             return WrappingAdd(Min(Max(scaled, a), b), c);
           });
     case StageKind::kIntegerScale:
-      return finisher.ApplyLists<I32, I32, 0, 1>(
+      return patch.ApplyLists<I32, I32, 0, 1>(
           stage, [&](I32 x, I32 offset, I32 multiplier) TW_INLINE_LAMBDA {
             return ShiftRounding(WrappingMultiply(WrappingAdd(x, offset), multiplier), a);
           });
     case StageKind::kFixedPointTanh:
-      return finisher.Apply<I32>([&](I32 x) {
+      return patch.Apply<I32>([&](I32 x) {
         int32_t lanes[kLanes<I32>];
         Store(lanes, x);
         FixedPointTanh(a[0], b[0], lanes, kLanes<I32>);
         return Load<I32>(lanes);
       });
     case StageKind::kQuantize:
-      finisher.ApplyLists<F32, F32, 0>(stage, [](F32 x, F32 scale) {
+      patch.ApplyLists<F32, F32, 0>(stage, [](F32 x, F32 scale) {
         const F32 scaled = x / scale;
         return Abs(scaled) >= 0 ? scaled : F32{};
       });
-      return finisher.RoundWithin(stage);
+      return patch.Update([&](Part& part) TW_INLINE_LAMBDA { part.RoundWithin(stage); });
+    case StageKind::kActivate:
+      return Activate<F32>(patch, stage);
     default:
-      return Activate<F32>(finisher, stage);
+      return patch.Update([&](Part& part) TW_INLINE_LAMBDA {
+        if (!part.FloatStage(stage)) part.IntegerStage(stage);
+      });
   }
 }
 
-template <typename T>
-TW_INLINE void StoreConverted(const Finisher<T>& finisher, DType from, DType to, int64_t columns) {
-  std::byte values[sizeof(T)];
-  StoreTile(finisher.tile(), values, 0);
-  ConvertElements(from, values, to, finisher.Destination(SizeOf(to)), columns);
+template <typename Register>
+TW_INLINE void StoreConverted(Patch<Register>& patch, DType from, DType to) {
+  patch.Update([&](const auto& part) {
+    std::byte values[sizeof(Strip<Register>)];
+    StoreTile(part.tile(), values, 0);
+    ConvertElements(from, values, to, part.Destination(SizeOf(to)), part.columns());
+  });
 }
 
-// Finishes one strip of 32-bit sums, whether they are floats or integers.
-void FinishStrip(const Strip<I32>& sums, const BlockOutput& output, int64_t row, int64_t column,
-                 int64_t columns) {
-  Finisher<Strip<I32>> finisher(sums, output, row, column, columns);
-  finisher.Correct();
-  for (int i = 0; i < output.stage_count; ++i) {
-    const KernelStage& stage = output.stages[i];
-    if (finisher.FloatStage(stage) || finisher.IntegerStage(stage)) continue;
-    HeavyStage(finisher, stage, columns, output.overflow);
+template <typename V, typename Register, typename F>
+TW_INLINE void StoreAs(Patch<Register>& patch, F f) {
+  patch.Update([&](const auto& part) TW_INLINE_LAMBDA { part.template StoreAs<V>(f); });
+}
+
+// Finishes 32-bit sums, whether they are floats or integers.
+void FinishPatch(I32 /*type*/, ConstRows sums, const Block& place, const BlockOutput& output) {
+  Patch<I32> patch(sums, place, output);
+  const auto corrects = [](const Correction& c) {
+    return c.rows != nullptr || c.columns != nullptr;
+  };
+  if (corrects(output.corrections[0]) || corrects(output.corrections[1])) {
+    patch.Update([](auto& part) TW_INLINE_LAMBDA { part.Correct(); });
   }
+  for (int i = 0; i < output.stage_count; ++i) RunStage(patch, output.stages[i], output.overflow);
   switch (output.dtype) {
     case DType::kInt8:
     case DType::kUInt8:
-      return finisher.StoreAs<I32>([](I32 x) { return Narrow<uint8_t>(x); });
+      return StoreAs<I32>(patch, [](I32 x) { return Narrow<uint8_t>(x); });
     case DType::kInt16:
-      return finisher.StoreAs<I32>([](I32 x) { return Narrow<uint16_t>(x); });
+      return StoreAs<I32>(patch, [](I32 x) { return Narrow<uint16_t>(x); });
     case DType::kFloat16:
-      return finisher.StoreAs<F32>([](F32 x) { return ToFloat16(x); });
+      return StoreAs<F32>(patch, [](F32 x) { return ToFloat16(x); });
     case DType::kBFloat16:
-      return finisher.StoreAs<F32>([](F32 x) { return ToBFloat16(x); });
+      return StoreAs<F32>(patch, [](F32 x) { return ToBFloat16(x); });
     case DType::kFloat64:
-      return StoreConverted(finisher, DType::kFloat32, DType::kFloat64, columns);
+      return StoreConverted(patch, DType::kFloat32, DType::kFloat64);
     default:
-      return finisher.StoreAsItIs();
+      return StoreAs<I32>(patch, [](I32 x) { return x; });
   }
 }
 
-void FinishStrip(const Strip<F64>& sums, const BlockOutput& output, int64_t row, int64_t column,
-                 int64_t columns) {
-  Finisher<Strip<F64>> finisher(sums, output, row, column, columns);
+void FinishPatch(F64 /*type*/, ConstRows sums, const Block& place, const BlockOutput& output) {
+  Patch<F64> patch(sums, place, output);
   for (int i = 0; i < output.stage_count; ++i) {
-    if (!finisher.FloatStage(output.stages[i])) Activate<F64>(finisher, output.stages[i]);
+    const KernelStage& stage = output.stages[i];
+    if (stage.kind == StageKind::kActivate) {
+      Activate<F64>(patch, stage);
+    } else {
+      patch.Update([&](auto& part) TW_INLINE_LAMBDA { part.FloatStage(stage); });
+    }
   }
-  if (output.dtype == DType::kFloat64) return finisher.StoreAsItIs();
-  StoreConverted(finisher, DType::kFloat64, output.dtype, columns);
+  if (output.dtype == DType::kFloat64) return StoreAs<F64>(patch, [](F64 x) { return x; });
+  StoreConverted(patch, DType::kFloat64, output.dtype);
+}
+
+// Finishes the block's columns from `first` on.
+template <typename Register>
+void FinishInPatches(ConstRows sums, const Block& block, int64_t first, const BlockOutput& output) {
+  using P = Patch<Register>;
+  for (int64_t column = first; column < block.columns; column += P::kStrips * P::kStripColumns) {
+    const int64_t columns = Min(block.columns - column, P::kStrips * P::kStripColumns);
+    const auto strips = static_cast<uint32_t>((columns + P::kStripColumns - 1) / P::kStripColumns);
+    const int64_t height = uint32_t{P::kStrips} / strips;
+    for (int64_t row = 0; row < block.rows; row += height) {
+      FinishPatch(Register{},
+                  {sums.data + row * sums.stride + column * sizeof(Lane<Register>), sums.stride},
+                  {block.row + row, Min(block.rows - row, height), block.column + column, columns},
+                  output);
+    }
+  }
 }
 
 // Takes what it can of a light output's rows in tiles like T, from column `done` of the block, and
@@ -169,23 +260,17 @@ void Finish(ConstRows sums, const Block& block, const BlockOutput& output) {
   using Band = Tile<V, 4, 2>;
   using Run = Tile<V, 1, (kVectorBytes < 64 ? 8 : 4)>;
   static_assert(Run::kColumns <= kListPadding);
-  int64_t banded = 0;
-  for (int64_t r = 0; r < block.rows; ++r) {
-    int64_t done = 0;
-    if (output.light && r < block.rows / Band::kRows * Band::kRows) {
-      if (r % Band::kRows == 0) banded = FinishWholeTiles<Band>(sums, block, r, 0, output);
-      done = banded;
-    } else if (output.light) {
+  int64_t done = 0;
+  for (int64_t r = 0; output.light && r < block.rows;) {
+    if (r + Band::kRows <= block.rows) {
+      done = FinishWholeTiles<Band>(sums, block, r, 0, output);
+      r += Band::kRows;
+    } else {
       done = FinishWholeTiles<Run>(sums, block, r, 0, output);
-      done = FinishWholeTiles<Strip<V>>(sums, block, r, done, output);
-    }
-    for (; done < block.columns; done += Strip<V>::kColumns) {
-      const int64_t columns = Min(block.columns - done, Strip<V>::kColumns);
-      const std::byte* from = sums.data + r * sums.stride + done * sizeof(Lane<V>);
-      FinishStrip(LoadTile<Strip<Bits>>(from, 0, columns), output, block.row + r,
-                  block.column + done, columns);
+      done = FinishWholeTiles<Strip<V>>(sums, block, r++, done, output);
     }
   }
+  FinishInPatches<Bits>(sums, block, done, output);
 }
 
 }  // namespace

@@ -149,15 +149,12 @@ class Finisher {
               output_.result.stride, columns_);
   }
 
-  TW_INLINE void StoreAsItIs() const {
-    StoreTile(tile_, Destination(sizeof(Lane<Register>)), output_.result.stride, columns_);
-  }
-
   TW_INLINE std::byte* Destination(int64_t element_bytes) const {
     return output_.result.data + row_ * output_.result.stride + column_ * element_bytes;
   }
 
   TW_INLINE const T& tile() const { return tile_; }
+  TW_INLINE int64_t columns() const { return columns_; }
 
  private:
   using Register = typename T::Register;

@@ -90,7 +90,7 @@ void PackBlocks(DType format, ConstRows in, int64_t columns, int64_t blocks, Mut
 
 constexpr int32_t kOnes = 0x01010101;
 
-bool SettleQuads(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums) {
+bool FinishQuads(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums) {
   using Bytes = Vector<uint8_t>;
   Tile<I32, 1, kTileVectors> totals{};
   Bytes outside{};
@@ -127,7 +127,7 @@ void AddPanelKernels(Kernels& kernels) {
   kernels.gemm.pack_floats = PackFloats;
   kernels.gemm.pack_quads = PackQuads;
   kernels.gemm.pack_blocks = PackBlocks;
-  kernels.gemm.settle_quads = SettleQuads;
+  kernels.gemm.finish_quads = FinishQuads;
   kernels.gemm.sum_rows = SumRows;
 }
 

@@ -101,21 +101,33 @@ TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
   }
 }
 
+#ifndef TW_MASKED_BYTES
+// Without masks, part of a vector passes through memory.
+template <typename V>
+TW_INLINE V LoadMasked(const void* from, int64_t bytes) {
+  std::byte lanes[sizeof(V)] = {};
+  CopyFew<sizeof(V) / 2>(lanes, static_cast<const std::byte*>(from), bytes);
+  return Load<V>(lanes);
+}
+
+template <typename V>
+TW_INLINE void StoreMasked(void* to, V value, int64_t bytes) {
+  std::byte lanes[sizeof(V)];
+  Store(lanes, value);
+  CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, bytes);
+}
+#endif
+
 // Loads the first `count` lanes, from none to all, and zeroes the rest. Reads nothing beyond them.
 template <typename V>
 TW_INLINE V LoadFirst(const void* from, int64_t count) {
-  if (count >= kLanes<V>) return Load<V>(from);
-  std::byte lanes[sizeof(V)] = {};
-  CopyFew<sizeof(V) / 2>(lanes, static_cast<const std::byte*>(from), count * sizeof(Lane<V>));
-  return Load<V>(lanes);
+  return count >= kLanes<V> ? Load<V>(from) : LoadMasked<V>(from, count * sizeof(Lane<V>));
 }
 
 template <typename V>
 TW_INLINE void StoreFirst(void* to, V value, int64_t count) {
   if (count >= kLanes<V>) return Store(to, value);
-  std::byte lanes[sizeof(V)];
-  Store(lanes, value);
-  CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, count * sizeof(Lane<V>));
+  StoreMasked(to, value, count * sizeof(Lane<V>));
 }
 
 TW_INLINE F32 LoadFloat16(const void* from) { return FromFloat16(Load<Halves>(from)); }

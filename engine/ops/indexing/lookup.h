@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "tilewire/engine/ops/common/cell_io.h"
@@ -25,7 +26,7 @@ struct Picking {
 
   Dims shape() const;
 
-  absl::InlinedVector<Axis, 6> axes;
+  std::vector<Axis> axes;
   // Each tuple of the indices holds this many, for as many axes of x from `first_indexed` on.
   int first_indexed = 0;
   int tuple_size = 1;

@@ -39,7 +39,10 @@ absl::StatusOr<ReducedRows> ArrangeRows(const TensorSpec& x, const ReducedAxes& 
   TW_ASSIGN_OR_RETURN(const View y, result.tensor.view.Reshape(rows));
   rows.back() = ElementCount(DimSpan(sorted.shape()).subspan(kept.size()));
   TW_ASSIGN_OR_RETURN(const View x_rows, sorted.view.Reshape(rows));
-  return ReducedRows{{x.dtype, x_rows}, {dtype, y}, result};
+  ReducedRows arranged = {.result = result};
+  arranged.x = {x.dtype, x_rows};
+  arranged.y = {dtype, y};
+  return arranged;
 }
 
 bool TraceReduction(DimSpan axes, bool keep_axes, RowTracer& rows) {
