@@ -18,7 +18,9 @@ inline constexpr OpName kReduceNames[] = {
      "The smallest element along `axes`, or along all if that is empty. NaN comes through, -0 is "
      "below +0, and no elements give infinity or the greatest integer."},
     {"reduce_sum", "The sum along `axes`, or along all if that is empty. Integers wrap."},
-    {"reduce_mean", "That sum, divided by the number of elements. Integers round towards zero."},
+    {"reduce_mean",
+     "The mean along `axes`, or along all if that is empty. Integers are summed in 64 bits, and "
+     "round towards zero."},
     {"reduce_prod", "The product along `axes`, or along all if that is empty. Integers wrap."},
 };
 

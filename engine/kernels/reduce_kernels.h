@@ -30,6 +30,8 @@ struct RowKernels {
   Moments (*moments)(const std::byte* x, int64_t count, double center);
   // Writes exp(x - shift), and returns the sum of that.
   double (*exponentiate)(const std::byte* x, int64_t count, double shift, std::byte* out);
+  // Returns that sum without the elements that equal `shift`, and adds their number to `equal`.
+  double (*exponentiate_others)(const std::byte* x, int64_t count, double shift, double& equal);
   // Divides `x` in place.
   void (*divide)(std::byte* x, int64_t count, double divisor);
   // Writes ((x - center) - shift) * factor.

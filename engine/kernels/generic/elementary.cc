@@ -178,8 +178,10 @@ F64 Power(F64 x, F64 y) {
   const Extended log = ExtendedLog(Abs(x));
   const F64 exponent = y * log.high;
   const F64 lost = Fma(y, log.low, Fma(y, log.high, -exponent));
-  const F64 rough = Exp(exponent);
-  F64 size = (rough > 0) & (rough < kInfinity) ? Fma(rough, lost, rough) : rough;
+  const auto [rough, half_scale, other_half] = SplitExp(exponent);
+  const F64 fraction =
+      Abs(exponent) < FloatTraits<F64>::kExpLimit ? rough + Fma(rough, lost, lost) : rough;
+  F64 size = Fma(fraction, half_scale, half_scale) * other_half;
   size = (Abs(x) == 1) & (y == y) ? All(1) : size;
 
   const auto is_whole = Round(y) == y;

@@ -65,7 +65,7 @@ class Patch {
 
   Strip<Register> strips_[kStrips];
   int64_t count_ = 0;
-  Block place_;
+  const Block& place_;
   const BlockOutput& output_;
 };
 

@@ -57,6 +57,18 @@ double Exponentiate(const std::byte* x, int64_t count, double shift, std::byte* 
 }
 
 template <typename V>
+double ExponentiateOthers(const std::byte* x, int64_t count, double shift, double& equal) {
+  const auto sum_of = [&](auto f) TW_INLINE_LAMBDA {
+    const auto term = [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
+      return f(LoadAt<V>(x, first, lanes) - Constant<V>(shift));
+    };
+    return Fold<V>(count, 0, term, kAdd);
+  };
+  equal += sum_of([](V gap) TW_INLINE_LAMBDA { return gap == 0 ? Constant<V>(1) : V{}; });
+  return sum_of([](V gap) TW_INLINE_LAMBDA { return gap == 0 ? V{} : Exp(gap); });
+}
+
+template <typename V>
 void Divide(std::byte* x, int64_t count, double divisor) {
   ForEachVector<V>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
     StoreAt(x, first, lanes, LoadAt<V>(x, first, lanes) / Constant<V>(divisor));
@@ -97,6 +109,7 @@ constexpr RowKernels kRowKernels = {.max = RowMax<V>,
                                     .magnitude = RowMagnitude<V>,
                                     .moments = RowMoments<V>,
                                     .exponentiate = Exponentiate<V>,
+                                    .exponentiate_others = ExponentiateOthers<V>,
                                     .divide = Divide<V>,
                                     .standardize = Standardize<V>,
                                     .add_rows = AddRows<Lane<V>>,

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tilewire/engine/kernels/reduce_functions.h"
+#include "tilewire/engine/ops/astype/astype.h"
 #include "tilewire/engine/ops/common/cell_io.h"
 #include "tilewire/engine/ops/common/cell_operator.h"
 #include "tilewire/engine/ops/common/definition.h"
@@ -77,6 +78,20 @@ bool Rounds(ReduceFunction function) {
   return function != ReduceFunction::kMax && function != ReduceFunction::kMin;
 }
 
+// The sum of narrow integers would wrap, so their mean is taken in int64.
+OperatorOr PlanNarrowMean(const TensorSpec& x, const ReduceOptions& options,
+                          const ResultLayout& layout, const Cpu& cpu) {
+  Sequence sequence;
+  TW_ASSIGN_OR_RETURN(const Sequence::Tensor wide, sequence.Add({{x, 0}}, [&](Specs given) {
+    return PlanAsType(given, {DType::kInt64}, OrderedLike(x), cpu);
+  }));
+  TW_ASSIGN_OR_RETURN(const Sequence::Tensor mean, sequence.Add({wide}, [&](Specs given) {
+    return PlanReduce(given, options, RowMajorLayout{}, cpu);
+  }));
+  return sequence.Finish("reduce", {mean},
+                         [&](Specs given) { return PlanAsType(given, {x.dtype}, layout, cpu); });
+}
+
 int64_t Phases(const ReduceOptions& options, int rank) {
   constexpr int kUsualRank = 5;
   const int64_t axes = options.axes.empty() ? std::min(rank, kUsualRank) : std::ssize(options.axes);
@@ -93,6 +108,9 @@ OperatorOr PlanReduce(absl::Span<const TensorSpec> operands, const ReduceOptions
   const TensorSpec& x = operands[0];
   TW_RETURN_IF_ERROR(CheckHoldsNumbers("x", x));
   TW_ASSIGN_OR_RETURN(const ReducedAxes axes, ResolveReducedAxes(options.axes, x.rank()));
+  if (options.function == ReduceFunction::kMean && IsInteger(x.dtype) && SizeOf(x.dtype) < 8) {
+    return PlanNarrowMean(x, options, layout, cpu);
+  }
   int64_t count = 1;
   for (const int64_t axis : axes.reduced) count *= x.shape()[axis];
   const auto plan_last = [&](Specs partial) -> OperatorOr {

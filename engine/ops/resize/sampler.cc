@@ -20,14 +20,7 @@ absl::StatusOr<int64_t> SizeOf(const ResizeOptions& options, size_t entry, int64
     return Invalid("scales has ", options.scales[entry],
                    ", but each must be positive and leave at most 2^48 elements");
   }
-  if (options.sizes.empty()) {
-    if (options.coordinates == Coordinates::kAlignCorners && scaled != std::floor(scaled)) {
-      return Invalid(
-          "a scale of ", scale, " makes a length of ", length, " into ", scaled,
-          ", and libraries differ on where align_corners then puts the corner; give sizes");
-    }
-    return scale == 1 ? length : static_cast<int64_t>(scaled);
-  }
+  if (options.sizes.empty()) return scale == 1 ? length : static_cast<int64_t>(scaled);
   TW_ASSIGN_OR_RETURN(const int64_t size, NumberOf("sizes", options.sizes[entry]));
   if (std::abs(static_cast<double>(size) - scaled) < 1) return size;
   return Invalid("sizes has ", size, ", but a scale of ", scale, " makes a length of ", length,

@@ -39,6 +39,7 @@ class SoftmaxOperator final : public CellOperator {
   struct Row {
     double peak = -std::numeric_limits<double>::infinity();
     double sum = 0;
+    double peaks = 0;  // How many elements equal the peak, if the sum leaves them out.
   };
 
   absl::Status Compute(const Arguments& run) const override {
@@ -56,6 +57,12 @@ class SoftmaxOperator final : public CellOperator {
         rows[r].peak = std::max(rows[r].peak, kernels_->max(x.row(r), x.length));
       }
     }));
+    return takes_log_ ? WriteLogs(band, rows, result, scratch)
+                      : WriteShares(band, rows, result, scratch);
+  }
+
+  absl::Status WriteShares(RowReader::Band& band, Row* rows, std::byte* result,
+                           std::byte* scratch) const {
     TW_RETURN_IF_ERROR(band.Scan([&](const RowReader::Chunk& x) {
       std::byte* const y = y_.Target(result, x.cell, scratch);
       for (int64_t r = 0; r < band.rows(); ++r) {
@@ -66,10 +73,6 @@ class SoftmaxOperator final : public CellOperator {
     return band.Scan([&](const RowReader::Chunk& x) {
       std::byte* y = y_.Target(result, x.cell, scratch);
       for (int64_t r = 0; r < band.rows(); ++r, y += x.row_bytes) {
-        if (takes_log_) {
-          kernels_->standardize(x.row(r), x.length, rows[r].peak, Log(rows[r].sum), 1, y);
-          continue;
-        }
         if (!band.whole()) kernels_->exponentiate(x.row(r), x.length, rows[r].peak, y);
         kernels_->divide(y, x.length, rows[r].sum);
       }
@@ -77,8 +80,27 @@ class SoftmaxOperator final : public CellOperator {
     });
   }
 
-  double Log(double x) const {
-    elements_->unary(UnaryFunction::kLog, DType::kFloat64, AsBytes(&x),
+  // The peak's own 1 stays out of the sum, so that a logarithm near 0 keeps its digits.
+  absl::Status WriteLogs(RowReader::Band& band, Row* rows, std::byte* result,
+                         std::byte* scratch) const {
+    TW_RETURN_IF_ERROR(band.Scan([&](const RowReader::Chunk& x) {
+      for (int64_t r = 0; r < band.rows(); ++r) {
+        rows[r].sum +=
+            kernels_->exponentiate_others(x.row(r), x.length, rows[r].peak, rows[r].peaks);
+      }
+    }));
+    return band.Scan([&](const RowReader::Chunk& x) {
+      std::byte* y = y_.Target(result, x.cell, scratch);
+      for (int64_t r = 0; r < band.rows(); ++r, y += x.row_bytes) {
+        const double log = Log1p(rows[r].sum + (rows[r].peaks - 1));
+        kernels_->standardize(x.row(r), x.length, rows[r].peak, log, 1, y);
+      }
+      y_.Commit(result, x.cell, scratch);
+    });
+  }
+
+  double Log1p(double x) const {
+    elements_->unary(UnaryFunction::kLog1p, DType::kFloat64, AsBytes(&x),
                      reinterpret_cast<std::byte*>(&x), 1);
     return x;
   }
