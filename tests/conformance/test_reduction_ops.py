@@ -42,7 +42,7 @@ def test_integers_wrap_and_their_mean_truncates(client, rng, dtype):
             actual = apply(client, op, x, axes=axes, keep_axes=keep)
             assert_identical(actual, reduce(function, x, axes, keep, dtype=dtype))
         actual = apply(client, "reduce_mean", few, axes=axes, keep_axes=keep)
-        assert_identical(actual, reduce(np.mean, few, axes, keep, dtype=dtype))
+        assert_identical(actual, np.trunc(reduce(np.mean, few, axes, keep)).astype(dtype))
 
 
 def test_empty_and_infinite_rows(client):

@@ -138,6 +138,8 @@ constinit const OpDefinition<AttentionOptions> AttentionOptions::kDefinition = {
               {"zero_masked_rows", &op.zero_masked_rows}};
     },
     .plan = PlanAttention,
+    // It holds about as many readers as two other operators.
+    .phases = [](const AttentionOptions&, int) { return int64_t{1}; },
     .trace_rows = TraceRows,
     .preferred_layout = PreferredLayout,
 };

@@ -95,7 +95,8 @@ OperatorOr PlanNarrowMean(const TensorSpec& x, const ReduceOptions& options,
 int64_t Phases(const ReduceOptions& options, int rank) {
   constexpr int kUsualRank = 5;
   const int64_t axes = options.axes.empty() ? std::min(rank, kUsualRank) : std::ssize(options.axes);
-  return Rounds(options.function) && axes > 1 ? axes : 0;
+  if (options.function == ReduceFunction::kMean) return std::max<int64_t>(axes - 1, 2);
+  return Rounds(options.function) ? std::max<int64_t>(axes - 1, 0) : 0;
 }
 
 }  // namespace
