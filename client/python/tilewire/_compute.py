@@ -312,7 +312,7 @@ def quantize(
             the data's range, widened to hold 0: for the tensor, or along `axis` if that is given.
         zero_point: One, or one for each index of `axis`.
         axis: What the lists run along, the last by default.
-        dtype: int8, uint8 or int16.
+        dtype: int8, uint8, int16 or uint16.
         symmetric: Takes a range that is symmetric about 0.
     """
     request = Request(ops_pb2.QuantizeRequest())
