@@ -88,8 +88,7 @@ TW_INLINE V Sqrt(V x) {
     } else {
       return V{__builtin_sqrt(x[kLane])...};
     }
-  }
-  (std::make_index_sequence<kLanes<V>>());
+  }(std::make_index_sequence<kLanes<V>>());
 }
 
 // min(max(x, low), high), where max(-0, +0) is +0.

@@ -64,7 +64,7 @@ constexpr GemmKernel kQuadKernel = {
     .tile_columns = kPanelColumns,
     .step_depth = kStepDepth,
     .left_step_bytes = kStepDepth,
-    .panel_step_bytes = kStepDepth* kPanelColumns,
+    .panel_step_bytes = kStepDepth * kPanelColumns,
 };
 
 #if TW_QUADS_SATURATE

@@ -73,8 +73,7 @@ void RotateOf(const std::byte* x, const std::byte* cos, const std::byte* sin, in
       StoreAt(out, first, lanes,
               own * __builtin_shufflevector(c, c, (kLane / 2)...) + other * signed_sin);
     });
-  }
-  (std::make_index_sequence<kLanes<V>>());
+  }(std::make_index_sequence<kLanes<V>>());
 }
 
 void Rotate(DType dtype, const std::byte* x, const std::byte* cos, const std::byte* sin,

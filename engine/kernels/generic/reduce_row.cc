@@ -28,7 +28,7 @@ struct Keys {
 };
 
 template <typename T>
-requires std::is_floating_point_v<T>
+  requires std::is_floating_point_v<T>
 struct Keys<T> {
   using Key = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   static constexpr Key kMagnitude = std::numeric_limits<Key>::max();

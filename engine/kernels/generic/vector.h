@@ -47,10 +47,8 @@ TW_INLINE auto LanesFrom(V x, std::index_sequence<kIndex...> /*count*/) {
 // Returns the vector 0, 1, 2 and so on.
 template <typename V>
 TW_INLINE V LaneNumbers() {
-  return []<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
-    return V{kIndex...};
-  }
-  (std::make_index_sequence<kLanes<V>>());
+  return []<size_t... kIndex>(std::index_sequence<kIndex...>)
+             TW_INLINE_LAMBDA { return V{kIndex...}; }(std::make_index_sequence<kLanes<V>>());
 }
 
 // Combines the upper half of the lanes into the lower with f, until one is left. f must take
@@ -83,8 +81,7 @@ TW_INLINE void Advance(T*& pointer, int64_t count) {
 TW_INLINE Vector<uint8_t, kVectorBytes / 2> NarrowPair(I32 a, I32 b) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
     return __builtin_shufflevector(Narrow<uint8_t>(a), Narrow<uint8_t>(b), kIndex...);
-  }
-  (std::make_index_sequence<kVectorBytes / 2>());
+  }(std::make_index_sequence<kVectorBytes / 2>());
 }
 #endif
 

@@ -31,9 +31,7 @@ constinit const OpDefinition<AsTypeOptions> AsTypeOptions::kDefinition = {
     .name = {"astype",
              "Each element as another type. Integers wrap. Floats become integers by rounding "
              "towards zero and saturating, and NaN becomes 0. All but 0 is true."},
-    .fields = [](AsTypeOptions& op) -> Fields {
-      return {{"x"}, {"dtype", &op.dtype, kRequired}};
-    },
+    .fields = [](AsTypeOptions& op) -> Fields { return {{"x"}, {"dtype", &op.dtype, kRequired}}; },
     .plan = PlanAsType,
     .trace_rows = [](const AsTypeOptions&, RowTracer& rows) { return rows.InPlace(); },
     .preferred_layout = LikeFirstOperand,

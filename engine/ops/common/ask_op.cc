@@ -11,9 +11,7 @@ namespace tilewire {
 namespace {
 
 template <typename Options>
-concept Family = requires(Options options) {
-  options.function;
-};
+concept Family = requires(Options options) { options.function; };
 
 template <typename Options>
 void AddDefaults(std::vector<Op>& ops) {

@@ -33,9 +33,7 @@ OperatorOr PlanPairwise(absl::Span<const TensorSpec> operands, const PairwiseOpt
 
 constinit const OpDefinition<PairwiseOptions> PairwiseOptions::kDefinition = {
     .family = kPairwiseNames,
-    .fields = [](PairwiseOptions&) -> Fields {
-      return {{"a"}, {"b"}};
-    },
+    .fields = [](PairwiseOptions&) -> Fields { return {{"a"}, {"b"}}; },
     .plan = PlanPairwise,
     .trace_rows = [](const PairwiseOptions&, RowTracer& rows) { return rows.BroadcastAll(); },
     .preferred_layout = LikeLargestOperand,

@@ -129,9 +129,7 @@ template <typename Options>
 constexpr OpDefinition<Options> Define(OpName name) {
   return {
       .name = name,
-      .fields = [](Options& op) -> Fields {
-        return {{"x"}, {"axis", &op.axis}};
-      },
+      .fields = [](Options& op) -> Fields { return {{"x"}, {"axis", &op.axis}}; },
       .plan = PlanAlongAxis<Options>,
       .trace_rows = [](const Options& op,
                        RowTracer& rows) { return !rows.IsAxis(op.axis) && rows.InPlace(); },

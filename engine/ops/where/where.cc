@@ -28,9 +28,7 @@ OperatorOr PlanWhere(absl::Span<const TensorSpec> operands, const WhereOptions& 
 
 constinit const OpDefinition<WhereOptions> WhereOptions::kDefinition = {
     .name = {"where", "a where the condition is true, and b elsewhere."},
-    .fields = [](WhereOptions&) -> Fields {
-      return {{"condition"}, {"a"}, {"b"}};
-    },
+    .fields = [](WhereOptions&) -> Fields { return {{"condition"}, {"a"}, {"b"}}; },
     .plan = PlanWhere,
     .trace_rows = [](const WhereOptions&, RowTracer& rows) { return rows.BroadcastAll(); },
     .preferred_layout = LikeLargestOperand,

@@ -79,9 +79,7 @@ class CaseDrawer {
               length->value = size_ == Size::kLarge && field.is_required ? kLargeElements * 5
                                                                          : random_.Int(-5, 5);
             },
-            [&](Tiling* tiling) {
-              *tiling = {usual_, random_.Int(1, 4)};
-            },
+            [&](Tiling* tiling) { *tiling = {usual_, random_.Int(1, 4)}; },
             [&](Window* window) { window->strides = {random_.Int(1, 2)}; },
             [&](Quantization* quantization) {
               quantization->scales.resize(random_.Int(0, 1), 0.01);
