@@ -130,11 +130,13 @@ def mobilenet_v2(rng, size=224, classes=1000):
     return net.model({"x": ["batch", 3, size, size]}, logits)
 
 
-def ort_session(model, threads=1, settings=None):
+def ort_session(model, threads=1, settings=None, *, optimize=True):
     """An ONNX Runtime session for a ModelProto or a path."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     for key, value in (settings or {}).items():
         options.add_session_config_entry(key, value)
     source = model.SerializeToString() if hasattr(model, "graph") else str(model)

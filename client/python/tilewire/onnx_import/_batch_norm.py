@@ -14,7 +14,10 @@ from tilewire.onnx_import._ops.normalization import BatchNorm
 def fold_batch_norms(model: Model) -> Model:
     """The model with each batch norm that can be folded replaced by its layer, rescaled."""
     wiring, constants = Wiring(model), dict(model.constants)
-    nodes = [_folded(node, wiring, constants) or node for node in model.nodes]
+    nodes = [
+        _folded(node, wiring, constants) or _folded_factor(node, wiring, constants) or node
+        for node in model.nodes
+    ]
     return replace(model, nodes=nodes, constants=constants).pruned()
 
 
@@ -39,6 +42,22 @@ def _folded(norm: Node, wiring: Wiring, constants: dict[str, Array]) -> Node | N
     attributes = {name: value for name, value in layer.attributes.items() if name != "beta"}
     inputs = (layer.inputs[0], *names)
     return replace(layer, inputs=inputs, outputs=norm.outputs, attributes=attributes)
+
+
+def _folded_factor(multiply: Node, wiring: Wiring, constants: dict[str, Array]) -> Node | None:
+    """A frozen batch norm, as detectors have, is a Mul and an Add. The planner fuses the Add."""
+    conv = wiring.private_maker(multiply.input(0)) if multiply.op == "Mul" else None
+    if conv is None or conv.op != "Conv" or conv.input(2) or multiply.attributes:
+        return None
+    weights, factor = constants.get(conv.input(1)), constants.get(multiply.input(1))
+    if weights is None or factor is None or not weights.dtype == factor.dtype == np.float32:
+        return None
+    by_channel = (len(weights), *[1] * (weights.ndim - 2))
+    if factor.shape not in (by_channel, (1, *by_channel)) or not np.isfinite(factor).all():
+        return None
+    name = f"{multiply.outputs[0]}/folded weights"
+    constants[name] = _scaled(conv, weights, factor.ravel())
+    return replace(conv, inputs=(conv.inputs[0], name), outputs=multiply.outputs)
 
 
 def _can_take(layer: Node, weights: Array, parameters: list[Array]) -> bool:

@@ -37,7 +37,7 @@ def formulas_for(node: Node, operands: Sequence[Any], dtype: np.dtype[Any] | Non
         return None
     if node.op == "Cast":
         dtype = numpy_type(node.attributes["to"])
-    elif node.op in _TESTS:
+    elif node.op in (*_TESTS, "And", "Or", "Xor"):
         dtype = np.dtype(bool)
     if dtype is None or dtype.name not in ("bool", "int32", "int64", "float32", "float64"):
         return None
@@ -76,7 +76,7 @@ def _is_positive(n: Whole) -> Whole:
 
 
 def _is_not_zero(n: Whole) -> Whole:
-    return _is_positive(_magnitude(n))
+    return _is_positive(n) + _is_positive(-n)
 
 
 def _truncated(a: Whole, b: Whole) -> Whole:
@@ -86,6 +86,11 @@ def _truncated(a: Whole, b: Whole) -> Whole:
     if _magnitude(b) != b:
         a, b = -a, -b
     return Length.max(a, 0) // b - Length.max(-a, 0) // b
+
+
+def _chosen(is_first: Whole, a: Whole, b: Whole) -> Whole:
+    """The maximum changes nothing, but shows what the result is at least."""
+    return Length.max(is_first * (a - b) + b, Length.min(a, b))
 
 
 def _power(base: Whole, exponent: Whole) -> Whole:
@@ -117,7 +122,7 @@ _ON_INTEGERS: dict[str, Callable[..., Whole]] = {
     "Pow": _power,
     "Sign": lambda a: _is_positive(a) - _is_positive(-a),
     "Sub": operator.sub,
-    "Where": lambda is_first, a, b: is_first * (a - b) + b,
+    "Where": _chosen,
     "Xor": lambda a, b: _magnitude(a - b),
 }
 _REDUCTIONS = {

@@ -17,6 +17,7 @@ from tilewire.onnx_import._model import Node, type_name
 # new versions change.
 _NEWEST_OPSET = 29
 _NEWEST_MICROSOFT_OPSET = 1
+_MICROSOFT_WITHOUT_DOMAIN = ("SimplifiedLayerNormalization",)
 
 _Kind = defs.OpSchema.AttrType
 _PYTHON_TYPES = {_Kind.INT: int, _Kind.FLOAT: float, _Kind.STRING: str, _Kind.TENSOR: np.ndarray}
@@ -39,6 +40,8 @@ def form_problems(node: Node) -> Iterator[str]:
             return
         if not node.opset:
             yield f"{node.op}, whose domain the model does not import"
+        elif node.op in _MICROSOFT_WITHOUT_DOMAIN:
+            return
         elif "." not in node.op and node.opset > defs.onnx_opset_version():
             yield f"opset {node.opset}, which onnx {onnx.__version__} does not know"
         elif "." not in node.op or node.opset != _NEWEST_MICROSOFT_OPSET:

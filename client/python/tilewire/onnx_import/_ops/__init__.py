@@ -3,6 +3,8 @@
 from tilewire.onnx_import._ops import (
     attention,
     elementwise,
+    fused,
+    fused_attention,
     generators,
     indexing,
     inlined,
@@ -21,6 +23,8 @@ from tilewire.onnx_import._ops import (
 __all__ = [
     "attention",
     "elementwise",
+    "fused",
+    "fused_attention",
     "generators",
     "indexing",
     "inlined",

@@ -44,6 +44,13 @@ def _fill(match: Match) -> Data:
     return match.spread(np.reshape(value, ()))
 
 
+@spelling(Op("Gather", _A, _X, axis=0))
+def _lookup(match: Match) -> Data | None:
+    """Each row of a table is looked up once, however often its index is repeated."""
+    indices = match.core("x")
+    return None if indices is match["x"] else match.spread(match.ops.gather(match["a"], indices))
+
+
 @spelling(Op("And", Number(True), _X))
 def _and_true(match: Match) -> Data:
     return match["x"] if match["x"].shape == match.result.shape else match.spread(match.core("x"))

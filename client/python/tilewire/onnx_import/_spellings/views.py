@@ -51,7 +51,7 @@ def is_transposition(match: Match) -> bool:
     if "merged" not in match:
         order = match.node("transposed").attributes.get("perm") or list(range(x.ndim))[::-1]
         return list(order) == [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
-    is_merged = match["merged"].shape[1:] == x.shape[-2:]
+    is_merged: bool = match["merged"].shape[1:] == x.shape[-2:]
     return is_merged and match["transposed"].shape == transposed(x).shape
 
 
