@@ -3,33 +3,35 @@
     path = model_zoo.path("minilm", "dynamo", "dynamic-int8")
     inputs = model_zoo.NETWORKS["minilm"].sample(rng, batch=8, length=128)
 
-`need_model_zoo` in scripts/common.sh installs the exporters. This process needs only ONNX Runtime.
+`need_model_zoo` in scripts/common.sh installs the exporters. This process needs no PyTorch.
 """
 
 from __future__ import annotations
 
-import os
-import subprocess
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from model_zoo.catalog import FULL_SIZE, NETWORKS, TINY
+from huggingface_hub import hf_hub_download
+
+from model_zoo.catalog import FULL_SIZE, NETWORKS, PUBLISHED, TINY
+from model_zoo.environments import CACHE, run_module
 from model_zoo.tools import TOOLS
 
 __all__ = ["EXPORTERS", "FULL_SIZE", "NETWORKS", "TINY", "TOOLS", "path"]
 
 EXPORTERS = ("dynamo", "torchscript")
 
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewire"
-_EXPORTS = _CACHE / "exports-1"  # Raise the number with any change to what a name stands for.
+_EXPORTS = CACHE / "exports-1"  # Raise the number with any change to what a name stands for.
 _FILE = "model.onnx"
 
 
 def path(name: str, exporter: str = "dynamo", *tools: str) -> Path:
     """The file of one of `NETWORKS`, after any of ONNX Runtime's `TOOLS`.
 
-    The exporter is one of `EXPORTERS` or, for a whole model on Hugging Face, "optimum".
+    The exporter is one of `EXPORTERS`, "optimum" for a whole model on Hugging Face, or the name of
+    a file in `catalog.PUBLISHED`.
     """
     folder = _EXPORTS / ".".join([name, exporter, *tools])
     if not tools:
@@ -51,15 +53,13 @@ def _once(folder: Path, write: Callable[[Path], object]) -> Path:
 
 
 def _export(name: str, exporter: str, file: Path) -> None:
-    if exporter == "optimum":
-        network = NETWORKS[name]
-        tasks = {"AutoModelForCausalLM": "text-generation"}
-        task = tasks.get(network.options.get("head", ""), "feature-extraction")
-        command = [_CACHE / "optimum/bin/python", "-m", "optimum.exporters.onnx", file.parent]
-        command += ["--model", network.source, "--task", task, "--library-name", "transformers"]
+    network = NETWORKS[name]
+    if (name, exporter) in PUBLISHED:
+        shutil.copyfile(hf_hub_download(*PUBLISHED[name, exporter]), file)
+    elif exporter == "optimum":
+        is_decoder = network.options.get("head") == "AutoModelForCausalLM"
+        options = ["--model", network.source, "--library-name", "transformers"]
+        task = "text-generation" if is_decoder else "feature-extraction"
+        run_module("optimum", "optimum.exporters.onnx", *options, "--task", task, file.parent)
     else:
-        command = [_CACHE / "pytorch/bin/python", "-m", "model_zoo.export", name, exporter, file]
-    root = Path(__file__).parent.parent
-    result = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise RuntimeError(f"exporting {name} with {exporter} failed:\n{result.stderr[-4000:]}")
+        run_module("pytorch", "model_zoo.export", name, exporter, file)

@@ -213,3 +213,9 @@ TINY = {
 }
 
 NETWORKS = {**FULL_SIZE, **TINY}
+
+# Files on Hugging Face that others have exported, with an earlier Optimum.
+PUBLISHED = {
+    ("minilm", "xenova"): ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    ("minilm", "xenova-int8"): ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+}

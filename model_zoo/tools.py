@@ -10,6 +10,7 @@ import onnx
 from onnxruntime import quantization
 
 from model_zoo.catalog import Arrays, Network
+from model_zoo.environments import run_module
 
 _CALIBRATION_CALLS = 8
 
@@ -42,7 +43,8 @@ def _static_int8(network: Network, source: Path, target: Path) -> None:
 
 
 def _dynamic_int8(_: Network, source: Path, target: Path) -> None:
-    quantization.quantize_dynamic(_without_shapes(source), target)
+    options = {"DefaultTensorType": onnx.TensorProto.FLOAT}  # That of the fused ops' results.
+    quantization.quantize_dynamic(_without_shapes(source), target, extra_options=options)
 
 
 def _float16(_: Network, source: Path, target: Path) -> None:
@@ -56,10 +58,9 @@ def _float16(_: Network, source: Path, target: Path) -> None:
 
 def _optimized(network: Network, source: Path, target: Path) -> None:
     """With the fused ops of the transformer optimizer."""
-    from onnxruntime.transformers.optimizer import optimize_model
-
-    family = "gpt2" if "gpt2" in network.source else "vit" if "vit" in network.source else "bert"
-    optimize_model(str(source), family).save_model_to_file(str(target))
+    family = "gpt2" if "gpt2" in network.source else "bert"
+    files = "--input", source, "--output", target
+    run_module("pytorch", "onnxruntime.transformers.optimizer", *files, "--model_type", family)
 
 
 TOOLS: dict[str, Callable[[Network, Path, Path], None]] = {
