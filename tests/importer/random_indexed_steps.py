@@ -31,7 +31,7 @@ def bits(g, x):
 
 
 def power(g, x):
-    require(x.exact)
+    require(x.exact and all(abs(y.astype(float)).max() < 1000 for y in x.arrays))  # No overflow.
     exponent = g.pick(0, 1, 2, 3, *[0.5, -1.5] * (x.dtype.kind == "f"))
     dtype = g.pick(x.dtype, x.dtype, "float32", "int64")
     return g.add("Pow", g.pick(x, g.add("Abs", x)), np.array(exponent).astype(dtype))

@@ -136,6 +136,7 @@ def convolution(g, x):
 @step
 def pool(g, x):
     op, options = g.pick("MaxPool", "AveragePool", "LpPool"), window(g, x)
+    require(op != "LpPool" or g.scale < 50)  # The reference sums the squares in the operand's type.
     if "SAME" in options.get("auto_pad", ""):  # ONNX Runtime shifts windows that leave gaps.
         require(all(np.greater_equal(options["kernel_shape"], options["strides"] or 1)))
     if g.chance(0.2):

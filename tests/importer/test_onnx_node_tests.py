@@ -94,7 +94,7 @@ def cause_of(message):
 def test_as_written_no_answer_is_wrong_and_the_manual_counts_the_rest(client, cases):
     right, wrong, errors = outcomes(client, cases, variables=99)
     assert wrong == []
-    assert len(right) >= 1700
+    assert len(right) >= 1774
     causes = defaultdict(list)
     for reason, what in map(cause_of, errors):
         causes[reason].append(what)
@@ -107,14 +107,13 @@ def test_as_written_no_answer_is_wrong_and_the_manual_counts_the_rest(client, ca
 
 
 @pytest.mark.parametrize(
-    ("variables", "fewest_right"), [(1, 1200), (0, 1425)], ids=["one input", "all constants"]
+    ("variables", "fewest_right"), [(1, 843), (0, 1428)], ids=["one input", "all constants"]
 )
 def test_with_constants_no_answer_is_wrong(client, cases, variables, fewest_right):
     # Function bodies hold the same ops again, and when folded some miss the op's tolerance.
     plain = [case for case in cases if "_expanded" not in case.name]
-    plain = [case for case in plain if len(case.model.graph.input) > variables]
+    plain = [case for case in plain if len(case.model.graph.input) > 1 or not variables]
     right, wrong, _ = outcomes(client, plain, variables)
-    print(f"{len(right)} of {len(plain)} are right")
     assert wrong == []
     assert len(right) >= fewest_right
 

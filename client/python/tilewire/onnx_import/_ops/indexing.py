@@ -82,7 +82,8 @@ def _gather_nd(call: Call) -> Tensor:
     return call.ops.gather_nd(call[0], call[1], call.get("batch_dims", 0))
 
 
-@rule("Scatter", "ScatterElements", "ScatterND", only={"reduction": _COMBINATIONS})
+@rule("Scatter", folded_by="server")  # The reference no longer has it.
+@rule("ScatterElements", "ScatterND", only={"reduction": _COMBINATIONS})
 def _scatter(call: Call) -> Tensor:
     x, updates, combine = call[0], call[2], _COMBINATIONS[call.get("reduction", "none")]
     if combine != "replace":  # Sums of bool are counts, which cannot overflow an int64.

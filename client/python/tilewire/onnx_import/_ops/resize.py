@@ -114,7 +114,6 @@ class _Tap(NamedTuple):
         "mode": ["linear", "bilinear", "nearest"],
         "padding_mode": ["zeros", "border", "reflection"],
     },
-    folded_by="server",
 )
 def _grid_sample(call: Call) -> Tensor:
     x, grid, ops = widened(call, call[0]), widened(call, call[1]), call.ops
