@@ -19,7 +19,7 @@ TW_INLINE auto Truncate(F64 x) {
   using Wide = Vector<Widest<T>>;
   constexpr T kLeast = std::numeric_limits<T>::min();
   constexpr T kGreatest = std::numeric_limits<T>::max();
-  constexpr double kBeyond = static_cast<double>(kGreatest / 2 + 1) * 2;
+  constexpr double kBeyond = static_cast<double>((kGreatest >> 1) + 1) * 2;
   const Wide inside = Convert<Wide>(x < kBeyond ? Max(x, Splat<F64>(kLeast)) : F64{});
   return x >= kBeyond ? Wide{} + kGreatest : inside;
 }

@@ -168,7 +168,7 @@ F64 Log(F64 x) { return ExtendedLog(x).high; }
 F64 Log1p(F64 x) {
   const F64 sum = 1 + x;
   const Extended log = ExtendedLog(sum);
-  const F64 lost = (sum > 0) & (sum < 0x1p53) ? (x - (sum - 1)) / sum : F64{};
+  const F64 lost = ((sum > 0) & (sum < 0x1p53)) ? (x - (sum - 1)) / sum : F64{};
   return x == 0 ? x : log.high + (log.low + lost);
 }
 
@@ -182,12 +182,12 @@ F64 Power(F64 x, F64 y) {
   const F64 fraction =
       Abs(exponent) < FloatTraits<F64>::kExpLimit ? rough + Fma(rough, lost, lost) : rough;
   F64 size = Fma(fraction, half_scale, half_scale) * other_half;
-  size = (Abs(x) == 1) & (y == y) ? All(1) : size;
+  size = ((Abs(x) == 1) & (Abs(y) == kInfinity)) ? All(1) : size;
 
   const auto is_whole = Round(y) == y;
   const auto is_odd = is_whole & (Round(y / 2) != y / 2);
-  const F64 real = (x < 0) & (x > -kInfinity) & ~is_whole ? All(kNaN) : size;
-  return (y == 0) | (x == 1) ? All(1) : (is_odd ? TimesSignOf(size, x) : real);
+  const F64 real = ((x < 0) & (x > -kInfinity) & ~is_whole) ? All(kNaN) : size;
+  return ((y == 0) | (x == 1)) ? All(1) : (is_odd ? TimesSignOf(size, x) : real);
 }
 
 F64 Sin(F64 x) { return TimesSignOf(SineOf(ReduceAngle(Abs(x)), 0), x); }

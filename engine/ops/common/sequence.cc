@@ -64,7 +64,7 @@ OperatorOr PlanPart(const std::vector<Sequence::Tensor>& operands, Sequence::Pla
 absl::StatusOr<Sequence::Tensor> Sequence::Add(std::vector<Tensor> operands, Planner plan) {
   TW_ASSIGN_OR_RETURN(auto op, PlanPart(operands, plan));
   const ResultSpec& result = op->info().results[0];
-  const Tensor made = {.spec = result.tensor, .offset = scratch_.Add(result.bytes)};
+  Tensor made = {.spec = result.tensor, .offset = scratch_.Add(result.bytes)};
   parts_.push_back({std::move(op), std::move(operands), made.offset});
   return made;
 }
