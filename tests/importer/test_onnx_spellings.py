@@ -275,6 +275,8 @@ ARITHMETIC = {
     "int32": lambda n, a, b: whole(n, n("Mul", n("Cast", a, to=TensorProto.INT32), np.int32(2))),
     "floor": lambda n, a, b: whole(n, n("Floor", n("Mul", real(n, a), F(0.75)))),
     "ceiling": lambda n, a, b: whole(n, n("Ceil", n("Div", real(n, a), F(7)))),
+    "clipped": lambda n, a, b: n("Clip", n("Sub", a, b), -3, 4),
+    "clipped floats": lambda n, a, b: whole(n, n("Clip", n("Sub", real(n, a), F(2.5)), F(0))),
     "joined floats": lambda n, a, b: whole(
         n, n("Gather", n("Mul", n("Concat", F([0.5]), real(n, b), axis=0), F(1.5)), [1])
     ),

@@ -10,6 +10,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,6 +34,8 @@ def formulas_for(node: Node, operands: Sequence[Any], dtype: np.dtype[Any] | Non
     """The result of a node that reads open lengths and constants, if it has formulas."""
     if not any(map(has_open_lengths, operands)) or "axis" in node.attributes:
         return None
+    if node.op == "Clip":
+        return None if node.attributes else _clipped(node, operands, dtype)
     if not all(isinstance(x, np.ndarray) and x.size <= _MOST_ELEMENTS for x in operands):
         return None
     if node.op == "Cast":
@@ -49,6 +52,14 @@ def formulas_for(node: Node, operands: Sequence[Any], dtype: np.dtype[Any] | Non
         return None
 
 
+def _clipped(node: Node, operands: Sequence[Any], dtype: np.dtype[Any] | None) -> Array | None:
+    x: Array | None = operands[0]
+    for op, bound in zip(("Max", "Min"), operands[1:], strict=False):
+        if bound is not None:
+            x = formulas_for(replace(node, op=op), [x, bound], dtype)
+    return x if isinstance(x, np.ndarray) else None
+
+
 def _elements(node: Node, operands: Sequence[Array], dtype: np.dtype[Any]) -> Any:
     if node.op in _REDUCTIONS and operands[0].ndim == 1 and len(operands) == 1:
         if type_of(operands[0]).kind != "i" or node.attributes.get("noop_with_empty_axes"):
@@ -62,9 +73,15 @@ def _elements(node: Node, operands: Sequence[Array], dtype: np.dtype[Any]) -> An
     else:
         is_float = any(type_of(x).kind == "f" for x in operands)
         function = (_ON_FLOATS if is_float else _ON_INTEGERS).get(node.op)
+    if function and node.op in ("Max", "Min"):  # They take any number of operands.
+        return functools.reduce(np.frompyfunc(function, 2, 1), map(_objects, operands))
     if function is None:
         raise _NoFormulaError
-    return np.frompyfunc(function, len(operands), 1)(*(np.asarray(x, object) for x in operands))
+    return np.frompyfunc(function, len(operands), 1)(*map(_objects, operands))
+
+
+def _objects(x: Array) -> Array:
+    return np.asarray(x, object)
 
 
 def _magnitude(n: Whole) -> Whole:
@@ -112,8 +129,8 @@ _ON_INTEGERS: dict[str, Callable[..., Whole]] = {
     "Add": operator.add,
     "And": Length.min,
     "Div": _truncated,
-    "Max": lambda *lengths: functools.reduce(Length.max, lengths),
-    "Min": lambda *lengths: functools.reduce(Length.min, lengths),
+    "Max": Length.max,
+    "Min": Length.min,
     "Mod": operator.mod,
     "Mul": operator.mul,
     "Neg": operator.neg,
@@ -168,6 +185,8 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "Ceil": lambda x: -(-_parts(x)[0] // _parts(x)[1]),
     "Div": _exactly(lambda a, m, b, n: (a * n, b * m)),
     "Floor": lambda x: operator.floordiv(*_parts(x)),
+    "Max": _exactly(lambda a, m, b, n: (Length.max(a * n, b * m), m * n)),
+    "Min": _exactly(lambda a, m, b, n: (Length.min(a * n, b * m), m * n)),
     "Mul": _exactly(lambda a, m, b, n: (a * b, m * n)),
     "Neg": _exactly(lambda a, m: (-a, m)),
     "Sub": _exactly(lambda a, m, b, n: (a * n - b * m, m * n)),
