@@ -3,8 +3,8 @@
 # Kernels that this CPU cannot run are not built.
 file(STRINGS /proc/cpuinfo features REGEX "^(flags|Features)" LIMIT_COUNT 1)
 set(unused)
-foreach(pair avx2:avx2 avx_vnni:avx_vnni avx512:avx512vl avx512_vnni:avx512_vnni neon:asimd
-             neon_dotprod:asimddp neon_i8mm:i8mm)
+foreach(pair avx2:avx2 avx_vnni:avx_vnni avx512:avx512vl avx512_vnni:avx512_vnni
+             avx512_bf16:avx512_bf16 neon:asimd neon_dotprod:asimddp neon_i8mm:i8mm)
   string(REPLACE ":" ";" pair "${pair}")
   list(POP_FRONT pair isa feature)
   if(NOT features MATCHES " ${feature}( |$)")

@@ -12,7 +12,8 @@ if(TILEWIRE_SANITIZE STREQUAL "address")
                    --param=asan-instrumentation-with-call-threshold=0)
   # Kernels that this CPU cannot run.
   file(STRINGS /proc/cpuinfo features REGEX "^(flags|Features)" LIMIT_COUNT 1)
-  foreach(pair avx_vnni:avx_vnni avx512:avx512vl avx512_vnni:avx512_vnni neon_i8mm:i8mm)
+  foreach(pair avx_vnni:avx_vnni avx512:avx512vl avx512_vnni:avx512_vnni avx512_bf16:avx512_bf16
+               neon_i8mm:i8mm)
     string(REPLACE ":" ";" pair "${pair}")
     list(POP_FRONT pair isa feature)
     if(NOT features MATCHES " ${feature}( |$)")

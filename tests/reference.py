@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import gguf
 import ml_dtypes
 import numpy as np
 
@@ -132,3 +133,13 @@ def requantize(sums, scale, zero_point, dtype, rounding):
     scaled = np.frompyfunc(_rescale_one, 3, 1)(sums, scale, rounding)
     limits = np.iinfo(dtype)
     return np.clip(scaled + zero_point, limits.min, limits.max).astype(dtype)
+
+
+def random_blocks(rng, kind, shape):
+    """Weights [N, K] in a format of the gguf package: random bytes with small float16 scales."""
+    values, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = rng.integers(0, 256, (shape[0], shape[1] // values, size), np.uint8)
+    for at in {"Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (size - 2,)}.get(kind.name, (0,)):
+        scales = rng.uniform(-0.01, 0.01, (*blocks.shape[:2], 1)).astype(np.float16)
+        blocks[..., at : at + 2] = scales.view(np.uint8)
+    return blocks.reshape(shape[0], -1)

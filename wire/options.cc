@@ -63,6 +63,22 @@ absl::StatusOr<Stage> Read(const v1::Stage::Add& add, OperandReader read) {
   return AddStage{operand, add.has_beta() ? add.beta() : 1};
 }
 
+absl::StatusOr<Stage> Read(const v1::Stage::Multiply& multiply, OperandReader read) {
+  TW_ASSIGN_OR_RETURN(const int operand, ReadValues(multiply, "multiply", read));
+  return MultiplyStage{operand};
+}
+
+absl::StatusOr<Stage> Read(const v1::Stage::Where& where, OperandReader read) {
+  std::optional<int> condition;
+  std::optional<int> otherwise;
+  TW_RETURN_IF_ERROR(ReadLists({{"condition", where.has_condition(), where.condition(), condition},
+                                {"otherwise", where.has_otherwise(), where.otherwise(), otherwise}},
+                               read));
+  if (!condition) return Invalid("where: condition is not set");
+  if (!otherwise) return Invalid("where: otherwise is not set");
+  return WhereStage{*condition, *otherwise, where.invert()};
+}
+
 absl::StatusOr<Stage> Read(const v1::Stage::Activate& activate) {
   const int function = activate.function();
   if (function == v1::ACTIVATION_UNSPECIFIED) return Invalid("activate: function is not set");
@@ -128,6 +144,10 @@ absl::StatusOr<Stage> Read(const v1::Stage& stage, OperandReader read) {
       return Read(stage.bias(), read);
     case v1::Stage::kAdd:
       return Read(stage.add(), read);
+    case v1::Stage::kMultiply:
+      return Read(stage.multiply(), read);
+    case v1::Stage::kWhere:
+      return Read(stage.where(), read);
     case v1::Stage::kActivate:
       return Read(stage.activate());
     case v1::Stage::kClamp:
@@ -169,6 +189,18 @@ struct StageWriter {
   void operator()(const AddStage& stage) const {
     out->mutable_add()->set_beta(stage.beta);
     *status = Annotate(write(stage.operand, out->mutable_add()->mutable_values()), "add");
+  }
+
+  void operator()(const MultiplyStage& stage) const {
+    WriteList("multiply", stage.operand, out->mutable_multiply(),
+              &v1::Stage::Multiply::mutable_values);
+  }
+
+  void operator()(const WhereStage& stage) const {
+    v1::Stage::Where* where = out->mutable_where();
+    where->set_invert(stage.invert);
+    WriteList("condition", stage.condition, where, &v1::Stage::Where::mutable_condition);
+    WriteList("otherwise", stage.otherwise, where, &v1::Stage::Where::mutable_otherwise);
   }
 
   void operator()(const ActivateStage& stage) const {

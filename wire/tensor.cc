@@ -12,7 +12,7 @@ namespace {
 
 // The proto lists the types in the engine's order, after its DTYPE_UNSPECIFIED.
 static_assert(v1::DTYPE_FLOAT32 == static_cast<int>(DType::kFloat32) + 1);
-static_assert(v1::Dtype_MAX == static_cast<int>(DType::kQ4_0) + 1);
+static_assert(v1::Dtype_MAX == kDTypeCount);
 
 PadStep FromProto(const v1::ViewStep::Pad& pad) {
   PadStep step{.value = wire::FromProto(pad.value())};

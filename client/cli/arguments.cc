@@ -307,7 +307,7 @@ class Commands {
     work.Add("--shape", "LIST", a_.shape,
              "M,N,K of a product, or the shape of a convolution's images")
         ->required();
-    work.Add("--dtype", "DTYPE", l.dtype, "The weights': a float type, int8, q8_0 or q4_0")
+    work.Add("--dtype", "DTYPE", l.dtype, "The weights': a float type, int8 or a block format")
         ->capture_default_str();
     work.Flag("--inline-weights", l.inline_weights, "Send the weights with every call");
     AddMath(load, a_.pipeline);

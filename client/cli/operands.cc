@@ -35,8 +35,8 @@ absl::StatusOr<Tensor> AsBlocks(const Tensor& row_major, DType format) {
     return Invalid(ToString(shape), " is not rows of ", SizeOf(format), "-byte ", Name(format),
                    " blocks");
   }
-  return Tensor(format, {shape[0], shape[1] / SizeOf(format) * kBlockValues}, RowMajorLayout{},
-                row_major.storage(), row_major.owner());
+  return Tensor(format, {shape[0], shape[1] / SizeOf(format) * BlockValues(format)},
+                RowMajorLayout{}, row_major.storage(), row_major.owner());
 }
 
 absl::StatusOr<Range> ParseRange(absl::string_view text) {

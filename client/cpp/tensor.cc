@@ -108,7 +108,10 @@ Tensor Tensor::AsTiled(DimSpan shape, const Tiling& tiling) const {
 
 absl::StatusOr<Tensor> QuantizeWeights(const Tensor& weights, DType format) {
   TW_RETURN_IF_ERROR(Annotate(weights.status(), "weights"));
-  if (!IsBlockFormat(format)) return Invalid("format is ", Name(format), ", not q8_0 or q4_0");
+  if (!IsBlockFormat(format) || IsKQuant(format)) {
+    return Invalid("format is ", Name(format), ", not q8_0 or q4_0",
+                   IsKQuant(format) ? "; K-quants can be read, but not made" : "");
+  }
   const Dims& shape = weights.shape();
   if (!IsFloat(weights.dtype()) || shape.size() != 2 || weights.tiling()) {
     return Invalid("weights is ", Name(weights.dtype()), " ", ToString(shape),

@@ -148,6 +148,7 @@ void Gemm::LayOutScratch() {
   parts_.packed_sums = worker.Add(integer, columns);
   parts_.corrections = worker.Add(integer, CorrectionEntries(block_rows_, group_columns_));
   parts_.wide_sums = worker.Add(sizeof(WideInt), wide_ ? rows * columns : 0);
+  parts_.column_scales = worker.Add(sizeof(float), problem_.right_scales.is_given() ? columns : 0);
   parts_.bytes = worker.bytes();
 
   ScratchLayout scratch;

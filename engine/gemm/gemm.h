@@ -39,6 +39,8 @@ struct GemmProblem {
   // The zero points, as the caller gave them. They are indexed as the pipeline's lists are.
   ZeroPoints left_zero_points;
   ZeroPoints right_zero_points;
+  // For the kernel scaled_int8, one scale or one for each column.
+  NumberList right_scales;
   DType left_dtype = DType::kFloat32;
   Math math = Math::kStrict;
 };
@@ -67,7 +69,7 @@ class Gemm {
   // Offsets in a worker's scratch.
   struct Parts {
     int64_t left, panels, panel_staging, kernel, sums, result_staging;
-    int64_t row_sums, column_sums, packed_sums, corrections, wide_sums;
+    int64_t row_sums, column_sums, packed_sums, corrections, wide_sums, column_scales;
     int64_t bytes;
   };
 

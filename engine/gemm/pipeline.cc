@@ -117,12 +117,16 @@ class Lowering {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<TensorSpec> OperandAt(int index) const {
+  absl::StatusOr<TensorSpec> OperandAt(int index, DType as) const {
     if (index < 0 || std::cmp_greater_equal(index, operands_.size())) {
       return Invalid("operand ", index, " does not exist");
     }
     const TensorSpec& spec = operands_[index];
     TW_RETURN_IF_ERROR(CheckSpec(spec));
+    if (as == DType::kBool) {
+      if (spec.dtype == as) return spec;
+      return Invalid("is ", Name(spec.dtype), ", but must be bool");
+    }
     if (IsBlockFormat(spec.dtype) || spec.dtype == DType::kBool ||
         (integers() && IsFloat(spec.dtype))) {
       return Invalid("the values are ", Name(spec.dtype), ", but the sums are ", Name(values_),
@@ -179,7 +183,7 @@ class Lowering {
   }
 
   absl::Status Lower(const BiasStage& stage) {
-    TW_ASSIGN_OR_RETURN(TensorSpec spec, OperandAt(stage.operand));
+    TW_ASSIGN_OR_RETURN(TensorSpec spec, OperandAt(stage.operand, values_));
     TW_ASSIGN_OR_RETURN(ListAxis axis, ResolveListAxis(stage.axis));
     if (spec.rank() > 1) return Invalid("is ", ToString(spec.shape()), ", but must be a vector");
     TW_RETURN_IF_ERROR(CheckLength("it", spec.view.size(), axis));
@@ -191,21 +195,41 @@ class Lowering {
     return absl::OkStatus();
   }
 
-  absl::Status Lower(const AddStage& stage) {
+  // Pushes a stage whose tensors are the next that are added.
+  KernelStage& PushWithTensors(StageKind kind) {
+    KernelStage& lowered = Push(kind);
+    lowered.tensor = static_cast<uint8_t>(pipeline_.tensors.size());
+    return lowered;
+  }
+
+  absl::Status AddTensor(int operand, DType as) {
     TW_RETURN_IF_ERROR(NeedFloats());
-    TW_ASSIGN_OR_RETURN(TensorSpec spec, OperandAt(stage.operand));
+    TW_ASSIGN_OR_RETURN(TensorSpec spec, OperandAt(operand, as));
     absl::StatusOr<View> view = spec.view.Expand(site_.shape);
     if (!view.ok()) {
       return Invalid(ToString(spec.shape()), " does not broadcast to the result's ",
                      ToString(site_.shape));
     }
     spec.view = *std::move(view);
-    KernelStage& lowered = Push(StageKind::kAddTensor);
-    lowered.addend = static_cast<uint8_t>(pipeline_.addends.size());
-    lowered.numbers[0] = RealBits(stage.beta);
-    pipeline_.addends.push_back(
-        {static_cast<int>(pipeline_.stages.size()) - 1, stage.operand, std::move(spec), values_});
+    pipeline_.tensors.push_back(
+        {static_cast<int>(pipeline_.stages.size()) - 1, operand, std::move(spec), as});
     return absl::OkStatus();
+  }
+
+  absl::Status Lower(const AddStage& stage) {
+    PushWithTensors(StageKind::kAddTensor).numbers[0] = RealBits(stage.beta);
+    return AddTensor(stage.operand, values_);
+  }
+
+  absl::Status Lower(const MultiplyStage& stage) {
+    PushWithTensors(StageKind::kMultiplyTensor);
+    return AddTensor(stage.operand, values_);
+  }
+
+  absl::Status Lower(const WhereStage& stage) {
+    PushWithTensors(StageKind::kWhere).numbers[0] = stage.invert ? 0 : 1;
+    TW_RETURN_IF_ERROR(Annotate(AddTensor(stage.condition, DType::kBool), "condition"));
+    return Annotate(AddTensor(stage.otherwise, values_), "otherwise");
   }
 
   absl::Status Lower(const ActivateStage& stage) {

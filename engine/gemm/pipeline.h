@@ -48,8 +48,8 @@ struct Pipeline {
   // Lists that come from operands, each with the position of its stage. Each run fills them in.
   std::vector<std::pair<int, StageLists>> operand_lists;
   std::vector<StageOperand> biases;  // The bias vectors. Each run fills in their stages' lists.
-  // The tensors that stages add, broadcast to the result's shape.
-  std::vector<StageOperand> addends;
+  // The tensors that stages read element by element, broadcast to the result's shape.
+  std::vector<StageOperand> tensors;
 
   bool HasListsAlong(Along along) const;
 };

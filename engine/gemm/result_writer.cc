@@ -39,6 +39,14 @@ bool IsLight(std::span<const KernelStage> stages, DType sums, DType result) {
          });
 }
 
+// Such an activation runs on each finished block, while that is in cache. The stages before it can
+// then stay in the kernel's registers.
+bool EndsInActivation(const Pipeline& pipeline) {
+  const DType values = pipeline.sums == DType::kInt32 ? DType::kFloat32 : pipeline.sums;
+  return !pipeline.stages.empty() && pipeline.stages.back().kind == StageKind::kActivate &&
+         pipeline.dtype == values;
+}
+
 bool IsPlain(std::span<const KernelStage> stages, DType sums, DType result) {
   const bool integers = sums == DType::kInt32;
   const auto take = [&](StageKind kind) {
@@ -72,15 +80,15 @@ ResultWriter::ResultWriter(Pipeline pipeline, ResultSpec result, ToMatrix to_mat
   }
   for (const auto& [position, lists] : pipeline_.operand_lists) shared.Add(ListBytes(lists));
   shared_bytes_ = shared.bytes();
-  for (const StageOperand& addend : pipeline_.addends) {
-    addends_.emplace_back(TensorSpec{addend.spec.dtype, to_matrix(addend.spec.view)}, isa);
+  for (const StageOperand& tensor : pipeline_.tensors) {
+    tensors_.emplace_back(TensorSpec{tensor.spec.dtype, to_matrix(tensor.spec.view)}, isa);
   }
 }
 
 int64_t ResultWriter::StagingBytes(int64_t rows, int64_t columns) const {
   int64_t bytes = rows * MaxPaddedStride(columns * SizeOf(pipeline_.dtype));
-  for (size_t i = 0; i < addends_.size(); ++i) {
-    bytes += addends_[i].FetchBytes(rows, columns, pipeline_.addends[i].as);
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    bytes += tensors_[i].FetchBytes(rows, columns, pipeline_.tensors[i].as);
   }
   return bytes;
 }
@@ -117,7 +125,9 @@ absl::Status ResultWriter::Bind(absl::Span<const Operand> operands, Destination 
         lists.Fill(operands, reinterpret_cast<int32_t*>(shared), bound.stages_[position]));
     shared += ListBytes(lists);
   }
-  const std::span stages(bound.stages_.data(), pipeline_.stages.size());
+  std::span stages(bound.stages_.data(), pipeline_.stages.size());
+  if (EndsInActivation(pipeline_)) stages = stages.first(stages.size() - 1);
+  bound.stage_count_ = static_cast<int>(stages.size());
   bound.light_ = IsLight(stages, pipeline_.sums, pipeline_.dtype);
   bound.plain_ = IsPlain(stages, pipeline_.sums, pipeline_.dtype);
   if (result_.tile_padding && result_.bytes > 0) std::memset(destination.storage, 0, result_.bytes);
@@ -136,27 +146,31 @@ absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byt
     result = {destination_.storage + matrix.Offset(block.row, block.column), matrix.row_stride()};
   }
 
-  std::array<ConstRows, kMaxStages> addends;
-  for (size_t i = 0; i < pipeline.addends.size(); ++i) {
-    const StageOperand& addend = pipeline.addends[i];
-    const Matrix& source = writer_->addends_[i];
-    addends[i] = source.Fetch(operands_[addend.operand].data, block, addend.as, staging);
-    staging += source.FetchBytes(block.rows, block.columns, addend.as);
+  std::array<ConstRows, 2 * kMaxStages> tensors;
+  for (size_t i = 0; i < pipeline.tensors.size(); ++i) {
+    const StageOperand& tensor = pipeline.tensors[i];
+    const Matrix& source = writer_->tensors_[i];
+    tensors[i] = source.Fetch(operands_[tensor.operand].data, block, tensor.as, staging);
+    staging += source.FetchBytes(block.rows, block.columns, tensor.as);
   }
 
   bool overflow = false;
   BlockOutput output{.stages = stages_.data(),
-                     .stage_count = static_cast<int>(pipeline.stages.size()),
+                     .stage_count = stage_count_,
                      .light = light_,
                      .plain = plain_,
                      .list_row = block.row % writer_->row_period_,
                      .list_column = block.column,
-                     .addends = addends.data(),
+                     .tensors = tensors.data(),
                      .dtype = pipeline.dtype,
                      .result = result,
                      .overflow = &overflow};
   compute(output);
   if (overflow) return SumOverflowError();
+  if (stage_count_ < std::ssize(pipeline.stages)) {
+    writer_->kernels_->activate(pipeline.stages.back(), pipeline.dtype, result, block.rows,
+                                block.columns);
+  }
 
   if (destination_.consumer != nullptr) {
     (*destination_.consumer)(worker, block, {result.data, result.stride});

@@ -52,6 +52,7 @@ class ResultWriter {
     absl::Span<const Operand> operands_;
     Destination destination_;
     std::array<KernelStage, kMaxKernelStages> stages_;
+    int stage_count_ = 0;  // How many of them the kernel runs.
     bool light_ = false;
     bool plain_ = false;
   };
@@ -66,7 +67,7 @@ class ResultWriter {
   ResultSpec result_;
   Matrix matrix_;
   std::vector<Matrix> biases_;
-  std::vector<Matrix> addends_;
+  std::vector<Matrix> tensors_;
   const Kernels* kernels_;
   int64_t row_period_;
   int64_t shared_bytes_ = 0;

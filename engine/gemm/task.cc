@@ -1,5 +1,7 @@
 // Runs a planned product: the loops over one piece of it.
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -46,6 +48,7 @@ class Gemm::Task {
         sums_stride_((left_.rows.count | 1) * sum_row_bytes_) {}
 
   absl::Status Run() {
+    if (is_scaled()) TW_RETURN_IF_ERROR(ReadColumnScales());
     gemm_.problem_.left->Open(left_);
     do {
       depth_.end = std::min(depth_.begin + gemm_.block_depth_, gemm_.depth_);
@@ -76,6 +79,8 @@ class Gemm::Task {
   }
   int32_t* row_sums() const { return Part<int32_t>(gemm_.parts_.row_sums); }
   int32_t* column_sums() const { return Part<int32_t>(gemm_.parts_.column_sums); }
+  float* column_scales() const { return Part<float>(gemm_.parts_.column_scales); }
+  bool is_scaled() const { return gemm_.problem_.right_scales.is_given(); }
   bool integers() const { return kernel_.sums == DType::kInt32; }
   bool last_depth_block() const { return depth_.end == gemm_.depth_; }
   int64_t depth() const { return depth_.end - depth_.begin; }
@@ -83,6 +88,25 @@ class Gemm::Task {
   // Where a block's sums begin in an array of the piece's.
   int64_t SumsOffset(const Block& block) const {
     return block.column / kernel_.tile_columns * sums_stride_ + block.row * sum_row_bytes_;
+  }
+
+  absl::Status ReadColumnScales() const {
+    std::array<double, NumberList::kChunk> chunk;
+    float* out = column_scales();
+    for (int64_t done = 0; done < columns_; done += NumberList::kChunk) {
+      const auto scales = absl::MakeSpan(chunk).subspan(0, columns_ - done);
+      TW_RETURN_IF_ERROR(
+          gemm_.problem_.right_scales.Read(run_.operands, first_column_ + done, scales));
+      for (const double scale : scales) {
+        if (!(scale >= 0 && scale <= std::numeric_limits<float>::max())) {
+          return Invalid("quantization.scales has ", scale,
+                         " but, as float32, each must be finite and not negative");
+        }
+        *out++ = static_cast<float>(scale);
+      }
+    }
+    std::fill(out, column_scales() + RoundUp(columns_, kernel_.tile_columns), 0.0F);
+    return absl::OkStatus();
   }
 
   absl::Status MultiplyRows(Interval rows) {
@@ -175,6 +199,7 @@ class Gemm::Task {
     GemmBlock work{.left = left,
                    .right = right.panels,
                    .unpacked = right.unpacked,
+                   .column_scales = is_scaled() ? column_scales() + block.column : nullptr,
                    .sums_stride = sums_stride_,
                    .earlier = depth_.begin > 0 && !gemm_.wide_ ? sums : nullptr,
                    .sums = sums,
@@ -304,7 +329,7 @@ absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destinati
         ObtainForm(right, right_.key(), right_.bytes(),
                    problem_.pack_right_once ? scratch + once_offset_ : nullptr,
                    [&](std::byte* to) { return right_.Build(right.data, to, context, workers); }));
-    const GemmKernel& cheaper = kernels_->gemm.int7;
+    const GemmKernel& cheaper = kernels_->gemm.small_int8;
     if (run.packed.data != nullptr && cheaper.multiply != nullptr &&
         PackedRight::IsNarrow(run.packed.data)) {
       run.kernel = &cheaper;

@@ -1,34 +1,42 @@
 # The files in generic/ are compiled once for each instruction set, against that set's simd.h.
 set(families copy elements elementary unary pairwise astype reduce reduce_row lines attention
     strided_copy)
-# What an extension of a set compiles again. It takes the other families from its base.
+# What an extension of a set compiles again, unless it says otherwise. It inherits the others.
 set(integer_families integer_gemm block_gemm)
-list(APPEND families output panels float_gemm matvec channelwise planar planar_3x3 winograd
-     ${integer_families})
+list(APPEND families output activations panels float_gemm matvec channelwise sliding planar planar_3x3
+     winograd integer_winograd ${integer_families})
 
 set_property(GLOBAL PROPERTY TILEWIRE_KERNEL_FAMILIES ${families})
 set_property(GLOBAL PROPERTY TILEWIRE_INTEGER_FAMILIES ${integer_families})
 
-# tilewire_isa_objects(<target> ISA <namespace> [EXTENDS <base>] [FLAGS ...])
+# tilewire_isa_objects(<target> ISA <namespace> [EXTENDS <set> [FAMILIES ...]] [FLAGS ...])
 function(tilewire_isa_objects target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "ISA;EXTENDS" "FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "ISA;EXTENDS" "FAMILIES;FLAGS")
+  set(base ${arg_ISA})
+  get_property(sources GLOBAL PROPERTY TILEWIRE_KERNEL_FAMILIES)
   if(arg_EXTENDS)
-    set(base ${arg_EXTENDS})
+    # The set that has the simd.h, such as avx512 for avx512_vnni.
+    string(REGEX REPLACE "_.*" "" base ${arg_EXTENDS})
     get_property(sources GLOBAL PROPERTY TILEWIRE_INTEGER_FAMILIES)
-  else()
-    set(base ${arg_ISA})
-    get_property(sources GLOBAL PROPERTY TILEWIRE_KERNEL_FAMILIES)
+  endif()
+  if(arg_FAMILIES)
+    set(sources ${arg_FAMILIES})
   endif()
   list(APPEND sources table)
   list(TRANSFORM sources REPLACE ".+" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/generic/\\0.cc")
   add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PRIVATE "${TILEWIRE_INCLUDE_DIR}")
   target_compile_definitions(
-    ${target} PRIVATE TW_ISA=${arg_ISA} TW_BASE_ISA=${base} $<$<BOOL:${arg_EXTENDS}>:TW_EXTENSION>
+    ${target} PRIVATE TW_ISA=${arg_ISA} TW_BASE_ISA=${base}
+                      $<$<BOOL:${arg_EXTENDS}>:TW_EXTENDS=${arg_EXTENDS}>
                       "TW_SIMD_HEADER=\"tilewire/engine/kernels/${base}/simd.h\"")
   # Tiles stay in registers only when optimized, so kernels are in every kind of build.
   target_compile_options(${target} PRIVATE -O2 -fno-math-errno -Wno-psabi ${arg_FLAGS})
 endfunction()
+
+set_source_files_properties(
+  generic/activations.cc PROPERTIES COMPILE_OPTIONS
+                                    "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
 tilewire_library(kernels SOURCES kernels.cc PUBLIC tilewire::runtime)
 
@@ -50,6 +58,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_isa(avx_vnni EXTENDS avx2 FLAGS ${avx2} -mavxvnni -DTW_VNNI)
   add_isa(avx512 FLAGS ${avx512})
   add_isa(avx512_vnni EXTENDS avx512 FLAGS ${avx512} -mavx512vnni -DTW_VNNI)
+  add_isa(avx512_bf16 EXTENDS avx512_vnni FAMILIES bfloat16_gemm
+          FLAGS ${avx512} -mavx512bf16 -DTW_BF16)
 else()
   # Before it allocates registers, GCC hoists so many loads that the accumulators spill.
   set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)

@@ -25,6 +25,27 @@ struct ChannelwiseBlock {
   ByteRange next;  // What the next block will read, if that is known.
 };
 
+// The positions of a row that the sliding kernels take at a time. No row is shorter.
+inline constexpr int64_t kSlidingPositions = 7;
+
+// A depthwise convolution of some whole rows of outputs, with at least a vector of channels.
+struct SlidingBlock {
+  // The address of each pixel that the rows read, padding included, `pitch` to a row of the image.
+  const std::byte* const* pixels;
+  int64_t pitch;
+  int64_t rows;
+  int64_t width;
+  // The filter's height, and the rows of the image between outputs and between its taps.
+  int64_t kernel_rows;
+  int64_t row_stride;
+  int64_t row_dilation;
+  ConstRows weights;  // [tap][channel]
+  int64_t channels;
+  const BlockOutput* output;
+};
+
+using SlidingKernel = void (*)(const SlidingBlock& block);
+
 // Copies `channels` x `rows` x `columns` elements into planes of floats, whose sizes are in floats.
 struct PlaneCopy {
   ConstRows in;
@@ -112,16 +133,34 @@ struct WinogradKernels {
                  int64_t pixel_stride);
 };
 
+// The same for F(4 x 4, 3 x 3) on 8-bit integers, which become int16. The sums may wrap: an output
+// is exact if it lies within kIntegerWinogradRange of 0.
+inline constexpr int64_t kIntegerWinogradRange = int64_t{1} << 25;
+
+struct IntegerWinogradKernels {
+  // It takes whole numbers as floats, and writes panels of pairs of channels.
+  void (*filter)(const std::byte* panel, int64_t channels, std::byte* out, int64_t point_stride);
+  // Each byte is XORed with `flip` to make it unsigned, and then loses `zero_point`.
+  void (*input)(ConstRows image, int64_t pixel_stride, int64_t channels, uint8_t flip,
+                uint8_t zero_point, std::byte* out, int64_t point_stride);
+  // With `adds`, it adds to what the image holds.
+  void (*output)(ConstRows sums, int64_t point_stride, int64_t channels, bool adds,
+                 MutableRows image, int64_t pixel_stride);
+};
+
 struct ConvKernels {
   int64_t channel_unit;
   void (*channelwise)(const ChannelwiseBlock& block);
   // out[p][c] = in[p][sources[c]]. Rows of both are taken in whole vectors, as is `sources`.
   void (*gather_channels)(ConstRows in, int64_t pixels, const int32_t* sources, int64_t channels,
                           MutableRows out);
+  // Returns the kernel for float32, int8 or uint8 and a filter's width and stride, if there is one.
+  SlidingKernel (*sliding)(DType dtype, int64_t kernel, int64_t stride);
   PlanarKernels planar;
   void (*planar_3x3)(const Planar3x3Block& block);
   // The transforms for m = 2, 4 and 6.
   WinogradKernels winograd[3];
+  IntegerWinogradKernels integer_winograd;
 };
 
 }  // namespace tilewire

@@ -2,7 +2,7 @@
 //
 // The left operand is rows, read an element at a time and broadcast, so they may lie anywhere. The
 // right operand is panels, each as wide as the register tile and stored one step of depth after
-// another. A step is one element of floats, four or eight of int8, or a block of 32.
+// another. A step is one element of floats, four or eight of int8, or a GGUF block.
 #pragma once
 
 #include <cstddef>
@@ -54,6 +54,8 @@ struct GemmBlock {
   Panels right;
   // If set, the kernel packs each panel just before it is needed, and fetches the next meanwhile.
   Unpacked unpacked;
+  // What scaled_int8 multiplies each column of the panels by. It reads whole panels of them.
+  const float* column_scales;
 
   // Two optional arrays of sums, each [panel][row][tile column] with this many bytes to a panel.
   int64_t sums_stride;
@@ -110,6 +112,10 @@ struct DotKernels {
   void (*uint8)(const DotBlock& block);
 };
 
+template <DType kFormat>
+inline constexpr int kBlockFormatIndex = static_cast<int>(kFormat) - static_cast<int>(DType::kQ8_0);
+inline constexpr int kBlockFormats = kDTypeCount - static_cast<int>(DType::kQ8_0);
+
 struct GemmKernels {
   // The product kernels, by the type of the panels.
   GemmKernel float32;
@@ -117,12 +123,17 @@ struct GemmKernels {
   GemmKernel float16;
   GemmKernel bfloat16;
   GemmKernel int8;
-  // This kernel is exact only for panels within [-64, 63], and then faster than int8.
-  GemmKernel int7;
-  GemmKernel q8_strict;
-  GemmKernel q4_strict;
-  GemmKernel q8_fast;
-  GemmKernel q4_fast;
+  // This kernel is faster than int8, but exact only if each pair of neighbouring weights adds up to
+  // no more than 128 either way.
+  GemmKernel small_int8;
+  GemmKernel int16;  // Its sums wrap.
+  // Floats times int8 panels, which it dequantizes by GemmBlock::column_scales.
+  GemmKernel scaled_int8;
+  // Both operands are bfloat16, and are summed in pairs. Only fast math may use it.
+  GemmKernel bfloat16_pairs;
+  // The kernels for the block formats, in the order of DType.
+  GemmKernel strict_blocks[kBlockFormats];
+  GemmKernel fast_blocks[kBlockFormats];
   DotKernels dot;
 
   // The three pack functions write panels, `out.stride` apart, with the spare lanes filled. This
@@ -135,7 +146,8 @@ struct GemmKernels {
   // Packs one row of `blocks` GGUF blocks for each column.
   void (*pack_blocks)(DType format, ConstRows in, int64_t columns, int64_t blocks, MutableRows out);
 
-  // XORs one int8 panel with `flip`, stores its columns' sums, and says whether int7 may read it.
+  // XORs one int8 panel with `flip`, stores its columns' sums, and says whether small_int8 may read
+  // it.
   bool (*finish_quads)(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums);
   // Adds the sum of each integer row to `sums`.
   void (*sum_rows)(const LeftRows& rows, int32_t* sums);

@@ -4,7 +4,8 @@
 
 #if defined(__x86_64__)
 #define TW_EACH_ISA(X) \
-  X(kAvx2, avx2) X(kAvxVnni, avx_vnni) X(kAvx512, avx512) X(kAvx512Vnni, avx512_vnni)
+  X(kAvx2, avx2)       \
+  X(kAvxVnni, avx_vnni) X(kAvx512, avx512) X(kAvx512Vnni, avx512_vnni) X(kAvx512Bf16, avx512_bf16)
 #else
 #define TW_EACH_ISA(X) X(kNeon, neon) X(kNeonDotprod, neon_dotprod) X(kNeonI8mm, neon_i8mm)
 #endif

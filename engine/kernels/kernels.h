@@ -25,6 +25,10 @@ struct Kernels {
   // Runs the output pipeline on float32, float64 or int32 sums, which begin at `block`'s corner.
   void (*finish)(DType dtype, ConstRows sums, const Block& block, const BlockOutput& output);
 
+  // Runs a kActivate stage on `count` rows of float32 or float64, in place.
+  void (*activate)(const KernelStage& stage, DType dtype, MutableRows rows, int64_t count,
+                   int64_t columns);
+
   // out[c][r] = in[r][c] for a `rows` x `columns` input with elements of 1, 2, 4 or 8 bytes.
   void (*transpose)(int64_t element_bytes, const std::byte* in, int64_t in_stride, std::byte* out,
                     int64_t out_stride, int64_t rows, int64_t columns);

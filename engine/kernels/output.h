@@ -30,7 +30,8 @@ enum class StageKind : uint8_t {
   // Light stages, which kernels run on their accumulators.
   kScale,            // x * a
   kAddFloats,        // x + A
-  kAddTensor,        // x + a * addend
+  kAddTensor,        // x + a * tensor
+  kMultiplyTensor,   // x * tensor
   kClampFloats,      // within [a, b]
   kAddIntegers,      // x + A, known not to overflow
   kClampIntegers,    // within [a, b]
@@ -43,6 +44,7 @@ enum class StageKind : uint8_t {
   kIntegerScale,     // (x + A) * B / 2^a with ties away
   kFixedPointTanh,   // with zero a and amplitude b
   kQuantize,         // round(x / A within [a, b]) + c
+  kWhere,            // x where the tensor's bool is a, and else the next tensor
 };
 
 // What indexes a stage's lists.
@@ -56,7 +58,7 @@ struct KernelStage {
   StageKind kind;
   Along along;
   Activation function;
-  uint8_t addend;  // An index into BlockOutput::addends.
+  uint8_t tensor;  // An index into BlockOutput::tensors.
   const void* lists[3];
   // The bits of each number, in the type in which the stage uses it.
   uint64_t numbers[3];
@@ -83,7 +85,7 @@ struct BlockOutput {
   // Where the block begins in the stages' lists.
   int64_t list_row;
   int64_t list_column;
-  const ConstRows* addends;
+  const ConstRows* tensors;
   // Integers that are narrower than 32 bits are truncated, so a stage must clamp them first.
   DType dtype;
   MutableRows result;

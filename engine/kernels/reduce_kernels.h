@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tilewire/engine/kernels/output.h"
 #include "tilewire/engine/tensor/dtype.h"
 
 namespace tilewire {
@@ -34,12 +35,12 @@ struct RowKernels {
   double (*exponentiate_others)(const std::byte* x, int64_t count, double shift, double& equal);
   // Divides `x` in place.
   void (*divide)(std::byte* x, int64_t count, double divisor);
-  // Writes ((x - center) - shift) * factor.
+  // Writes ((x - center) - shift) * factor * scale + bias. The last two are rows, or null.
   void (*standardize)(const std::byte* x, int64_t count, double center, double shift, double factor,
-                      std::byte* out);
+                      const std::byte* scale, const std::byte* bias, std::byte* out);
 
   // Adds the rows to `sums`, in order and in float64.
-  void (*add_rows)(const std::byte* x, int64_t rows, int64_t columns, double* sums);
+  void (*add_rows)(ConstRows x, int64_t rows, int64_t columns, double* sums);
   // Writes sums / divisors.
   void (*average)(const double* sums, const double* divisors, int64_t count, std::byte* out);
 };
@@ -55,8 +56,8 @@ struct ReduceKernels {
 
   // Writes each column's largest element, which with `accumulate` may be the one already in `out`.
   // It takes float32, float64, int8 and uint8. NaN comes through, and +0 is larger than -0.
-  void (*max_of_rows)(DType dtype, const std::byte* x, int64_t rows, int64_t columns,
-                      bool accumulate, std::byte* out);
+  void (*max_of_rows)(DType dtype, ConstRows x, int64_t rows, int64_t columns, bool accumulate,
+                      std::byte* out);
 
   // Reduces a row to one element of its type, taking in the one at `out` if `accumulate` is set. It
   // takes float32, float64 and the integers. A mean is left as a sum.

@@ -9,6 +9,7 @@
 #include "tilewire/engine/output/math.h"
 #include "tilewire/engine/output/stage.h"
 #include "tilewire/engine/runtime/cpu.h"
+#include "tilewire/engine/tensor/quantization.h"
 
 namespace tilewire {
 
@@ -21,6 +22,9 @@ struct MatMulOptions {
   // to 255.
   std::optional<int> a_zero_points_operand;
   std::optional<int> b_zero_points_operand;
+  // With this, b is int8 and stands for the float32 that dequantizing gives, by one scale or one
+  // for each column. No request has such a field: the planner sets it when it fuses the two ops.
+  std::optional<Quantization> b_scaling;
 
   static const OpDefinition<MatMulOptions> kDefinition;
 };

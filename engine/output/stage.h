@@ -47,6 +47,19 @@ struct AddStage {
   double beta = 1;
 };
 
+// Computes x * tensor on floats, with the tensor broadcast to the result's shape.
+struct MultiplyStage {
+  int operand = 0;
+};
+
+// Keeps a float where the bool `condition` is true, or with `invert` false, and else takes the
+// element of `otherwise`. Both tensors are broadcast to the result's shape.
+struct WhereStage {
+  int condition = 0;
+  int otherwise = 0;
+  bool invert = false;
+};
+
 // Integers take only ReLU, and only before they are rescaled.
 struct ActivateStage {
   Activation function = Activation::kRelu;
@@ -110,9 +123,9 @@ struct CastStage {
   bool truncate = false;
 };
 
-using Stage =
-    std::variant<ScaleStage, BiasStage, AddStage, ActivateStage, ClampStage, RequantizeStage,
-                 IntegerScaleStage, FixedPointTanhStage, DequantizeStage, QuantizeStage, CastStage>;
+using Stage = std::variant<ScaleStage, BiasStage, AddStage, ActivateStage, ClampStage,
+                           RequantizeStage, IntegerScaleStage, FixedPointTanhStage, DequantizeStage,
+                           QuantizeStage, CastStage, MultiplyStage, WhereStage>;
 
 // The most stages that one pipeline may have.
 inline constexpr int kMaxStages = 16;

@@ -12,7 +12,8 @@ namespace {
 constexpr std::array<const char*, std::variant_size_v<Stage>> kNames = {
     "scale",      "bias",       "add",           "activation",
     "clamp",      "requantize", "integer_scale", "fixed_point_tanh",
-    "dequantize", "quantize",   "cast"};
+    "dequantize", "quantize",   "cast",          "multiply",
+    "where"};
 
 }  // namespace
 
@@ -26,6 +27,10 @@ absl::InlinedVector<StageTensor<const int>, 3> TensorsOf(const Stage& stage) {
   std::visit(Overloaded{
                  [&](const BiasStage& s) { tensors.push_back({"bias", &s.operand}); },
                  [&](const AddStage& s) { tensors.push_back({"add", &s.operand}); },
+                 [&](const MultiplyStage& s) { tensors.push_back({"multiply", &s.operand}); },
+                 [&](const WhereStage& s) {
+                   tensors = {{"condition", &s.condition}, {"otherwise", &s.otherwise}};
+                 },
                  [&](const RequantizeStage& s) {
                    list("scales", s.scales_operand);
                    list("multipliers", s.multipliers_operand);
@@ -48,6 +53,11 @@ absl::InlinedVector<StageTensor<int>, 3> TensorsOf(Stage& stage) {
     tensors.push_back({name, const_cast<int*>(position)});
   }
   return tensors;
+}
+
+bool BroadcastsTensors(const Stage& stage) {
+  return std::holds_alternative<AddStage>(stage) || std::holds_alternative<MultiplyStage>(stage) ||
+         std::holds_alternative<WhereStage>(stage);
 }
 
 bool HoldsLongList(const Stage& stage) {

@@ -21,6 +21,9 @@ struct StageTensor {
 absl::InlinedVector<StageTensor<int>, 3> TensorsOf(Stage& stage);
 absl::InlinedVector<StageTensor<const int>, 3> TensorsOf(const Stage& stage);
 
+// Whether the stage's tensors are broadcast to the result's shape, rather than being lists.
+bool BroadcastsTensors(const Stage& stage);
+
 // Whether the stage itself holds a list of more than one entry.
 bool HoldsLongList(const Stage& stage);
 

@@ -64,6 +64,7 @@ uint8_t LeftFlip(DType dtype, const GemmKernel& kernel) {
 }
 
 DType MatrixSource::FetchedType(const GemmKernel& kernel) const {
+  if (IsFloat(kernel.left)) return kernel.left;
   return IsFloat(kernel.sums) ? kernel.sums : matrix_.dtype();
 }
 

@@ -43,8 +43,8 @@ bool PanelSource::Pack(const std::byte* storage, const Block& block, std::byte* 
     const std::byte* first = storage + block_offset_ + block.row * block_row_bytes_ +
                              BytesOf(kernel_->right, block.column);
     kernels_->gemm.pack_blocks(kernel_->right, {first, block_row_bytes_}, block.rows,
-                               block.columns / kBlockValues, {panels, stride});
-  } else if (matrix_->dense_columns() && matrix_->IsRegular(block)) {
+                               block.columns / kernel_->step_depth, {panels, stride});
+  } else if (matrix_->dense_columns() && matrix_->IsRegular(block) && kernel_->step_depth != 2) {
     PackAcross(storage, block, {panels, stride}, staging);
   } else {
     for (int64_t done = 0; done < block.rows; done += width) {
@@ -54,7 +54,7 @@ bool PanelSource::Pack(const std::byte* storage, const Block& block, std::byte* 
     }
   }
 
-  if (kernel_->right != DType::kInt8) return false;
+  if (kernel_->sums != DType::kInt32) return false;
   const int64_t depth = RoundUp(block.columns, kernel_->step_depth);
   bool narrow = true;
   for (int64_t done = 0; done < block.rows; done += width, panels += stride) {
@@ -72,7 +72,7 @@ void PanelSource::PackAcross(const std::byte* storage, const Block& block, Mutab
   const int64_t depth = block.columns;
   const int64_t step_bytes = kernel_->panel_step_bytes;
   const ConstRows in{storage + matrix_->Offset(block.row, block.column), matrix_->column_stride()};
-  if (to == DType::kInt8) {
+  if (kernel_->sums == DType::kInt32) {
     return gemm.pack_quads(in, depth, RoundUp(depth, kernel_->step_depth), block.rows, flip_,
                            panels);
   }
@@ -98,9 +98,8 @@ void PanelSource::PackAcross(const std::byte* storage, const Block& block, Mutab
 // panel.
 void PanelSource::PackTransposing(const std::byte* storage, const Block& block, std::byte* panel,
                                   std::byte* staging) const {
-  const bool quads = kernel_->right == DType::kInt8;
-  const DType as = quads ? matrix_->dtype() : kernel_->right;
-  const int64_t word = quads ? 4 : SizeOf(as);
+  const DType as = IsFloat(kernel_->right) ? kernel_->right : matrix_->dtype();
+  const int64_t word = kernel_->step_depth > 1 ? 4 : SizeOf(as);
   const int64_t row_bytes = kernel_->tile_columns * word;
   const int64_t words = block.columns * SizeOf(as) / word;
   const int64_t panel_bytes =
@@ -119,7 +118,7 @@ void PanelSource::PackTransposing(const std::byte* storage, const Block& block, 
 
 // Columns that are adjacent belong to one axis of the view, so a batch's are always evenly spaced.
 bool PanelSource::readable_in_place() const {
-  return matrix_ && matrix_->dense_columns() && IsFloat(kernel_->right) &&
+  return matrix_ && matrix_->dense_columns() && kernel_->sweep != nullptr &&
          matrix_->dtype() == kernel_->right;
 }
 

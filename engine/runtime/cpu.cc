@@ -15,8 +15,8 @@
 namespace tilewire {
 namespace {
 
-constexpr std::array kNames = {"portable",    "avx2", "avx_vnni",     "avx512",
-                               "avx512_vnni", "neon", "neon_dotprod", "neon_i8mm"};
+constexpr std::array kNames = {"portable",    "avx2", "avx_vnni",     "avx512",   "avx512_vnni",
+                               "avx512_bf16", "neon", "neon_dotprod", "neon_i8mm"};
 
 // The share of a cache that block sizes follow.
 int64_t CacheBytes(int level, int64_t least, int64_t most, int64_t unknown) {
@@ -46,13 +46,16 @@ void AddExtensions(std::vector<Isa>& isas) {
   asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
   if (!HasAll(saved, kYmmState) || !HasAll(features.ebx, bit_AVX2)) return;
   isas.push_back(Isa::kAvx2);
-  if (features.eax >= 1 && HasAll(CpuidLeaf(7, 1).eax, bit_AVXVNNI)) isas.push_back(Isa::kAvxVnni);
+  const unsigned newer = features.eax >= 1 ? CpuidLeaf(7, 1).eax : 0;
+  if (HasAll(newer, bit_AVXVNNI)) isas.push_back(Isa::kAvxVnni);
   if (!HasAll(saved, kZmmState) ||
       !HasAll(features.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
     return;
   }
   isas.push_back(Isa::kAvx512);
-  if (HasAll(features.ecx, bit_AVX512VNNI)) isas.push_back(Isa::kAvx512Vnni);
+  if (!HasAll(features.ecx, bit_AVX512VNNI)) return;
+  isas.push_back(Isa::kAvx512Vnni);
+  if (HasAll(newer, bit_AVX512BF16)) isas.push_back(Isa::kAvx512Bf16);
 }
 #elif defined(__aarch64__)
 void AddExtensions(std::vector<Isa>& isas) {

@@ -15,13 +15,14 @@ enum class Isa : uint8_t {
   kAvxVnni,
   kAvx512,
   kAvx512Vnni,
+  kAvx512Bf16,
   kNeon,
   kNeonDotprod,
   kNeonI8mm,
 };
 
-// Returns "portable", "avx2", "avx_vnni", "avx512", "avx512_vnni", "neon", "neon_dotprod" or
-// "neon_i8mm".
+// Returns "portable", "avx2", "avx_vnni", "avx512", "avx512_vnni", "avx512_bf16", "neon",
+// "neon_dotprod" or "neon_i8mm".
 const char* Name(Isa isa);
 std::optional<Isa> ParseIsa(std::string_view name);
 

@@ -8,8 +8,8 @@
 
 namespace tilewire {
 
-// `format` is kQ8_0 or kQ4_0, and `count` is a multiple of kBlockValues. The blocks take
-// BytesOf(format, count) bytes, and need not be aligned.
+// `count` is a multiple of BlockValues(format). The blocks take BytesOf(format, count) bytes, and
+// need not be aligned. The K-quants can only be dequantized.
 void QuantizeBlocks(DType format, const float* values, int64_t count, std::byte* blocks);
 void DequantizeBlocks(DType format, const std::byte* blocks, int64_t count, float* values);
 

@@ -8,9 +8,9 @@
 namespace tilewire {
 namespace {
 
-constexpr std::array kNames = {"float32", "float64", "float16", "bfloat16", "int8",
-                               "uint8",   "int16",   "uint16",  "int32",    "uint32",
-                               "int64",   "uint64",  "bool",    "q8_0",     "q4_0"};
+constexpr std::array kNames = {"float32", "float64", "float16", "bfloat16", "int8",  "uint8",
+                               "int16",   "uint16",  "int32",   "uint32",   "int64", "uint64",
+                               "bool",    "q8_0",    "q4_0",    "q4_k",     "q5_k",  "q6_k"};
 
 }  // namespace
 

@@ -23,10 +23,16 @@ enum class DType : uint8_t {
   kBool,
   kQ8_0,
   kQ4_0,
+  kQ4_K,
+  kQ5_K,
+  kQ6_K,
 };
 
-// Values in one block of a block format.
+inline constexpr int kDTypeCount = static_cast<int>(DType::kQ6_K) + 1;
+
+// Values in one block of Q8_0 or Q4_0, and in one of the K-quants.
 inline constexpr int64_t kBlockValues = 32;
+inline constexpr int64_t kKQuantValues = 256;
 
 constexpr bool IsFloat(DType dtype) { return dtype <= DType::kBFloat16; }
 constexpr bool IsInteger(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kUInt64; }
@@ -34,6 +40,13 @@ constexpr bool IsByteInteger(DType dtype) {
   return dtype == DType::kInt8 || dtype == DType::kUInt8;
 }
 constexpr bool IsBlockFormat(DType dtype) { return dtype >= DType::kQ8_0; }
+constexpr bool IsKQuant(DType dtype) { return dtype >= DType::kQ4_K; }
+
+// Values in one block. Any other type counts as having blocks of one.
+constexpr int64_t BlockValues(DType dtype) {
+  if (IsKQuant(dtype)) return kKQuantValues;
+  return IsBlockFormat(dtype) ? kBlockValues : 1;
+}
 
 // Bytes in one element, or in one block of a block format.
 constexpr int64_t SizeOf(DType dtype) {
@@ -59,16 +72,22 @@ constexpr int64_t SizeOf(DType dtype) {
       return 34;
     case DType::kQ4_0:
       return 18;
+    case DType::kQ4_K:
+      return 144;
+    case DType::kQ5_K:
+      return 176;
+    case DType::kQ6_K:
+      return 210;
   }
   return 0;
 }
 
 // Bytes in `count` elements, which are whole blocks for a block format.
 constexpr int64_t BytesOf(DType dtype, int64_t count) {
-  return (IsBlockFormat(dtype) ? count / kBlockValues : count) * SizeOf(dtype);
+  return (IsBlockFormat(dtype) ? count / BlockValues(dtype) : count) * SizeOf(dtype);
 }
 
-// NumPy's name ("float32", "uint8"), or "bfloat16", "q8_0" or "q4_0".
+// NumPy's name ("float32", "uint8"), or "bfloat16", or GGUF's in lower case ("q4_k").
 const char* Name(DType dtype);
 std::optional<DType> ParseDType(std::string_view name);
 

@@ -52,12 +52,10 @@ absl::StatusOr<uint64_t> EncodeScalar(const Scalar& value, DType dtype) {
       return ToFloat16(ToDouble(value));
     case DType::kBFloat16:
       return ToBFloat16(ToDouble(value));
-    case DType::kQ8_0:
-    case DType::kQ4_0:
-      return Invalid(Name(dtype), " has no single elements");
     default:
       break;
   }
+  if (IsBlockFormat(dtype)) return Invalid(Name(dtype), " has no single elements");
   const std::optional<uint64_t> bits =
       std::visit([&](auto v) { return EncodeInteger(v, dtype); }, value);
   if (bits.has_value()) return *bits;

@@ -12,21 +12,24 @@
 namespace tilewire {
 namespace {
 
-bool HasBlocksAlong(const View& view, int axis) {
+bool HasBlocksAlong(const View& view, int axis, int64_t block) {
   if (view.rank() != 2 || !view.is_strided() || view.offset() != 0) return false;
   const int64_t depth = view.shape()[axis];
-  if (depth % kBlockValues != 0) return false;
+  if (depth % block != 0) return false;
   return view.size() == 0 || (view.strides()[axis] == 1 &&
                               (view.shape()[1 - axis] == 1 || view.strides()[1 - axis] == depth));
 }
 
 absl::Status CheckBlocks(const TensorSpec& spec) {
-  if (HasBlocksAlong(spec.view, 1) || HasBlocksAlong(spec.view, 0)) return absl::OkStatus();
+  const int64_t block = BlockValues(spec.dtype);
+  if (HasBlocksAlong(spec.view, 1, block) || HasBlocksAlong(spec.view, 0, block)) {
+    return absl::OkStatus();
+  }
   if (spec.rank() == 2 && spec.view.is_strided()) {
     const int64_t depth = spec.shape()[spec.view.strides()[1] == 1 ? 1 : 0];
-    if (depth % kBlockValues != 0) {
+    if (depth % block != 0) {
       return Invalid("shape ", ToString(spec.shape()), " has depth ", depth, ", but ",
-                     Name(spec.dtype), " needs a multiple of ", kBlockValues);
+                     Name(spec.dtype), " needs a multiple of ", block);
     }
   }
   return Invalid(Name(spec.dtype), " must be a row-major [N,K] or its transpose, not a ",
@@ -91,7 +94,7 @@ absl::Status CheckSpec(const TensorSpec& spec) {
   return absl::OkStatus();
 }
 
-bool HasBlocksInRows(const View& view) { return HasBlocksAlong(view, 1); }
+bool HasBlocksInRows(const View& view) { return HasBlocksAlong(view, 1, kBlockValues); }
 
 int64_t StorageBytes(const TensorSpec& spec) { return BytesOf(spec.dtype, spec.view.extent()); }
 
@@ -102,9 +105,10 @@ absl::StatusOr<ResultSpec> LayOut(DType dtype, DimSpan shape, const ResultLayout
 
   ResultSpec result = {.tensor = {.dtype = dtype, .view = *std::move(view)}};
   const Tiling* tiling = std::get_if<Tiling>(&layout);
-  if (IsBlockFormat(dtype) && (tiling != nullptr || !HasBlocksInRows(result.tensor.view))) {
+  if (IsBlockFormat(dtype) &&
+      (tiling != nullptr || !HasBlocksAlong(result.tensor.view, 1, BlockValues(dtype)))) {
     return Invalid("result: ", Name(dtype), " must be a row-major [N,K] with K a multiple of ",
-                   kBlockValues, "; the shape is ", ToString(shape));
+                   BlockValues(dtype), "; the shape is ", ToString(shape));
   }
   if (tiling == nullptr) {
     result.bytes = StorageBytes(result.tensor);

@@ -21,7 +21,7 @@ using prometheus::Family;
 using prometheus::Histogram;
 
 constexpr size_t kCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
-constexpr size_t kDTypes = static_cast<size_t>(DType::kQ4_0) + 2;  // With one for none.
+constexpr size_t kDTypes = kDTypeCount + 1;  // With one for none.
 
 Histogram::BucketBoundaries SecondsBuckets() {
   return {25e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05,

@@ -6,7 +6,7 @@ import gguf
 import numpy as np
 import pytest
 import reference
-from reference import assert_same, full_range, normal, small
+from reference import assert_same, full_range, normal, random_blocks, small
 
 import tilewire as tw
 
@@ -66,6 +66,18 @@ def test_quantized_matmul_with_scales_from_a_file(command, rng, rounding):
 def test_requantize_options(command, options, expected):
     sums = np.array([[5, -10, 300]], np.int32)
     assert command.result("requantize", sums, *options.split()).tolist() == [expected]
+
+
+@pytest.mark.parametrize("block_format", ["q4_k", "q5_k", "q6_k"])
+def test_k_quants_are_read_but_not_made(command, rng, block_format):
+    kind = gguf.GGMLQuantizationType[block_format.upper()]
+    x, blocks = normal(rng, (3, 512)), random_blocks(rng, kind, (5, 512))
+    floats = command.result("dequantize", blocks, "--as", block_format)
+    assert_same(floats, gguf.dequantize(blocks, kind))
+    inline = command.result("matmul", x, blocks, "--b-as", block_format, "--transpose-b")
+    assert_same(inline, command.result("matmul", x, floats, "--transpose-b"))
+    refusal = command.run("put", floats, "--as", block_format, status=1)
+    assert "can be read, but not made" in refusal.stderr
 
 
 @pytest.mark.parametrize("block_format", ["q8_0", "q4_0"])

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from harness import wait_until
 from nodes import apply, assert_identical, draw, evaluate, load
 from reference import ALL_DTYPES, INTEGERS, scrambled
 
@@ -161,7 +162,7 @@ def test_no_index_fits_an_empty_axis(client):
 @pytest.mark.parametrize(("bad", "node"), [(100, "rows"), (0, "share")])
 def test_in_a_batch_only_the_caller_with_bad_data_fails(start_server, rng, bad, node):
     server = start_server("--threads", 1)
-    table, w = (rng.integers(-4, 5, shape).astype("f4") for shape in [(100, 1024), (1024, 2048)])
+    table, w = (rng.integers(-4, 5, shape).astype("f4") for shape in [(100, 2048), (2048, 4096)])
 
     def build(g, ids):
         return g.gather(table, g.truncate_divide(ids * ids, ids, name="share"), name="rows") @ w
@@ -175,5 +176,10 @@ def test_in_a_batch_only_the_caller_with_bad_data_fails(start_server, rng, bad, 
 
     with tw.Client(server.address) as client, ThreadPoolExecutor(16) as pool:
         run = load(client, build, np.zeros(2, int))
-        list(pool.map(call, range(200)))
-    assert server.metric("tilewire_batch_size_sum") > server.metric("tilewire_batch_size_count")
+
+        def has_batched():
+            list(pool.map(call, range(200)))
+            runs, total = (server.metric(f"tilewire_batch_size_{x}") for x in ("count", "sum"))
+            return total > runs
+
+        wait_until(has_batched, "calls run as one")

@@ -86,7 +86,7 @@ X = {"name": "x", "tensor": {"name": "x"}}
 @pytest.mark.parametrize(
     ("op", "arguments", "cause"),
     [
-        ("cosh", [X], 'knows no op called "cosh"'),
+        ("bessel", [X], 'knows no op called "bessel"'),
         ("softmax", [X], "a message of its own, Node.softmax"),
         ("exp", [], "x is missing"),
         ("exp", [X, X], "x is given twice"),

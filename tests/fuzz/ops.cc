@@ -9,6 +9,11 @@
 namespace tilewire::fuzz {
 namespace {
 
+DType DrawBlockType(Choices& choices, bool allows_k_quants) {
+  if (!allows_k_quants || choices.OneIn(4)) return choices.Pick({DType::kQ8_0, DType::kQ4_0});
+  return choices.Pick({DType::kQ4_K, DType::kQ5_K, DType::kQ6_K});
+}
+
 using Node = v1::Node;
 using Stages = google::protobuf::RepeatedPtrField<v1::Stage>;
 
@@ -22,7 +27,8 @@ class OpDrawer {
     const int64_t depth = Length(-1);
     const int64_t columns = choices_.Length();
     if (IsFloat(x_.dtype) && depth % kBlockValues == 0 && choices_.OneIn(2)) {
-      *op.mutable_b() = Operand(choices_.Pick({DType::kQ8_0, DType::kQ4_0}), {columns, depth});
+      *op.mutable_b() =
+          Operand(DrawBlockType(choices_, depth % kKQuantValues == 0), {columns, depth});
       *op.mutable_b()->add_steps() = wire::ToProto(ViewStep(PermuteStep{{1, 0}}));
     } else {
       Dims shape = {depth, columns};
@@ -242,19 +248,26 @@ class OpDrawer {
   }
 
   void DrawFloatStage(int64_t channels, bool trailing, v1::Stage& stage) {
-    switch (choices_.Index(5)) {
+    const auto tensor = [&](DType dtype) { return Operand(dtype, {trailing ? channels : 1}); };
+    switch (choices_.Index(7)) {
       case 0:
         return stage.mutable_scale()->set_alpha(Scale());
       case 1:
         *stage.mutable_bias()->mutable_values() = Operand(DrawFloatType(choices_), {channels});
         return;
       case 2:
-        *stage.mutable_add()->mutable_values() =
-            Operand(DrawFloatType(choices_), {trailing ? channels : 1});
+        *stage.mutable_add()->mutable_values() = tensor(DrawFloatType(choices_));
         return stage.mutable_add()->set_beta(Scale());
       case 3:
         return stage.mutable_activate()->set_function(
             static_cast<v1::Activation>(choices_.Int(1, v1::Activation_MAX)));
+      case 4:
+        *stage.mutable_multiply()->mutable_values() = tensor(DrawFloatType(choices_));
+        return;
+      case 5:
+        *stage.mutable_where()->mutable_condition() = tensor(DType::kBool);
+        *stage.mutable_where()->mutable_otherwise() = tensor(DrawFloatType(choices_));
+        return stage.mutable_where()->set_invert(choices_.OneIn(2));
       default:
         return stage.mutable_clamp()->set_high(Scale());
     }
@@ -400,8 +413,8 @@ DType DrawOperandType(Choices& choices, Node::OpCase kind) {
     case Node::kTopK:
       return DrawPlainType(choices);
     case Node::kDequantize:
-      return choices.Pick(
-          {DType::kInt8, DType::kUInt8, DType::kInt16, DType::kInt32, DType::kQ8_0, DType::kQ4_0});
+      return choices.Pick({DType::kInt8, DType::kUInt8, DType::kInt16, DType::kInt32,
+                           DrawBlockType(choices, true)});
     case Node::kRequantize:
       return DType::kInt32;
     case Node::kQuantize:
@@ -424,7 +437,8 @@ Node::OpCase DrawOpKind(Choices& choices, bool any) {
 
 Value DrawOperand(Choices& choices, Node::OpCase kind) {
   const DType dtype = DrawOperandType(choices, kind);
-  if (IsBlockFormat(dtype)) return {dtype, {choices.Length(), kBlockValues * choices.Int(1, 4)}};
+  if (IsBlockFormat(dtype))
+    return {dtype, {choices.Length(), BlockValues(dtype) * choices.Int(1, 4)}};
   const bool image = kind == Node::kConv || kind == Node::kConvTranspose || kind == Node::kPool;
   if (!image && kind != Node::kUnpack) {
     return {dtype, choices.Shape(choices.Pick({2, 2, 2, 3, 3, 1, 4, 0}))};

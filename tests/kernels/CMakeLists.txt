@@ -5,7 +5,7 @@ endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(x86 ON)
-  set(isas portable avx2 avx_vnni avx512 avx512_vnni)
+  set(isas portable avx2 avx_vnni avx512 avx512_vnni avx512_bf16)
 else()
   set(isas portable neon neon_dotprod neon_i8mm)
 endif()
@@ -41,9 +41,12 @@ set(flags -Og -mavx2 -mfma -mf16c -DTW_EMULATED -Wno-ignored-attributes
 tilewire_isa_objects(emulated_avx_vnni ISA avx_vnni EXTENDS avx2 FLAGS ${flags} -DTW_VNNI)
 tilewire_isa_objects(emulated_avx512 ISA avx512 FLAGS ${flags})
 tilewire_isa_objects(emulated_avx512_vnni ISA avx512_vnni EXTENDS avx512 FLAGS ${flags} -DTW_VNNI)
+tilewire_isa_objects(emulated_avx512_bf16 ISA avx512_bf16 EXTENDS avx512_vnni FAMILIES bfloat16_gemm
+                     FLAGS ${flags} -DTW_BF16)
 
 tilewire_test(
   emulated_test
   SOURCES emulated_isas.cc $<TARGET_OBJECTS:arithmetic_test> $<TARGET_OBJECTS:tensor_ops_test>
-  LIBS emulated_avx_vnni emulated_avx512 emulated_avx512_vnni tilewire::test_oracle)
+  LIBS emulated_avx_vnni emulated_avx512 emulated_avx512_vnni emulated_avx512_bf16
+       tilewire::test_oracle)
 target_link_options(emulated_test PRIVATE "LINKER:--wrap=_ZN8tilewire13SupportedIsasEv")

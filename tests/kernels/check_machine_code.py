@@ -7,16 +7,18 @@ import unittest
 
 NM, OBJDUMP, LIBRARY, *SETS = sys.argv[1:]
 
-MULTIPLY = re.compile(r"vfmadd|vpmadd|vpdpbusd|\{vex\} vpdpbusd|fmla|sdot|smmla|smlal|smull")
+MULTIPLY = re.compile(r"vfmadd|vdpbf16|vpmadd|(\{vex\} )?vpdp|fmla|sdot|smmla|smlal|smull")
 PREFETCH = re.compile(r"prefetch|prfm")
 BRANCH = re.compile(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s(?:.*\s)?([0-9a-f]+) <")
 # A loop over the depth has no result to write, so any vector that it stores is a spill.
 VECTOR_STORE = re.compile(r"v\w+\s+.*%[xyz]mm\d+,[^%]*\(.*\)$|st(?:r|p|ur|1)\s+\{?[qv]\d")
 
 # Tiles that have no register to spare, and the share of a loop that their spills may take: block
-# formats keep float totals beside their integer sums, 16-bit panels are widened in registers, and
+# formats keep float totals beside their integer sums, narrow panels are widened in registers, and
 # AVX-512 without VNNI needs temporaries beside its 24 accumulators.
-CROWDED = re.compile(r"BlockFormat|FloatFormat<.*DType\)[23]>|avx512::.*(Quad|Pair)Format")
+CROWDED = re.compile(
+    r"(Block|ScaledInt8)Format|FloatFormat<.*DType\)[23]>|avx512::.*(Quad|Pair)Format"
+)
 CROWDED_SHARE = 0.05
 
 

@@ -12,7 +12,9 @@
 #include <simde/x86/avx512/setzero.h>
 //
 #include <simde/x86/avx512/cast.h>
+#include <simde/x86/avx512/dpbf16.h>
 #include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/madd.h>
@@ -54,7 +56,9 @@ template <typename Result, typename Half, typename Source, typename Instruction>
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 
 #undef _mm512_cvtps_ph
+#define __m512bh simde__m512bh
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 #define _mm512_cvtepi8_epi32 TW_LANES<simde__m512i, int32_t, int8_t>
 #define _mm512_cvtepu8_epi32 TW_LANES<simde__m512i, int32_t, uint8_t>
 #define _mm512_cvtepu8_epi16 TW_LANES<simde__m512i, int16_t, uint8_t>

@@ -7,6 +7,7 @@ namespace tilewire {
 
 std::vector<Isa> EmulatedIsas() asm("__wrap__ZN8tilewire13SupportedIsasEv");
 
-std::vector<Isa> EmulatedIsas() { return {Isa::kAvxVnni, Isa::kAvx512, Isa::kAvx512Vnni}; }
+// The last has all the kernels of avx512_vnni.
+std::vector<Isa> EmulatedIsas() { return {Isa::kAvxVnni, Isa::kAvx512, Isa::kAvx512Bf16}; }
 
 }  // namespace tilewire

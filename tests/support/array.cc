@@ -79,7 +79,36 @@ auto WithNativeType(DType dtype, Visitor visit) {
 
 bool IsShortFloat(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 
+// Where a block has the float16 that it is scaled by.
+std::vector<int64_t> HalvesOf(DType format) {
+  if (format == DType::kQ6_K) return {208};
+  return IsKQuant(format) ? std::vector<int64_t>{0, 2} : std::vector<int64_t>{0};
+}
+
+double DequantizeKQuant(const Array& array, int64_t position) {
+  const int64_t block = position / 256 * SizeOf(array.dtype);
+  const int64_t run = position % 256 / 32;
+  const int64_t lane = position % 32;
+  const auto byte = [&](int64_t at) -> int { return array.Raw<uint8_t>(block + at); };
+  const auto half = [&](int64_t at) {
+    return ShortFloat(DType::kFloat16).Decode(array.Raw<uint16_t>((block + at) / 2));
+  };
+  if (array.dtype == DType::kQ6_K) {
+    const int low = byte(run / 4 * 64 + run % 2 * 32 + lane) >> (run & 2) * 2;
+    const int high = byte(128 + run / 4 * 32 + lane) >> run % 4 * 2;
+    const int level = low % 16 + 16 * (high % 4) - 32;
+    return half(208) * array.Raw<int8_t>(block + 192 + position % 256 / 16) * level;
+  }
+  const bool has_five = array.dtype == DType::kQ5_K;
+  const int level = (byte((has_five ? 48 : 16) + run / 2 * 32 + lane) >> run % 2 * 4) % 16 +
+                    (has_five ? 16 * ((byte(16 + lane) >> run) % 2) : 0);
+  const int scale = run < 4 ? byte(4 + run) % 64 : byte(8 + run) % 16 + byte(run) / 64 * 16;
+  const int minimum = run < 4 ? byte(8 + run) % 64 : byte(8 + run) / 16 + byte(4 + run) / 64 * 16;
+  return static_cast<float>(half(0) * scale * level - half(2) * minimum);
+}
+
 double Dequantize(const Array& array, int64_t position) {
+  if (IsKQuant(array.dtype)) return DequantizeKQuant(array, position);
   const int64_t block = position / 32 * SizeOf(array.dtype);
   const int64_t lane = position % 32;
   const double scale = ShortFloat(DType::kFloat16).Decode(array.Raw<uint16_t>(block / 2));
@@ -147,7 +176,11 @@ Array RandomArray(Random& random, DType dtype, DimSpan shape) {
   const IntegerRange range = IsBlockFormat(dtype) ? IntegerRange{} : RangeOf(dtype);
   for (int64_t start = 0; start < std::ssize(array.bytes); start += width) {
     if (IsBlockFormat(dtype)) {
-      array.SetRaw(start / 2, ShortFloat(DType::kFloat16).Encode(random.Real(-0.1, 0.1)));
+      const double most = IsKQuant(dtype) ? 0.001 : 0.1;
+      for (const int64_t at : HalvesOf(dtype)) {
+        array.SetRaw((start + at) / 2,
+                     ShortFloat(DType::kFloat16).Encode(random.Real(-most, most)));
+      }
     } else if (random.OneIn(4)) {
       const int64_t end = random.OneIn(2) ? range.min : range.max;
       std::memcpy(&array.bytes[start], &end, width);

@@ -14,6 +14,9 @@
 
 namespace tilewire::test {
 
+inline constexpr DType kBlockTypes[] = {DType::kQ8_0, DType::kQ4_0, DType::kQ4_K, DType::kQ5_K,
+                                        DType::kQ6_K};
+
 struct Array {
   Array() = default;
   // All zeros.

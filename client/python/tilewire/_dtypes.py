@@ -29,7 +29,8 @@ FLOATS = frozenset({FLOAT16, BFLOAT16, FLOAT32, FLOAT64})
 EIGHT_BIT = frozenset({tensor_pb2.DTYPE_INT8, tensor_pb2.DTYPE_UINT8})
 
 BLOCK_VALUES = 32
-BLOCK_BYTES = {tensor_pb2.DTYPE_Q8_0: 34, tensor_pb2.DTYPE_Q4_0: 18}
+K_QUANT_BYTES = {tensor_pb2.DTYPE_Q4_K: 144, tensor_pb2.DTYPE_Q5_K: 176, tensor_pb2.DTYPE_Q6_K: 210}
+BLOCK_BYTES = {tensor_pb2.DTYPE_Q8_0: 34, tensor_pb2.DTYPE_Q4_0: 18, **K_QUANT_BYTES}
 
 _BY_NAME: dict[str, Dtype] = _fields.enum_names(tensor_pb2.Dtype, "DTYPE_")
 _NAMES = {dtype: name for name, dtype in _BY_NAME.items()}
@@ -73,11 +74,16 @@ def to_numpy(dtype: Dtype) -> np.dtype[Any]:
     return bfloat16
 
 
+def block_values(dtype: Dtype) -> int:
+    """How many values one block of a block format holds."""
+    return 256 if dtype in K_QUANT_BYTES else BLOCK_VALUES
+
+
 def size_in_bytes(dtype: Dtype, shape: Sequence[int]) -> int:
     """The size of a dense tensor."""
     count = math.prod(shape)
     if dtype in BLOCK_BYTES:
-        return count // BLOCK_VALUES * BLOCK_BYTES[dtype]
+        return count // block_values(dtype) * BLOCK_BYTES[dtype]
     return count * (2 if dtype == BFLOAT16 else to_numpy(dtype).itemsize)
 
 

@@ -1,4 +1,4 @@
-"""Weights in GGUF's block formats, Q8_0 and Q4_0."""
+"""Weights in GGUF's block formats: Q8_0, Q4_0, Q4_K, Q5_K and Q6_K."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Blocks(Stored):
 
     Args:
         data: The bytes, one row of the array for each row of weights, as the `gguf` package gives.
-        dtype: "q8_0", "q4_0", or one of the two in `gguf.GGMLQuantizationType`.
+        dtype: "q8_0", "q4_0", "q4_k", "q5_k", "q6_k", or the same in `gguf.GGMLQuantizationType`.
     """
 
     def __init__(self, data: Operand, dtype: str | enum.Enum) -> None:
@@ -37,13 +37,19 @@ class Blocks(Stored):
                 f"uint8 matrix whose rows are a multiple of {BLOCK_BYTES[code]} bytes"
             )
         self.data: Bytes = np.ascontiguousarray(array)
-        self._lengths = (array.shape[0], array.shape[1] // BLOCK_BYTES[code] * BLOCK_VALUES)
+        depth = array.shape[1] // BLOCK_BYTES[code] * _dtypes.block_values(code)
+        self._lengths = (array.shape[0], depth)
         self._spec = Spec(code, self._lengths)
 
     @classmethod
     def quantize(cls, weights: Operand, dtype: str | enum.Enum) -> Blocks:
-        """Quantizes [N, K] floats to the same bytes as the `gguf` package does."""
+        """Quantizes [N, K] floats to Q8_0 or Q4_0, with the bytes that `gguf` gives."""
         code = _parse_format(dtype)
+        if code in _dtypes.K_QUANT_BYTES:
+            raise invalid(
+                f"dtype is {_dtypes.name_of(code)}, not q8_0 or q4_0; "
+                "K-quants can be read, but not made"
+            )
         array = _arrays.as_array("weights", weights)
         if array.ndim != 2 or array.shape[1] % BLOCK_VALUES:
             raise invalid(

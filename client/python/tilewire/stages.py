@@ -78,6 +78,33 @@ class Add(Stage):
 
 
 @dataclass(frozen=True)
+class Multiply(Stage):
+    """Floats: x * values, with `values` broadcast to the result's shape."""
+
+    values: Operand
+
+    def _write(self, stage: output_pb2.Stage, bind: Bind) -> None:
+        bind(stage.multiply.values, "multiply", self.values)
+
+
+@dataclass(frozen=True)
+class Where(Stage):
+    """Floats: x where the bool `condition` is true, or with `invert` false, else `otherwise`.
+
+    Both are broadcast to the result's shape.
+    """
+
+    condition: Operand
+    otherwise: Operand
+    invert: bool = False
+
+    def _write(self, stage: output_pb2.Stage, bind: Bind) -> None:
+        stage.where.invert = bool(self.invert)
+        bind(stage.where.condition, "condition", self.condition)
+        bind(stage.where.otherwise, "otherwise", self.otherwise)
+
+
+@dataclass(frozen=True)
 class Activate(Stage):
     """An activation function. `slope` is leaky ReLU's, 0.01 by default. Integers take only ReLU."""
 

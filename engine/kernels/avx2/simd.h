@@ -90,9 +90,14 @@ TW_INLINE V AddProduct(V sum, V a, V b) {
 }
 
 #define TW_UNSIGNED_QUADS
+#define TW_DOTS_PAIRS
 
 #ifdef TW_VNNI
 #define TW_QUADS_SATURATE 0
+
+TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
+  return As<I32>(_mm256_dpwssd_avx_epi32(Raw(sums), Raw(a), Raw(b)));
+}
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return As<I32>(_mm256_dpbusd_avx_epi32(Raw(sums), Raw(a), Raw(b)));
@@ -104,7 +109,7 @@ TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
 TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
   const auto products = As<I32>(_mm256_madd_epi16(Raw(a), Raw(b)));
 #ifdef TW_EMULATED
-  return sums + products;
+  return As<I32>(As<U32>(sums) + As<U32>(products));
 #else
   asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
   return sums;
@@ -119,11 +124,11 @@ TW_INLINE I16 DotQuadsIn16Bits(I32 a, I32 b) {
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return DotPairs(sums, As<I32>(DotQuadsIn16Bits(a, b)), Splat<I32>(0x00010001));
 }
+#endif
 
 TW_INLINE I16 WidenBytes(Vector<uint8_t, kVectorBytes / 2> x) {
   return As<I16>(_mm256_cvtepu8_epi16(As<__m128i>(x)));
 }
-#endif
 
 // Negates each byte of `x` whose byte of `signs` is negative.
 TW_INLINE I32 CopySign(I32 x, I32 signs) { return As<I32>(_mm256_sign_epi8(Raw(x), Raw(signs))); }

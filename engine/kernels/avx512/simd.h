@@ -1,4 +1,5 @@
-// Defines the vector primitives for AVX-512 F, BW, DQ and VL, and with TW_VNNI, VNNI.
+// Defines the vector primitives for AVX-512 F, BW, DQ and VL, and with TW_VNNI and TW_BF16
+// for those extensions.
 // portable/simd.h and avx2/simd.h describe each function.
 #pragma once
 
@@ -60,6 +61,12 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
 }
 
 #ifndef TW_EMULATED
+// Returns x * 2^n for a whole n, rounded once.
+#define TW_SCALES_BY_POWERS
+
+TW_INLINE F32 TimesPowerOfTwo(F32 x, F32 n) { return _mm512_scalef_ps(x, n); }
+TW_INLINE F64 TimesPowerOfTwo(F64 x, F64 n) { return _mm512_scalef_pd(x, n); }
+
 // Loads and stores of the first bytes of a vector, fewer than all. They touch no others.
 #define TW_MASKED_BYTES
 
@@ -112,10 +119,23 @@ TW_INLINE V AddProduct(V sum, V a, V b) {
 #endif
 }
 
+#ifdef TW_BF16
+// Adds to each lane of `sums` the products of its two bfloat16 in `a` and in `b`. Denormals count
+// as 0.
+TW_INLINE F32 DotBFloat16Pairs(F32 sums, F32 a, F32 b) {
+  return _mm512_dpbf16_ps(sums, As<__m512bh>(a), As<__m512bh>(b));
+}
+#endif
+
 #define TW_UNSIGNED_QUADS
+#define TW_DOTS_PAIRS
 
 #ifdef TW_VNNI
 #define TW_QUADS_SATURATE 0
+
+TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
+  return As<I32>(_mm512_dpwssd_epi32(Raw(sums), Raw(a), Raw(b)));
+}
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return As<I32>(_mm512_dpbusd_epi32(Raw(sums), Raw(a), Raw(b)));
@@ -126,7 +146,7 @@ TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
 TW_INLINE I32 DotPairs(I32 sums, I32 a, I32 b) {
   const auto products = As<I32>(_mm512_madd_epi16(Raw(a), Raw(b)));
 #ifdef TW_EMULATED
-  return sums + products;
+  return As<I32>(As<U32>(sums) + As<U32>(products));
 #else
   asm("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
   return sums;
@@ -140,11 +160,11 @@ TW_INLINE I16 DotQuadsIn16Bits(I32 a, I32 b) {
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return DotPairs(sums, As<I32>(DotQuadsIn16Bits(a, b)), Splat<I32>(0x00010001));
 }
+#endif
 
 TW_INLINE I16 WidenBytes(Vector<uint8_t, kVectorBytes / 2> x) {
   return As<I16>(_mm512_cvtepu8_epi16(As<__m256i>(x)));
 }
-#endif
 
 TW_INLINE I32 CopySign(I32 x, I32 signs) {
   const auto bytes = As<Vector<uint8_t>>(x);

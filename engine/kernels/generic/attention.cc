@@ -83,8 +83,13 @@ TW_INLINE F32 Weight(F32 x) {
   const F32 shifted = Fma(x, Constant<F32>(1.4426950408889634), Splat<F32>(kShifter));
   const F32 n = shifted - kShifter;
   const F32 r = Fma(n, Splat<F32>(-Traits::kLn2Low), Fma(n, Splat<F32>(-Traits::kLn2High), x));
-  const F32 scale = As<F32>((As<U32>(shifted) + Traits::kExponentBias) << Traits::kFractionBits);
-  return x < -86.0F ? F32{} : ExpSeries<1>(r, 1.0) * scale;
+#ifdef TW_SCALES_BY_POWERS
+  const F32 weight = TimesPowerOfTwo(ExpSeries<1>(r, 1.0), n);
+#else
+  const F32 weight = ExpSeries<1>(r, 1.0) *
+                     As<F32>((As<U32>(shifted) + Traits::kExponentBias) << Traits::kFractionBits);
+#endif
+  return x < -86.0F ? F32{} : weight;
 }
 
 // The scores of one vector of queries.
@@ -96,13 +101,20 @@ class ScoreColumn {
   // Replaces each score by f(score, key), and returns the largest, ignoring NaN.
   template <typename F>
   TW_INLINE F32 Update(F f) const {
-    F32 peak = Splat<F32>(-kInfinity);
-    for (int64_t key = 0; key < keys_; ++key) {
+    const auto update = [&](F32 peak, int64_t key) TW_INLINE_LAMBDA {
       const F32 score = f(Load<F32>(scores_ + key * kLine), key);
       Store(scores_ + key * kLine, score);
-      peak = Max(peak, score);
+      return Max(peak, score);
+    };
+    // With two peaks, no key waits for the one before.
+    F32 even = Splat<F32>(-kInfinity);
+    F32 odd = even;
+    int64_t key = 0;
+    for (; key + 2 <= keys_; key += 2) {
+      even = update(even, key);
+      odd = update(odd, key + 1);
     }
-    return peak;
+    return Max(key < keys_ ? update(even, key) : even, odd);
   }
 
   template <typename V>
@@ -118,6 +130,11 @@ class ScoreColumn {
   float* scores_;
 };
 
+TW_INLINE bool MayHide(const ScoreTerm& mask, int64_t keys) {
+  return mask.data != nullptr &&
+         (mask.per_query || __builtin_memchr(mask.data, 0, keys) != nullptr);
+}
+
 // Turns the products into scores, and returns their peak.
 TW_INLINE F32 Score(const KeyBlock& block, const ScoreColumn& column, int64_t lane) {
   const float scale = block.scale;
@@ -125,7 +142,7 @@ TW_INLINE F32 Score(const KeyBlock& block, const ScoreColumn& column, int64_t la
   if (const float cap = block.softcap; cap != 0) {
     peak = column.Update([&](F32 s, int64_t) TW_INLINE_LAMBDA { return Tanh(s / cap) * cap; });
   }
-  if (const ScoreTerm mask = block.mask; mask.data != nullptr) {
+  if (const ScoreTerm mask = block.mask; MayHide(mask, block.count)) {
     const F32 masked = Splat<F32>(block.mask_value);
     peak = column.Update([&](F32 s, int64_t key) TW_INLINE_LAMBDA {
       const auto attends = column.Term<LanesLike<uint8_t, F32>>(mask, key);

@@ -1,19 +1,25 @@
-// Fast products on Q8_0 and Q4_0 panels, against activations that are quantized to 8 bits by block.
+// Fast products on panels in GGUF's formats, against activations that are quantized to 8 bits group
+// by group.
 #include "tilewire/engine/kernels/generic/block_panel.h"
 #include "tilewire/engine/kernels/generic/multiply.h"
 
 namespace tilewire::TW_ISA {
 namespace {
 
-struct ActivationBlock {
-  int8_t values[kBlockValues];  // The values are never -128, so they can be negated.
+template <int64_t kCount>
+struct ActivationGroup {
+  int8_t values[kCount];  // The values are never -128, so they can be negated.
   float scale;
-  int32_t correction;  // -8 times the values' sum, which undoes the bias of Q4_0.
+  // What undoes a format's bias: the values' sum times -kBias. Against a format with minimums, it
+  // is a float instead: the sum times -scale.
+  int32_t correction;
 };
 
+template <typename Panel>
 void QuantizeActivations(const std::byte* in, int64_t count, uint8_t /*flip*/, std::byte* out) {
-  using Values = Tile<F32, 1, kBlockValues / kLanes<F32>>;
-  for (; count > 0; count -= kBlockValues, in += sizeof(Values), out += sizeof(ActivationBlock)) {
+  using Group = ActivationGroup<Panel::kGroupValues>;
+  using Values = Tile<F32, 1, Panel::kGroupValues / kLanes<F32>>;
+  for (; count > 0; count -= Panel::kGroupValues, in += sizeof(Values), out += sizeof(Group)) {
     const auto values = LoadTile<Values>(in, 0);
     // Compared as integers, NaN is the largest magnitude, and so reaches the result by the scale.
     I32 magnitudes{};
@@ -30,92 +36,189 @@ void QuantizeActivations(const std::byte* in, int64_t count, uint8_t /*flip*/, s
       sums += rounded;
       Store(out + v * kLanes<F32>, Narrow<uint8_t>(rounded));
     });
-    Store(out + offsetof(ActivationBlock, scale), scale);
-    Store<int32_t>(out + offsetof(ActivationBlock, correction),
-                   -8 * FoldLanes(sums, [](auto a, auto b) { return a + b; }));
+    const int32_t sum = FoldLanes(sums, [](auto a, auto b) { return a + b; });
+    Store(out + offsetof(Group, scale), scale);
+    Store(out + offsetof(Group, correction), Panel::kHasMinimums
+                                                 ? As<int32_t>(-scale * static_cast<float>(sum))
+                                                 : -Panel::kBias * sum);
   }
 }
 
-// Adds one quad of a block to `sums`. Where quads saturate, sixteen products of 4 and 8 bits still
-// fit in 16, so the sums of Q4_0 stay in pairs of int16 until the block ends.
+// One group of a K-quant with its bits unpacked: a row of the panel for each four levels, one of
+// scales, and any minimums.
 template <DType kFormat>
-TW_INLINE I32 AddQuad(I32 sums, I32 activations, I32 weights) {
-#if TW_QUADS_SATURATE
-  if constexpr (kFormat == DType::kQ4_0) {
-    return As<I32>(As<I16>(sums) + DotQuadsIn16Bits(weights, activations));
-  }
-#endif
-#ifdef TW_UNSIGNED_QUADS
-  if constexpr (kFormat == DType::kQ8_0) {
-    // The unsigned side takes the weights' magnitudes, and two such products cannot saturate.
-    return DotQuads(sums, CopySign(weights, weights), CopySign(activations, weights));
-  }
-#endif
-  return DotQuads(sums, weights, activations);
-}
+class UnpackedPanel {
+ public:
+  using Packed = BlockPanel<kFormat>;
+  static constexpr int64_t kGroupValues = Packed::kGroupValues;
+  static constexpr int64_t kGroups = 1;
+  static constexpr int kBias = Packed::kBias;
+  static constexpr bool kHasMinimums = Packed::kHasMinimums;
+  static constexpr int64_t kQuads = kGroupValues / 4;
+  static constexpr int64_t kStepBytes = (kQuads + 1 + kHasMinimums) * kPanelRowBytes;
 
-template <DType kFormat>
-TW_INLINE I32 EndBlock(I32 sums, const std::byte* row) {
-  if constexpr (kFormat == DType::kQ8_0) return sums;
-  const auto correction = Splat<I32>(Load<int32_t>(row + offsetof(ActivationBlock, correction)));
-#if TW_QUADS_SATURATE
-  return DotPairs(correction, sums, Splat<I32>(0x00010001));
-#else
-  return correction + sums;
-#endif
-}
+  TW_INLINE UnpackedPanel(const std::byte* step, int64_t vector)
+      : rows_(step + vector * kVectorBytes) {}
 
-// The registers go to a block's integer sums. The float tile, touched once a block, may wait in
+  TW_INLINE I32 Quad(int64_t /*group*/, int64_t quad) const {
+    return Load<I32>(rows_ + quad * kPanelRowBytes);
+  }
+  TW_INLINE F32 Scale(int64_t group) const { return As<F32>(Quad(group, kQuads)); }
+  TW_INLINE F32 Minimum(int64_t group) const { return As<F32>(Quad(group, kQuads + 1)); }
+
+  static void Unpack(const std::byte* step, int64_t blocks, std::byte* out) {
+    for (; blocks > 0; --blocks, step += Packed::kStepBytes) {
+      for (int64_t group = 0; group < Packed::kGroups; ++group, out += kStepBytes) {
+        for (int64_t vector = 0; vector < kTileVectors; ++vector) {
+          const Packed packed(step, vector);
+          std::byte* const rows = out + vector * kVectorBytes;
+          Unroll<kQuads>([&](int64_t quad) TW_INLINE_LAMBDA {
+            Store(rows + quad * kPanelRowBytes, packed.Quad(group, quad));
+          });
+          Store(rows + kQuads * kPanelRowBytes, packed.Scale(group));
+          if constexpr (kHasMinimums) {
+            Store(rows + (kQuads + 1) * kPanelRowBytes, packed.Minimum(group));
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  const std::byte* rows_;
+};
+
+// The registers go to a group's integer sums. The float tile, touched once a group, may wait in
 // memory.
-template <DType kFormat>
+template <DType kFormat, typename Panel = BlockPanel<kFormat>>
 struct BlockFormat : BasicFormat<F32> {
+  using Group = ActivationGroup<Panel::kGroupValues>;
+
   static constexpr int kRows = kTileRows < 4 ? kTileRows : 4;
   static constexpr int kUnroll = 1;
-  static constexpr int64_t kLeftBytes = sizeof(ActivationBlock);
+  static constexpr bool kWiden = !IsKQuant(kFormat);
+  static constexpr bool kNarrow = !IsKQuant(kFormat);
+  static constexpr int64_t kPanelBytes = Panel::kStepBytes;
+  static constexpr int64_t kLeftBytes = Panel::kGroups * sizeof(Group);
+  // Where quads saturate, sixteen products of 4 and 8 bits still fit in 16. So such sums stay in
+  // pairs of int16 until the group ends.
+  static constexpr bool kSumsIn16Bits = kFormat == DType::kQ4_0 || kFormat == DType::kQ4_K;
 
-  template <typename T>
-  TW_INLINE static void Step(T& tile, const StepOperands& operands) {
-    using Panel = BlockPanel<kFormat>;
-    using Sums = Tile<I32, T::kRows, (T::kVectors < kTileVectors ? T::kVectors : kTileVectors)>;
-    Unroll<T::kVectors / Sums::kVectors>([&](int64_t panel) TW_INLINE_LAMBDA {
-      const std::byte* step = operands.panels + panel * operands.panel_stride;
-      Sums sums = Sums::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return I32{}; });
-      Unroll<kBlockValues / 4>([&](int64_t quad) TW_INLINE_LAMBDA {
-        AddOuterProduct(
-            sums, operands, 4 * quad,
-            [&](int64_t v) TW_INLINE_LAMBDA { return Panel::Quad(step, v, quad); },
-            [](I32 sum, I32 a, I32 w) TW_INLINE_LAMBDA { return AddQuad<kFormat>(sum, a, w); });
-      });
-      Sums::ForEach([&](int64_t r, int64_t v) TW_INLINE_LAMBDA {
-        const std::byte* row = operands.left(r);
-        const F32 scale =
-            Panel::Scales(step, v) * Load<float>(row + offsetof(ActivationBlock, scale));
+  TW_INLINE static I32 AddQuad(I32 sums, I32 activations, I32 weights) {
+#if TW_QUADS_SATURATE
+    if constexpr (kSumsIn16Bits) {
+      return As<I32>(As<I16>(sums) + DotQuadsIn16Bits(weights, activations));
+    }
+#endif
+#ifdef TW_UNSIGNED_QUADS
+    if constexpr (kFormat == DType::kQ8_0) {
+      // The unsigned side takes the weights' magnitudes, and two such products cannot saturate.
+      return DotQuads(sums, CopySign(weights, weights), CopySign(activations, weights));
+    }
+#endif
+    return DotQuads(sums, weights, activations);
+  }
+
+  TW_INLINE static F32 EndGroup(I32 sums, I32 correction) {
+    if constexpr (Panel::kBias == 0) correction = I32{};
+#if TW_QUADS_SATURATE
+    if constexpr (kSumsIn16Bits) {
+      return Convert<F32>(DotPairs(correction, sums, Splat<I32>(0x00010001)));
+    }
+#endif
+    return Convert<F32>(correction + sums);
+  }
+
+  // Adds one group of one panel to the tile.
+  template <typename Sums, typename T>
+  TW_INLINE static void AddGroup(T& tile, const StepOperands& operands, int64_t panel,
+                                 int64_t group) {
+    const std::byte* step = operands.panels + panel * operands.panel_stride;
+    const int64_t at = group * static_cast<int64_t>(sizeof(Group));
+    Sums sums = Sums::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return I32{}; });
+    Unroll<Panel::kGroupValues / 4>([&](int64_t quad) TW_INLINE_LAMBDA {
+      AddOuterProduct(
+          sums, operands, at + 4 * quad,
+          [&](int64_t v) TW_INLINE_LAMBDA { return Panel(step, v).Quad(group, quad); },
+          [](I32 sum, I32 a, I32 w) TW_INLINE_LAMBDA { return AddQuad(sum, a, w); });
+    });
+    Unroll<Sums::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
+      const F32 scale = Panel(step, v).Scale(group);
+      const F32 minimum = Panel::kHasMinimums ? Panel(step, v).Minimum(group) : F32{};
+      Unroll<Sums::kRows>([&](int64_t r) TW_INLINE_LAMBDA {
+        const std::byte* row = operands.left(r) + at;
+        const auto correction = Splat<I32>(Load<int32_t>(row + offsetof(Group, correction)));
         F32& total = tile.registers[r][panel * Sums::kVectors + v];
-        total = Fma(Convert<F32>(EndBlock<kFormat>(sums.at(r, v), row)), scale, total);
+        total = Fma(EndGroup(sums.at(r, v), correction),
+                    scale * Load<float>(row + offsetof(Group, scale)), total);
+        if constexpr (Panel::kHasMinimums) total = Fma(minimum, As<F32>(correction), total);
       });
     });
   }
+
+  // One step of a K-quant is too long for the two lines that the loop around it prefetches.
+  template <typename T>
+  TW_INLINE static void PrefetchNextStep(const StepOperands& operands, int64_t panel,
+                                         int64_t group) {
+    if constexpr (Panel::kGroups > 1 && T::kRows < kRows) {
+      constexpr int64_t kLines = (Panel::kStepBytes / Panel::kGroups + 63) / 64;
+      const std::byte* next = operands.panels + panel * operands.panel_stride + Panel::kStepBytes;
+      Unroll<kLines>([&](int64_t line) TW_INLINE_LAMBDA {
+        __builtin_prefetch(next + (group * kLines + line) * 64, 0, 2);
+      });
+    }
+  }
+
+  template <typename T>
+  TW_INLINE static void Step(T& tile, const StepOperands& operands) {
+    using Sums = Tile<I32, T::kRows, (T::kVectors < kTileVectors ? T::kVectors : kTileVectors)>;
+    for (int64_t group = 0; group < Panel::kGroups; ++group) {
+      Unroll<T::kVectors / Sums::kVectors>([&](int64_t panel) TW_INLINE_LAMBDA {
+        PrefetchNextStep<T>(operands, panel, group);
+        AddGroup<Sums>(tile, operands, panel, group);
+      });
+    }
+  }
 };
+
+// A K-quant takes longer to unpack than to multiply by, so several tiles of rows share that work.
+template <DType kFormat>
+void MultiplyBlocks(const GemmBlock& block) {
+  using Format = BlockFormat<kFormat>;
+  if constexpr (IsKQuant(kFormat)) {
+    if (block.left.count > Format::kRows) {
+      using Panel = UnpackedPanel<kFormat>;
+      const int64_t blocks = RowBytes(block.left) / Format::kLeftBytes;
+      return MultiplyExpanded<BlockFormat<kFormat, Panel>>(
+          block,
+          [&](const std::byte* panel, std::byte* out) { Panel::Unpack(panel, blocks, out); });
+    }
+  }
+  Multiply<Format>(block);
+}
 
 template <DType kFormat>
 constexpr GemmKernel kBlockKernel = {
-    .multiply = Multiply<BlockFormat<kFormat>>,
-    .pack_left = QuantizeActivations,
+    .multiply = MultiplyBlocks<kFormat>,
+    .pack_left = QuantizeActivations<BlockPanel<kFormat>>,
     .left = DType::kQ8_0,
     .right = kFormat,
     .sums = DType::kFloat32,
     .tile_rows = BlockFormat<kFormat>::kRows,
     .tile_columns = kPanelColumns,
-    .step_depth = kBlockValues,
-    .left_step_bytes = sizeof(ActivationBlock),
+    .step_depth = BlockValues(kFormat),
+    .left_step_bytes = BlockFormat<kFormat>::kLeftBytes,
     .panel_step_bytes = BlockPanel<kFormat>::kStepBytes,
+    .expanded_step_bytes =
+        IsKQuant(kFormat) ? BlockPanel<kFormat>::kGroups * UnpackedPanel<kFormat>::kStepBytes : 0,
 };
 
 }  // namespace
 
 void AddBlockGemmKernels(Kernels& kernels) {
-  kernels.gemm.q8_fast = kBlockKernel<DType::kQ8_0>;
-  kernels.gemm.q4_fast = kBlockKernel<DType::kQ4_0>;
+  ForEachBlockFormat([&]<DType kFormat>() {
+    kernels.gemm.fast_blocks[kBlockFormatIndex<kFormat>] = kBlockKernel<kFormat>;
+  });
 }
 
 }  // namespace tilewire::TW_ISA

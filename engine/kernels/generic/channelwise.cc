@@ -59,16 +59,8 @@ TW_INLINE void ConvolvePositions(const ChannelwiseBlock& block, int64_t position
         if (kOneInput || offset == last) break;
       }
     }
-    const auto sums = Map([](F32 x) TW_INLINE_LAMBDA { return Convert<Sum>(x); }, tile);
-    const int64_t columns = Min(block.channels - channel, T::kColumns);
-    if constexpr (std::is_same_v<Sum, I32>) {
-      using Shortcut = Requantizer<Tile<I32, kRows, kVectors>>;
-      if (Shortcut::Suits(*block.output, columns)) {
-        Shortcut(*block.output, channel).Finish(sums, position);
-        continue;
-      }
-    }
-    FinishTile<kRows == kTileRows>(sums, *block.output, position, channel, columns);
+    FinishFloatSums<Sum, kRows == kTileRows>(tile, *block.output, position, channel,
+                                             Min(block.channels - channel, T::kColumns));
   }
 }
 

@@ -147,7 +147,7 @@ TW_INLINE F64 TimesSignOf(F64 value, F64 x) { return As<F64>(As<Bits>(value) ^ S
 
 // exp(x) / 2, also where exp(x) alone would overflow.
 TW_INLINE F64 HalfExp(F64 x) {
-  const auto [fraction, half_scale, other_half] = SplitExp(x);
+  const auto [fraction, power, half_scale, other_half] = SplitExp(x);
   return Fma(fraction, half_scale, half_scale) * (0.5 * other_half);
 }
 
@@ -157,7 +157,7 @@ constexpr double kHuge = 0x1p28;
 }  // namespace
 
 F64 Expm1(F64 x) {
-  const auto [fraction, half_scale, other_half] = SplitExp(x);
+  const auto [fraction, power, half_scale, other_half] = SplitExp(x);
   const F64 scale = half_scale * other_half;
   const F64 large = Fma(fraction, half_scale, half_scale) * other_half;
   return x == 0 ? x : (x > 40 ? large : Fma(fraction, scale, scale - 1));
@@ -178,7 +178,7 @@ F64 Power(F64 x, F64 y) {
   const Extended log = ExtendedLog(Abs(x));
   const F64 exponent = y * log.high;
   const F64 lost = Fma(y, log.low, Fma(y, log.high, -exponent));
-  const auto [rough, half_scale, other_half] = SplitExp(exponent);
+  const auto [rough, power, half_scale, other_half] = SplitExp(exponent);
   const F64 fraction =
       Abs(exponent) < FloatTraits<F64>::kExpLimit ? rough + Fma(rough, lost, lost) : rough;
   F64 size = Fma(fraction, half_scale, half_scale) * other_half;

@@ -3,6 +3,7 @@
 
 #include "tilewire/engine/kernels/generic/arrays.h"
 #include "tilewire/engine/kernels/generic/families.h"
+#include "tilewire/engine/tensor/blocks.h"
 
 namespace tilewire::TW_ISA {
 namespace {
@@ -116,6 +117,7 @@ void Dequantize(DType from, const std::byte* in, const ElementScales& scales, fl
 }
 
 void DequantizeBlockRow(DType format, const std::byte* in, float* out, int64_t count) {
+  if (format > DType::kQ4_0) return DequantizeBlocks(format, in, count, out);
   constexpr int64_t kHalf = kBlockValues / 2;
   for (; count > 0; count -= kBlockValues, out += kBlockValues) {
     const F32 scale = FromFloat16(Splat<Halves>(Load<uint16_t>(in)));

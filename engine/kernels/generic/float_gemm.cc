@@ -1,4 +1,4 @@
-// Products that sum in floats: on float32, float64, 16-bit and dequantized block panels.
+// Products that sum in floats: on float32, float64, 16-bit and dequantized panels.
 #include "tilewire/engine/kernels/generic/block_panel.h"
 #include "tilewire/engine/kernels/generic/multiply.h"
 
@@ -178,25 +178,66 @@ constexpr GemmKernel kFloatKernel = {
     .panel_step_bytes = FloatFormat<V, kPanel>::kPanelBytes,
 };
 
-// An 8-bit integer times a float16 is exact in float32, so these are the dequantized weights' bits.
+// Dequantizes int8 in registers, with the rounding of the op dequantize.
+struct ScaledInt8Format : BasicFormat<F32> {
+  static constexpr int kUnroll = kTileVectors > 2 ? 1 : 2;
+  static constexpr bool kNarrow = false;
+  static constexpr int64_t kPanelBytes = kPanelColumns;
+
+  template <typename T>
+  TW_INLINE static void Step(T& tile, const StepOperands& operands) {
+    AddOuterProduct(
+        tile, operands, 0,
+        [&](int64_t vector) TW_INLINE_LAMBDA {
+          return LoadAsFloats<int8_t>(operands.right(vector, kLanes<F32>)) *
+                 Load<F32>(operands.column_scales + vector * kLanes<F32>);
+        },
+        [](F32 sum, F32 a, F32 b) TW_INLINE_LAMBDA { return AddProduct(sum, a, b); });
+  }
+};
+
+constexpr GemmKernel kScaledInt8Kernel = {
+    .multiply = Multiply<ScaledInt8Format>,
+    .left = DType::kFloat32,
+    .right = DType::kInt8,
+    .sums = DType::kFloat32,
+    .tile_rows = kTileRows,
+    .tile_columns = kPanelColumns,
+    .step_depth = 1,
+    .left_step_bytes = sizeof(float),
+    .panel_step_bytes = ScaledInt8Format::kPanelBytes,
+};
+
+template <typename Panel>
+TW_INLINE void DequantizeGroup(const Panel& panel, int64_t group, std::byte* out) {
+  const F32 scale = panel.Scale(group);
+  const F32 minimum = Panel::kHasMinimums ? panel.Minimum(group) : F32{};
+  Unroll<Panel::kGroupValues / 4>([&](int64_t quad) TW_INLINE_LAMBDA {
+    const U32 levels = As<U32>(panel.Quad(group, quad));
+    Unroll<4>([&](int64_t i) TW_INLINE_LAMBDA {
+      const F32 value =
+          Convert<F32>((As<I32>(levels << (24 - 8 * i)) >> 24) - Panel::kBias) * scale;
+      Store(out + (4 * quad + i) * kPanelRowBytes, Panel::kHasMinimums ? value - minimum : value);
+    });
+  });
+}
+
 template <DType kFormat>
-void Dequantize(const std::byte* panel, int64_t blocks, std::byte* out) {
+void Dequantize(const std::byte* step, int64_t blocks, std::byte* out) {
   using Panel = BlockPanel<kFormat>;
-  for (; blocks > 0; --blocks, panel += Panel::kStepBytes, out += kBlockValues * kPanelRowBytes) {
-    for (int64_t vector = 0; vector < kTileVectors; ++vector) {
-      const F32 scales = Panel::Scales(panel, vector);
-      Unroll<kBlockValues>([&](int64_t k) TW_INLINE_LAMBDA {
-        const U32 quad = As<U32>(Panel::Quad(panel, vector, k / 4));
-        const I32 value = (As<I32>(quad << (24 - k % 4 * 8)) >> 24) - Panel::kBias;
-        Store(out + k * kPanelRowBytes + vector * kVectorBytes, Convert<F32>(value) * scales);
-      });
+  for (; blocks > 0; --blocks, step += Panel::kStepBytes) {
+    for (int64_t group = 0; group < Panel::kGroups; ++group) {
+      for (int64_t vector = 0; vector < kTileVectors; ++vector) {
+        DequantizeGroup(Panel(step, vector), group, out + vector * kVectorBytes);
+      }
+      out += Panel::kGroupValues * kPanelRowBytes;
     }
   }
 }
 
 template <DType kFormat>
 void MultiplyDequantized(const GemmBlock& block) {
-  const int64_t blocks = RowBytes(block.left) / (kBlockValues * sizeof(float));
+  const int64_t blocks = RowBytes(block.left) / (BlockPanel<kFormat>::kValues * sizeof(float));
   MultiplyExpanded<FloatFormat<F32, DType::kFloat32>>(
       block,
       [&](const std::byte* panel, std::byte* out) { Dequantize<kFormat>(panel, blocks, out); });
@@ -210,10 +251,10 @@ constexpr GemmKernel kDequantizingKernel = {
     .sums = DType::kFloat32,
     .tile_rows = kTileRows,
     .tile_columns = kPanelColumns,
-    .step_depth = kBlockValues,
-    .left_step_bytes = kBlockValues * sizeof(float),
+    .step_depth = BlockValues(kFormat),
+    .left_step_bytes = BlockValues(kFormat) * sizeof(float),
     .panel_step_bytes = BlockPanel<kFormat>::kStepBytes,
-    .expanded_step_bytes = kBlockValues * kPanelRowBytes,
+    .expanded_step_bytes = BlockValues(kFormat) * kPanelRowBytes,
 };
 
 }  // namespace
@@ -223,8 +264,10 @@ void AddFloatGemmKernels(Kernels& kernels) {
   kernels.gemm.float64 = kFloatKernel<F64, DType::kFloat64>;
   kernels.gemm.float16 = kFloatKernel<F32, DType::kFloat16>;
   kernels.gemm.bfloat16 = kFloatKernel<F32, DType::kBFloat16>;
-  kernels.gemm.q8_strict = kDequantizingKernel<DType::kQ8_0>;
-  kernels.gemm.q4_strict = kDequantizingKernel<DType::kQ4_0>;
+  kernels.gemm.scaled_int8 = kScaledInt8Kernel;
+  ForEachBlockFormat([&]<DType kFormat>() {
+    kernels.gemm.strict_blocks[kBlockFormatIndex<kFormat>] = kDequantizingKernel<kFormat>;
+  });
 }
 
 }  // namespace tilewire::TW_ISA

@@ -62,7 +62,7 @@ TW_INLINE auto SignBit(V x) {
 
 template <typename V>
 TW_INLINE V Abs(V x) {
-  return As<V>(As<typename FloatTraits<V>::Bits>(x) ^ SignBit(x));
+  return As<V>(As<typename FloatTraits<V>::Bits>(x) & ~SignBit(Constant<V>(-1)));
 }
 
 // The magnitude of `size` with the sign of `sign`.
@@ -107,20 +107,23 @@ TW_INLINE V ExpSeries(V r, double coefficient) {
   }
 }
 
-// exp(x) = (1 + fraction) * half_scale * other_half. Two halves reach denormals and infinity.
+// exp(x) = (1 + fraction) * 2^power, and 2^power = half_scale * other_half. Two halves reach
+// denormals and infinity.
 template <typename V>
 struct ExpParts {
   V fraction;
+  V power;
   V half_scale;
   V other_half;
 };
 
-template <typename V>
+template <typename V, bool kMayBePositive = true>
 TW_INLINE ExpParts<V> SplitExp(V x) {
   using Traits = FloatTraits<V>;
   using Bits = typename Traits::Bits;
   const V limit = Splat<V>(Traits::kExpLimit);
-  x = Min(Max(x, -limit), limit);
+  x = Max(x, -limit);
+  if constexpr (kMayBePositive) x = Min(x, limit);
   // Adding this rounds to an integer, and leaves that integer in the low bits.
   const V shifter = Constant<V>(1.5 * (uint64_t{1} << Traits::kFractionBits));
   const V shifted = Fma(x, Constant<V>(1.4426950408889634), shifter);
@@ -128,29 +131,34 @@ TW_INLINE ExpParts<V> SplitExp(V x) {
   const V r = Fma(n, Splat<V>(-Traits::kLn2Low), Fma(n, Splat<V>(-Traits::kLn2High), x));
   const Bits biased = As<Bits>(shifted) - As<Bits>(shifter) + 2 * Traits::kExponentBias;
   const Bits half = biased >> 1;
-  return {Fma(r * r, ExpSeries<3>(r, 0.5), r), As<V>(half << Traits::kFractionBits),
+  return {Fma(r * r, ExpSeries<3>(r, 0.5), r), n, As<V>(half << Traits::kFractionBits),
           As<V>((biased - half) << Traits::kFractionBits)};
 }
 
-template <typename V>
+// Both ways round 1 + fraction, and then only a result that is denormal.
+template <typename V, bool kMayBePositive = true>
 TW_INLINE V Exp(V x) {
-  const auto [fraction, half_scale, other_half] = SplitExp(x);
-  return Fma(fraction, half_scale, half_scale) * other_half;
+  const ExpParts<V> parts = SplitExp<V, kMayBePositive>(x);
+#ifdef TW_SCALES_BY_POWERS
+  return TimesPowerOfTwo(parts.fraction + 1, parts.power);
+#else
+  return Fma(parts.fraction, parts.half_scale, parts.half_scale) * parts.other_half;
+#endif
 }
 
 template <typename V>
 TW_INLINE V Sigmoid(V x) {
   const V one = Constant<V>(1);
-  const V e = Exp(-Abs(x));
+  const V e = Exp<V, false>(-Abs(x));
   return (x >= 0 ? one : e) / (one + e);
 }
 
 template <typename V>
 TW_INLINE V Tanh(V x) {
   // With m = exp(-2|x|) - 1, found without cancellation, tanh |x| = -m / (2 + m).
-  const auto [fraction, half_scale, other_half] = SplitExp(Max(-2 * Abs(x), Constant<V>(-40)));
-  const V scale = half_scale * other_half;
-  const V m = Fma(fraction, scale, scale - 1);
+  const ExpParts<V> parts = SplitExp<V, false>(Max(-2 * Abs(x), Constant<V>(-40)));
+  const V scale = parts.half_scale * parts.other_half;
+  const V m = Fma(parts.fraction, scale, scale - 1);
   return WithSignOf(m / (2 + m), x);
 }
 
@@ -161,16 +169,17 @@ TW_INLINE V NormalTail(V x) {
   x = Min(x, Splat<V>(FloatTraits<V>::kTailLimit));
   const V t = 4 / (4 + x);
   const V u = Fma(t, Constant<V>(2), Constant<V>(-1));
-  V polynomial{};
+  constexpr auto& kTail = FloatTraits<V>::kTail;
+  V polynomial = Splat<V>(kTail[0]);
 #pragma GCC unroll 32
-  for (const Lane<V> coefficient : FloatTraits<V>::kTail) {
-    polynomial = Fma(polynomial, u, Splat<V>(coefficient));
+  for (size_t i = 1; i < sizeof(kTail) / sizeof(kTail[0]); ++i) {
+    polynomial = Fma(polynomial, u, Splat<V>(kTail[i]));
   }
   const V negative_half = x * Constant<V>(-0.5);
   const V exponent = x * negative_half;
   const V lost_in_rounding = Fma(x, negative_half, -exponent);
   const V factor = t * polynomial;
-  return Fma(factor, lost_in_rounding, factor) * Exp(exponent);
+  return Fma(factor, lost_in_rounding, factor) * Exp<V, false>(exponent);
 }
 
 template <typename V>

@@ -67,6 +67,38 @@ constexpr GemmKernel kQuadKernel = {
     .panel_step_bytes = kStepDepth * kPanelColumns,
 };
 
+#ifdef TW_DOTS_PAIRS
+constexpr auto kDotPairs = [](I32 sums, I32 a, I32 b)
+                               TW_INLINE_LAMBDA { return DotPairs(sums, a, b); };
+
+// Both operands are int16, and a panel holds two steps of depth for each column.
+struct PairFormat : BasicFormat<I32> {
+  // Where quads saturate, this also reads their panels once those are expanded.
+  static constexpr bool kCommon = TW_QUADS_SATURATE;
+
+  template <typename T>
+  TW_INLINE static void Step(T& tile, const StepOperands& operands) {
+    AddOuterProduct(
+        tile, operands, 0, [&](int64_t v) TW_INLINE_LAMBDA { return LoadQuads(operands, v); },
+        kDotPairs);
+  }
+};
+
+constexpr GemmKernel kInt16Kernel = {
+    .multiply = Multiply<PairFormat>,
+    .left = DType::kInt16,
+    .right = DType::kInt16,
+    .sums = DType::kInt32,
+    .tile_rows = kTileRows,
+    .tile_columns = kPanelColumns,
+    .step_depth = 2,
+    .left_step_bytes = 4,
+    .panel_step_bytes = kPanelRowBytes,
+};
+#else
+constexpr GemmKernel kInt16Kernel = {};
+#endif
+
 #if TW_QUADS_SATURATE
 
 // Where quads saturate, exact sums take both operands in 16 bits. Shifts split a quad most cheaply
@@ -86,21 +118,6 @@ void PackWidenedLeft(const std::byte* in, int64_t count, uint8_t flip, std::byte
     return EvenThenOdd(WidenBytes(bytes), std::make_index_sequence<kLanes<I16>>());
   });
 }
-
-constexpr auto kDotPairs = [](I32 sums, I32 a, I32 b)
-                               TW_INLINE_LAMBDA { return DotPairs(sums, a, b); };
-
-// Reads an expanded panel.
-struct PairFormat : BasicFormat<I32> {
-  static constexpr bool kCommon = true;
-
-  template <typename T>
-  TW_INLINE static void Step(T& tile, const StepOperands& operands) {
-    AddOuterProduct(
-        tile, operands, 0, [&](int64_t v) TW_INLINE_LAMBDA { return LoadQuads(operands, v); },
-        kDotPairs);
-  }
-};
 
 // Splits quads as it goes, which is the better way while memory sets the pace.
 struct SplittingFormat : BasicFormat<I32> {
@@ -132,7 +149,7 @@ void MultiplyWidened(const GemmBlock& block) {
   });
 }
 
-constexpr GemmKernel kInt7Kernel = kQuadKernel<QuadFormat, 4>;
+constexpr GemmKernel kSmallInt8Kernel = kQuadKernel<QuadFormat, 4>;
 constexpr GemmKernel kInt8Kernel = {
     .multiply = MultiplyWidened,
     .pack_left = PackWidenedLeft,
@@ -189,12 +206,12 @@ struct OctetFormat : BasicFormat<I32> {
   }
 };
 
-constexpr GemmKernel kInt7Kernel = {};
+constexpr GemmKernel kSmallInt8Kernel = {};
 constexpr GemmKernel kInt8Kernel = kQuadKernel<OctetFormat, 8>;
 
 #else
 
-constexpr GemmKernel kInt7Kernel = {};
+constexpr GemmKernel kSmallInt8Kernel = {};
 constexpr GemmKernel kInt8Kernel = kQuadKernel<QuadFormat, 4>;
 
 #endif
@@ -203,7 +220,8 @@ constexpr GemmKernel kInt8Kernel = kQuadKernel<QuadFormat, 4>;
 
 void AddIntegerGemmKernels(Kernels& kernels) {
   kernels.gemm.int8 = kInt8Kernel;
-  kernels.gemm.int7 = kInt7Kernel;
+  kernels.gemm.small_int8 = kSmallInt8Kernel;
+  kernels.gemm.int16 = kInt16Kernel;
 }
 
 }  // namespace tilewire::TW_ISA

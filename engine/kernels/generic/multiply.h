@@ -15,6 +15,7 @@ struct StepOperands {
   const int64_t* rows;
   const std::byte* panels;
   int64_t panel_stride;
+  const float* column_scales;  // Those of the tile, for the format that has any.
 
   TW_INLINE const std::byte* left(int64_t row) const { return depth + rows[row]; }
   // Where a tile's vector has its `bytes`. A tile of few rows may span several panels.
@@ -33,6 +34,8 @@ struct BasicFormat {
   static constexpr bool kCommon = false;
   // Whether a tile of one or two rows should span panels, to keep enough additions in flight.
   static constexpr bool kWiden = true;
+  // Whether a ragged last panel is worth narrower tiles, each of which is more code.
+  static constexpr bool kNarrow = true;
   static constexpr int64_t kLeftBytes = sizeof(Lane<V>);
   // The size of one depth step of a panel, for formats that can also read a matrix where it lies.
   static constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
@@ -74,7 +77,7 @@ struct TilePlace {
 
 template <typename Format, typename T>
 TW_INLINE T Accumulate(const GemmBlock& block, const int64_t* offsets, const std::byte* panels,
-                       Lookahead& lookahead) {
+                       const float* scales, Lookahead& lookahead) {
   int64_t rows[T::kRows];
   Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA { rows[row] = offsets[row]; });
   const int64_t step_stride = block.right.step_stride;
@@ -96,15 +99,15 @@ TW_INLINE T Accumulate(const GemmBlock& block, const int64_t* offsets, const std
       __builtin_prefetch(ahead + gap, 0, 2);
       Advance(ahead, 2 * gap);
       Unroll<Format::kUnroll>([&](int64_t i) TW_INLINE_LAMBDA {
-        Format::Step(tile,
-                     StepOperands{depth + i * Format::kLeftBytes, rows, panels, panel_stride});
+        Format::Step(
+            tile, StepOperands{depth + i * Format::kLeftBytes, rows, panels, panel_stride, scales});
         Advance(panels, step_stride);
       });
       Advance(depth, kPass);
     }
     if constexpr (Format::kUnroll > 1) {
       for (const std::byte* end = block.left.data + segment->end; depth != end;) {
-        Format::Step(tile, StepOperands{depth, rows, panels, panel_stride});
+        Format::Step(tile, StepOperands{depth, rows, panels, panel_stride, scales});
         Advance(panels, step_stride);
         Advance(depth, Format::kLeftBytes);
       }
@@ -125,6 +128,7 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
   constexpr bool kTall = Format::kCommon && kRows > Format::kRows / 2;
   const int64_t column = place.panel * kTileVectors * kLanes<V>;
   const std::byte* panels = block.right.data + place.panel * block.right.panel_stride;
+  const float* scales = block.column_scales == nullptr ? nullptr : block.column_scales + column;
   const BlockOutput* output = block.output;
   const std::byte* wanted =
       output == nullptr
@@ -148,7 +152,7 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
       });
     }
 
-    T tile = Accumulate<Format, T>(block, block.left.offsets + row, panels, lookahead);
+    T tile = Accumulate<Format, T>(block, block.left.offsets + row, panels, scales, lookahead);
     if (block.earlier != nullptr) {
       tile = T::From([&](int64_t r, int64_t vector) TW_INLINE_LAMBDA {
         const V earlier = Load<V>(block.earlier + sums_offset(r, vector));
@@ -161,7 +165,7 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
     }
 
     if (requantizes) {
-      if constexpr (kIntegers) requantizer.Finish(tile, row);
+      if constexpr (kIntegers) requantizer.Finish(tile, row, place.columns);
     } else if (output != nullptr) {
       // The integer stages are long, so only the tallest integer tiles have their own copy.
       constexpr bool kOwnSteps = kTall && (!kIntegers || kRows == Format::kRows);
@@ -188,9 +192,10 @@ TW_INLINE TileFunction TilesOfHeight(int64_t rows) {
 // Multiplies all rows by one panel, in tiles that are no wider than its columns need.
 template <typename Format, int kVectors = kTileVectors>
 void MultiplyPanel(const GemmBlock& block, int64_t panel, int64_t columns, Lookahead lookahead) {
-  if constexpr (kVectors > 1) {
-    if (columns <= kVectors / 2 * kLanes<typename Format::Sum>) {
-      return MultiplyPanel<Format, kVectors / 2>(block, panel, columns, lookahead);
+  if constexpr (Format::kNarrow && kVectors > 1) {
+    constexpr int kFewer = Format::kCommon ? kVectors - 1 : kVectors / 2;
+    if (columns <= kFewer * kLanes<typename Format::Sum>) {
+      return MultiplyPanel<Format, kFewer>(block, panel, columns, lookahead);
     }
   }
   // A very short tile waits on its own additions, so it shares the last whole tile's rows instead.
@@ -249,7 +254,7 @@ void Multiply(const GemmBlock& block) {
 template <typename Format, typename F>
 TW_INLINE void MultiplyExpanded(const GemmBlock& block, F expand) {
   GemmBlock expanded = block;
-  expanded.right = {block.scratch, block.right.columns, kTileVectors * kVectorBytes, 0};
+  expanded.right = {block.scratch, block.right.columns, Format::kPanelBytes, 0};
   ForEachPanel<Format>(block, 0, [&](int64_t panel, int64_t columns, Lookahead lookahead) {
     expand(block.right.data + panel * block.right.panel_stride, block.scratch);
     MultiplyPanel<Format>(expanded, panel, columns, lookahead);

@@ -1,6 +1,7 @@
 // The whole output pipeline, heavy stages and ragged edges included, on sums that lie in memory.
 #include "tilewire/engine/kernels/generic/output.h"
 
+#include "tilewire/engine/kernels/generic/arrays.h"
 #include "tilewire/engine/output/fixed_point_tanh.h"
 
 namespace tilewire::TW_ISA {
@@ -53,6 +54,11 @@ class Patch {
                TW_INLINE_LAMBDA { part.template ApplyLists<V, Entry, kList...>(stage, f); });
   }
 
+  TW_INLINE void Activate(const KernelStage& stage, DType dtype) {
+    ActivateRows(stage, dtype, {reinterpret_cast<std::byte*>(strips_), 0}, 1,
+                 count_ * kStripColumns);
+  }
+
  private:
   template <typename F>
   TW_INLINE void ForEachStrip(F f) {
@@ -69,28 +75,16 @@ class Patch {
   const BlockOutput& output_;
 };
 
-template <typename V, typename Register>
-TW_INLINE void Activate(Patch<Register>& patch, const KernelStage& stage) {
-  const auto apply = [&](auto f) TW_INLINE_LAMBDA { patch.template Apply<V>(f); };
-  switch (stage.function) {
-    case Activation::kLeakyRelu:
-      return apply([slope = NumberOf<V>(stage, 0)](V x) { return x < 0 ? x * slope : x; });
-    case Activation::kSigmoid:
-      return apply([](V x) TW_INLINE_LAMBDA { return Sigmoid(x); });
-    case Activation::kTanh:
-      return apply([](V x) TW_INLINE_LAMBDA { return Tanh(x); });
-    case Activation::kGelu:
-      return apply([](V x) TW_INLINE_LAMBDA { return Gelu(x); });
-    case Activation::kGeluTanh:
-      return apply([](V x) TW_INLINE_LAMBDA { return GeluTanh(x); });
-    case Activation::kSilu:
-      return apply([](V x) TW_INLINE_LAMBDA { return Silu(x); });
-    case Activation::kHardSwish:
-      return apply([](V x) TW_INLINE_LAMBDA { return HardSwish(x); });
-    case Activation::kRelu:
-    case Activation::kRelu6:
-      return;  // ReLU and ReLU6 are lowered to clamps.
-  }
+template <typename V>
+TW_INLINE void Where(Patch<V>& patch, const KernelStage& stage) {
+  using Bools = LanesLike<int8_t, V>;
+  const auto choose = [keep_if = stage.numbers[0] != 0](V x, Bools bools, V other) {
+    return Convert<decltype(x < x)>(keep_if ? bools != 0 : bools == 0) ? x : other;
+  };
+  patch.Update([&](auto& part) {
+    part.template Apply<V>(choose, part.template Tensor<Bools>(stage.tensor),
+                           part.template Tensor<V>(stage.tensor + 1));
+  });
 }
 
 // x / 2^shift to nearest, with ties away from zero.
@@ -161,7 +155,9 @@ TW_INLINE void RunStage(Patch<I32>& patch, const KernelStage& stage, bool* overf
       });
       return patch.Update([&](Part& part) TW_INLINE_LAMBDA { part.RoundWithin(stage); });
     case StageKind::kActivate:
-      return Activate<F32>(patch, stage);
+      return patch.Activate(stage, DType::kFloat32);
+    case StageKind::kWhere:
+      return Where(patch, stage);
     default:
       return patch.Update([&](Part& part) TW_INLINE_LAMBDA {
         if (!part.FloatStage(stage)) part.IntegerStage(stage);
@@ -215,7 +211,9 @@ void FinishPatch(F64 /*type*/, ConstRows sums, const Block& place, const BlockOu
   for (int i = 0; i < output.stage_count; ++i) {
     const KernelStage& stage = output.stages[i];
     if (stage.kind == StageKind::kActivate) {
-      Activate<F64>(patch, stage);
+      patch.Activate(stage, DType::kFloat64);
+    } else if (stage.kind == StageKind::kWhere) {
+      Where(patch, stage);
     } else {
       patch.Update([&](auto& part) TW_INLINE_LAMBDA { part.FloatStage(stage); });
     }

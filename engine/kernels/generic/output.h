@@ -29,15 +29,28 @@ TW_INLINE void ForEachRow(Byte* first, int64_t stride, F visit) {
   });
 }
 
-// Stores the low bytes of f(vector) for a row of vectors, each plus `addend`.
+// Returns how many of a tile's `columns` can be finished in registers, which is all or none. Where
+// masks are cheap its last vector may be ragged, and the compiler is shown that no other is.
+template <typename T>
+TW_INLINE int64_t ColumnsInRegisters(int64_t columns) {
+#ifdef TW_MASKED_BYTES
+  constexpr int64_t kLeast = T::kColumns - kLanes<typename T::Register> + 1;
+#else
+  constexpr int64_t kLeast = T::kColumns;
+#endif
+  return columns >= kLeast ? Min(columns, T::kColumns) : 0;
+}
+
+// Stores the low bytes of f(vector), each plus `addend`, for the first `columns` of a row.
 template <int kVectors, typename F>
-TW_INLINE void StoreLowBytes(std::byte* to, uint8_t addend, F f) {
+TW_INLINE void StoreLowBytes(std::byte* to, int64_t columns, uint8_t addend, F f) {
+  const auto store = [&](int64_t vector, auto bytes) TW_INLINE_LAMBDA {
+    StoreFirst(to + vector * kLanes<I32>, bytes + addend, columns - vector * kLanes<I32>);
+  };
   Unroll<kVectors / 2>([&](int64_t pair) TW_INLINE_LAMBDA {
-    Store(to + 2 * pair * kLanes<I32>, NarrowPair(f(2 * pair), f(2 * pair + 1)) + addend);
+    store(2 * pair, NarrowPair(f(2 * pair), f(2 * pair + 1)));
   });
-  if constexpr (kVectors % 2 == 1) {
-    Store(to + (kVectors - 1) * kLanes<I32>, Narrow<uint8_t>(f(kVectors - 1)) + addend);
-  }
+  if constexpr (kVectors % 2 == 1) store(kVectors - 1, Narrow<uint8_t>(f(kVectors - 1)));
 }
 
 // A tile on its way through the pipeline. A tile of 32-bit lanes holds floats or integers by turns.
@@ -70,6 +83,14 @@ class Finisher {
     }
   }
 
+  // Returns the part of one of the output's tensors that lies under the tile.
+  template <typename V>
+  TW_INLINE auto Tensor(int index) const {
+    const ConstRows rows = output_.tensors[index];
+    return LoadTile<Tile<V, T::kRows, T::kVectors>>(
+        rows.data + row_ * rows.stride + column_ * sizeof(Lane<V>), rows.stride, columns_);
+  }
+
   TW_INLINE void Correct() {
     const auto add_product = [](I32 x, I32 a, I32 b) TW_INLINE_LAMBDA {
       return WrappingAdd(x, WrappingMultiply(a, b));
@@ -97,11 +118,11 @@ class Finisher {
       Apply<Float>([&](Float x) TW_INLINE_LAMBDA { return Clamp(x, low, high); });
     } else if (stage.kind == StageKind::kAddTensor) {
       const auto beta = NumberOf<Float>(stage, 0);
-      const ConstRows addend = output_.addends[stage.addend];
       Apply<Float>([&](Float x, Float y) TW_INLINE_LAMBDA { return x + beta * y; },
-                   LoadTile<Tile<Float, T::kRows, T::kVectors>>(
-                       addend.data + row_ * addend.stride + column_ * sizeof(Lane<Float>),
-                       addend.stride, columns_));
+                   Tensor<Float>(stage.tensor));
+    } else if (stage.kind == StageKind::kMultiplyTensor) {
+      Apply<Float>([](Float x, Float y) TW_INLINE_LAMBDA { return x * y; },
+                   Tensor<Float>(stage.tensor));
     } else if (stage.kind == StageKind::kScale) {
       const auto alpha = NumberOf<Float>(stage, 0);
       Apply<Float>([&](Float x) TW_INLINE_LAMBDA { return x * alpha; });
@@ -167,11 +188,12 @@ class Finisher {
   int64_t columns_;
 };
 
-// Finishes a whole tile of a light output, without its leaving the registers.
+// Finishes a tile of a light output, without its leaving the registers.
 template <typename T>
-TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row, int64_t column) {
+TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row, int64_t column,
+                           int64_t columns = T::kColumns) {
   constexpr bool kIntegers = std::is_same_v<typename T::Register, I32>;
-  Finisher<T> finisher(sums, output, row, column);
+  Finisher<T> finisher(sums, output, row, column, columns);
   if constexpr (kIntegers) finisher.Correct();
   for (int i = 0; i < output.stage_count; ++i) {
     if constexpr (kIntegers) {
@@ -185,14 +207,16 @@ TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row
       return ForEachRow<T>(finisher.Destination(1), output.result.stride,
                            [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
                              StoreLowBytes<T::kVectors>(
-                                 to, 0, [&](int64_t v) TW_INLINE_LAMBDA { return tile.at(r, v); });
+                                 to, columns, 0,
+                                 [&](int64_t v) TW_INLINE_LAMBDA { return tile.at(r, v); });
                            });
     }
   }
   ForEachRow<T>(finisher.Destination(sizeof(Lane<typename T::Register>)), output.result.stride,
                 [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
                   Unroll<T::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
-                    Store(to + v * kVectorBytes, tile.at(r, v));
+                    StoreFirst(to + v * kVectorBytes, tile.at(r, v),
+                               columns - v * kLanes<typename T::Register>);
                   });
                 });
 }
@@ -208,7 +232,8 @@ template <bool kCommon, typename T>
 TW_INLINE void FinishTile(const T& sums, const BlockOutput& output, int64_t row, int64_t column,
                           int64_t columns) {
   if constexpr (kCommon) {
-    if (output.light && columns == T::kColumns) return FinishLight(sums, output, row, column);
+    const int64_t light = output.light ? ColumnsInRegisters<T>(columns) : 0;
+    if (light > 0) return FinishLight(sums, output, row, column, light);
   }
   constexpr int64_t kStride = T::kVectors * kVectorBytes;
   alignas(kVectorBytes) std::byte spilled[T::kRows * kStride];

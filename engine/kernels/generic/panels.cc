@@ -33,7 +33,9 @@ void PackFloats(ConstRows in, int64_t depth, int64_t row_bytes, int64_t panel_st
                 MutableRows out) {
   if (panel_step_bytes == kPanelRowBytes)
     return PackFloatsAs<Vector<uint8_t>>(in, depth, row_bytes, out);
-  PackFloatsAs<Vector<uint8_t, kVectorBytes / 2>>(in, depth, row_bytes, out);
+  if (panel_step_bytes == kPanelRowBytes / 2)
+    return PackFloatsAs<Vector<uint8_t, kVectorBytes / 2>>(in, depth, row_bytes, out);
+  PackFloatsAs<Vector<uint8_t, kVectorBytes / 4>>(in, depth, row_bytes, out);
 }
 
 TW_INLINE void InterleaveRows(const std::byte* in, int64_t stride, std::byte* out) {
@@ -72,11 +74,13 @@ void PackBlocksAs(ConstRows in, int64_t columns, int64_t blocks, MutableRows out
     const int64_t count = Min(columns, kPanelColumns);
     if (count < kPanelColumns) __builtin_memset(out.data, 0, blocks * Panel::kStepBytes);
     for (int64_t block = 0; block < blocks; ++block) {
-      const std::byte* from = in.data + block * SizeOf(kFormat);
+      const std::byte* from = in.data + block * Panel::kBlockBytes;
       std::byte* step = out.data + block * Panel::kStepBytes;
-      for (int64_t c = 0; c < count; ++c) Store(step + 2 * c, Load<uint16_t>(from + c * in.stride));
-      TransposeElements(4, from + 2, in.stride, step + Panel::kScaleBytes, kPanelRowBytes, count,
-                        Panel::kByteRows);
+      for (int64_t c = 0; Panel::kHalvesBytes > 0 && c < count; ++c) {
+        Store(step + 2 * c, Load<uint16_t>(from + Panel::kHalfAt + c * in.stride));
+      }
+      TransposeElements(4, from + Panel::kWordsAt, in.stride, step + Panel::kHalvesBytes,
+                        kPanelRowBytes, count, Panel::kWords);
     }
     in.data += count * in.stride;
     out.data += out.stride;
@@ -84,8 +88,9 @@ void PackBlocksAs(ConstRows in, int64_t columns, int64_t blocks, MutableRows out
 }
 
 void PackBlocks(DType format, ConstRows in, int64_t columns, int64_t blocks, MutableRows out) {
-  if (format == DType::kQ8_0) return PackBlocksAs<DType::kQ8_0>(in, columns, blocks, out);
-  PackBlocksAs<DType::kQ4_0>(in, columns, blocks, out);
+  ForEachBlockFormat([&]<DType kFormat>() {
+    if (format == kFormat) PackBlocksAs<kFormat>(in, columns, blocks, out);
+  });
 }
 
 constexpr int32_t kOnes = 0x01010101;
@@ -93,17 +98,18 @@ constexpr int32_t kOnes = 0x01010101;
 bool FinishQuads(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums) {
   using Bytes = Vector<uint8_t>;
   Tile<I32, 1, kTileVectors> totals{};
-  Bytes outside{};
+  I16 outside{};
   for (int64_t k = 0; k < depth; k += 4, panel += kPanelRowBytes) {
     Unroll<kTileVectors>([&](int64_t v) TW_INLINE_LAMBDA {
       const Bytes bytes = Load<Bytes>(panel + v * kVectorBytes) ^ flip;
       Store(panel + v * kVectorBytes, bytes);
-      outside |= bytes + 64;
+      const I16 pairs = (As<I16>(As<Vector<uint16_t>>(bytes) << 8) >> 8) + (As<I16>(bytes) >> 8);
+      outside |= (pairs < -128) | (pairs > 128);
       totals.registers[0][v] = DotQuads(totals.at(0, v), Splat<I32>(kOnes), As<I32>(bytes));
     });
   }
   StoreTile(totals, reinterpret_cast<std::byte*>(sums), 0);
-  return (FoldLanes(As<U32>(outside), [](auto a, auto b) { return a | b; }) & 0x80808080) == 0;
+  return FoldLanes(As<U32>(outside), [](auto a, auto b) { return a | b; }) == 0;
 }
 
 // Widened bytes are unsigned and so have a high byte of zero: summing bytes serves them too.

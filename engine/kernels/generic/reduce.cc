@@ -77,22 +77,42 @@ void Divide(std::byte* x, int64_t count, double divisor) {
 
 template <typename V>
 void Standardize(const std::byte* x, int64_t count, double center, double shift, double factor,
-                 std::byte* out) {
+                 const std::byte* scale, const std::byte* bias, std::byte* out) {
   ForEachVector<V>(count, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
     const V deviation = LoadAt<V>(x, first, lanes) - Constant<V>(center);
-    StoreAt(out, first, lanes, (deviation - Constant<V>(shift)) * Constant<V>(factor));
+    V y = (deviation - Constant<V>(shift)) * Constant<V>(factor);
+    if (scale != nullptr) y *= LoadAt<V>(scale, first, lanes);
+    if (bias != nullptr) y += LoadAt<V>(bias, first, lanes);
+    StoreAt(out, first, lanes, y);
   });
 }
 
+// Folds the rows into `out`, an array of V, by combine(total, vector of In). Several vectors of
+// columns go at once, so that no step waits for the one before.
+template <typename V, typename In, typename F>
+TW_INLINE void FoldRows(ConstRows x, int64_t rows, int64_t columns, std::byte* out, F combine) {
+  const auto fold = [&]<int kVectors>(int64_t count) TW_INLINE_LAMBDA {
+    auto totals = LoadTile<Tile<V, 1, kVectors>>(out, 0, count);
+    for (int64_t row = 0; row < rows; ++row) {
+      totals =
+          Map(combine, totals, LoadTile<Tile<In, 1, kVectors>>(x.data + row * x.stride, 0, count));
+    }
+    StoreTile(totals, out, 0, count);
+    x.data += count * sizeof(Lane<In>);
+    out += count * sizeof(Lane<V>);
+    columns -= count;
+  };
+  while (columns >= 4 * kLanes<V>) fold.template operator()<4>(4 * kLanes<V>);
+  while (columns >= kLanes<V>) fold.template operator()<1>(kLanes<V>);
+  if (columns > 0) fold.template operator()<1>(columns);
+}
+
 template <typename T>
-void AddRows(const std::byte* x, int64_t rows, int64_t columns, double* sums) {
+void AddRows(ConstRows x, int64_t rows, int64_t columns, double* sums) {
   using Terms = LanesLike<T, F64>;
-  ForEachVector<F64>(columns, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
-    F64 sum = LoadAt<F64>(sums, first, lanes);
-    for (int64_t row = 0; row < rows; ++row)
-      sum += Convert<F64>(LoadAt<Terms>(x, row * columns + first, lanes));
-    StoreAt(sums, first, lanes, sum);
-  });
+  FoldRows<F64, Terms>(x, rows, columns, reinterpret_cast<std::byte*>(sums),
+                       [](F64 sum, Terms terms)
+                           TW_INLINE_LAMBDA { return sum + Convert<F64>(terms); });
 }
 
 template <typename T>
@@ -116,19 +136,17 @@ constexpr RowKernels kRowKernels = {.max = RowMax<V>,
                                     .average = Average<Lane<V>>};
 
 template <typename T>
-void MaxOfRowsOf(const std::byte* x, int64_t rows, int64_t columns, bool accumulate,
-                 std::byte* out) {
+void MaxOfRowsOf(ConstRows x, int64_t rows, int64_t columns, bool accumulate, std::byte* out) {
   using V = Vector<T>;
-  ForEachVector<V>(columns, [&](int64_t first, int64_t lanes) TW_INLINE_LAMBDA {
-    V largest = LoadAt<V>(accumulate ? out : x, first, lanes);
-    for (int64_t row = accumulate ? 0 : 1; row < rows; ++row) {
-      largest = Larger(largest, LoadAt<V>(x, row * columns + first, lanes));
-    }
-    StoreAt(out, first, lanes, largest);
-  });
+  if (!accumulate) {
+    __builtin_memcpy(out, x.data, columns * sizeof(T));
+    x.data += x.stride;
+    --rows;
+  }
+  FoldRows<V, V>(x, rows, columns, out, [](V a, V b) TW_INLINE_LAMBDA { return Larger(a, b); });
 }
 
-void MaxOfRows(DType dtype, const std::byte* x, int64_t rows, int64_t columns, bool accumulate,
+void MaxOfRows(DType dtype, ConstRows x, int64_t rows, int64_t columns, bool accumulate,
                std::byte* out) {
   if (dtype == DType::kInt8) return MaxOfRowsOf<int8_t>(x, rows, columns, accumulate, out);
   if (dtype == DType::kUInt8) return MaxOfRowsOf<uint8_t>(x, rows, columns, accumulate, out);

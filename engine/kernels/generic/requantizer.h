@@ -11,8 +11,9 @@ template <typename T>
 class Requantizer {
  public:
   TW_INLINE static bool Suits(const BlockOutput& output, int64_t columns) {
-    return output.plain && columns == T::kColumns && output.corrections[0].rows == nullptr &&
-           output.corrections[1].rows == nullptr && output.stages[0].along != Along::kRows &&
+    return output.plain && ColumnsInRegisters<T>(columns) > 0 &&
+           output.corrections[0].rows == nullptr && output.corrections[1].rows == nullptr &&
+           output.stages[0].along != Along::kRows &&
            output.stages[output.stage_count - 1].along != Along::kRows;
   }
 
@@ -38,13 +39,16 @@ class Requantizer {
     result_ = {output.result.data + column, output.result.stride};
   }
 
-  TW_INLINE void Finish(const T& sums, int64_t row) const {
+  TW_INLINE void Finish(const T& sums, int64_t row, int64_t columns) const {
+    columns = ColumnsInRegisters<T>(columns);
+    if (columns == 0) __builtin_unreachable();
     ForEachRow<T>(result_.data + row * result_.stride, result_.stride,
                   [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
-                    StoreLowBytes<T::kVectors>(to, zero_point_, [&](int64_t v) TW_INLINE_LAMBDA {
-                      const F32 x = Convert<F32>(WrappingAdd(sums.at(r, v), offsets_.at(0, v)));
-                      return RoundToInt(Min(Max(x * scales_.at(0, v), low_), high_));
-                    });
+                    StoreLowBytes<T::kVectors>(
+                        to, columns, zero_point_, [&](int64_t v) TW_INLINE_LAMBDA {
+                          const F32 x = Convert<F32>(WrappingAdd(sums.at(r, v), offsets_.at(0, v)));
+                          return RoundToInt(Min(Max(x * scales_.at(0, v), low_), high_));
+                        });
                   });
   }
 
@@ -56,5 +60,18 @@ class Requantizer {
   uint8_t zero_point_ = 0;
   MutableRows result_{};
 };
+
+// Finishes a tile of float sums, which for a Sum of I32 are whole numbers.
+template <typename Sum, bool kCommon, typename T>
+TW_INLINE void FinishFloatSums(const T& tile, const BlockOutput& output, int64_t row,
+                               int64_t column, int64_t columns) {
+  const auto sums = Map([](F32 x) TW_INLINE_LAMBDA { return Convert<Sum>(x); }, tile);
+  if constexpr (std::is_same_v<Sum, I32>) {
+    using Shortcut = Requantizer<Tile<I32, T::kRows, T::kVectors>>;
+    if (Shortcut::Suits(output, columns))
+      return Shortcut(output, column).Finish(sums, row, columns);
+  }
+  FinishTile<kCommon>(sums, output, row, column, columns);
+}
 
 }  // namespace tilewire::TW_ISA

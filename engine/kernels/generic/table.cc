@@ -1,29 +1,31 @@
 // The one table that an instruction set exports.
 #include "tilewire/engine/kernels/generic/families.h"
 
-#ifdef TW_EXTENSION
-namespace tilewire::TW_BASE_ISA {
+#ifdef TW_EXTENDS
+namespace tilewire::TW_EXTENDS {
 const Kernels& Table();
-}  // namespace tilewire::TW_BASE_ISA
+}  // namespace tilewire::TW_EXTENDS
 #endif
 
 namespace tilewire::TW_ISA {
 namespace {
 
 Kernels MakeTable() {
-#ifdef TW_EXTENSION
-  // Extensions add only integer instructions.
-  Kernels kernels = TW_BASE_ISA::Table();
+#ifdef TW_EXTENDS
+  Kernels kernels = TW_EXTENDS::Table();
 #else
   Kernels kernels{};
   AddOutputKernels(kernels);
+  AddActivationKernels(kernels);
   AddPanelKernels(kernels);
   AddFloatGemmKernels(kernels);
   AddMatVecKernels(kernels);
   AddChannelwiseKernels(kernels);
+  AddSlidingKernels(kernels);
   AddPlanarKernels(kernels);
   AddPlanar3x3Kernels(kernels);
   AddWinogradKernels(kernels);
+  AddIntegerWinogradKernels(kernels);
   AddCopyKernels(kernels);
   AddElementKernels(kernels);
   AddUnaryKernels(kernels);
@@ -35,8 +37,12 @@ Kernels MakeTable() {
   AddReduceRowKernels(kernels);
   AddStridedCopyKernels(kernels);
 #endif
+#ifdef TW_BF16
+  AddBFloat16GemmKernels(kernels);
+#else
   AddIntegerGemmKernels(kernels);
   AddBlockGemmKernels(kernels);
+#endif
   return kernels;
 }
 

@@ -4,7 +4,7 @@
 // sign of their odd terms, so each transform sums the even and the odd terms once for both.
 #include "tilewire/engine/kernels/generic/block_panel.h"
 #include "tilewire/engine/kernels/generic/families.h"
-#include "tilewire/engine/kernels/generic/tile.h"
+#include "tilewire/engine/kernels/generic/squares.h"
 
 namespace tilewire::TW_ISA {
 namespace {
@@ -107,31 +107,15 @@ struct Transforms {
   }
 };
 
-// Applies a transform to the rows and then to the columns of a kIn x kIn square of vectors.
-template <int kIn, int kOut, typename F>
-TW_INLINE void TransformSquare(F transform, ConstRows in, int64_t in_step, MutableRows out,
-                               int64_t out_step) {
-  alignas(kVectorBytes) std::byte between[kOut][kIn * kVectorBytes];
-#pragma GCC unroll 1
-  for (int64_t row = 0; row < kIn; ++row, in.data += in.stride) {
-    StoreTile(transform(LoadTile<Line<kIn>>(in.data, in_step)), &between[0][row * kVectorBytes],
-              sizeof(between[0]));
-  }
-#pragma GCC unroll 1
-  for (int64_t column = 0; column < kOut; ++column, out.data += out_step) {
-    StoreTile(transform(LoadTile<Line<kIn>>(between[column], kVectorBytes)), out.data, out.stride);
-  }
-}
-
 template <int kM>
 void TransformFilter(const std::byte* panel, int64_t channels, std::byte* out,
                      int64_t point_stride) {
   const int64_t tap_stride = channels * kPanelRowBytes;
   for (int64_t at = 0; at < tap_stride; at += kVectorBytes) {
-    TransformSquare<3, kM + 2>([](const auto& g)
-                                   TW_INLINE_LAMBDA { return Transforms<kM>::Filter(g); },
-                               {panel + at, 3 * tap_stride}, tap_stride,
-                               {out + at, (kM + 2) * point_stride}, point_stride);
+    TransformSquare<F32, 3, kM + 2>([](const auto& g)
+                                        TW_INLINE_LAMBDA { return Transforms<kM>::Filter(g); },
+                                    {panel + at, 3 * tap_stride}, tap_stride,
+                                    {out + at, (kM + 2) * point_stride}, point_stride);
   }
 }
 
@@ -139,10 +123,10 @@ template <int kM>
 void TransformInput(ConstRows image, int64_t pixel_stride, int64_t channels, std::byte* out,
                     int64_t point_stride) {
   for (int64_t at = 0; at < channels * 4; at += kVectorBytes) {
-    TransformSquare<kM + 2, kM + 2>([](const auto& d)
-                                        TW_INLINE_LAMBDA { return Transforms<kM>::Input(d); },
-                                    {image.data + at, image.stride}, pixel_stride,
-                                    {out + at, (kM + 2) * point_stride}, point_stride);
+    TransformSquare<F32, kM + 2, kM + 2>([](const auto& d)
+                                             TW_INLINE_LAMBDA { return Transforms<kM>::Input(d); },
+                                         {image.data + at, image.stride}, pixel_stride,
+                                         {out + at, (kM + 2) * point_stride}, point_stride);
   }
 }
 
@@ -151,10 +135,10 @@ void TransformOutput(ConstRows sums, int64_t point_stride, int64_t channels, Mut
                      int64_t pixel_stride) {
   for (int64_t at = 0; at < channels * 4; at += kVectorBytes) {
     const std::byte* from = sums.data + at / kPanelRowBytes * sums.stride + at % kPanelRowBytes;
-    TransformSquare<kM + 2, kM>([](const auto& m)
-                                    TW_INLINE_LAMBDA { return Transforms<kM>::Output(m); },
-                                {from, (kM + 2) * point_stride}, point_stride,
-                                {image.data + at, image.stride}, pixel_stride);
+    TransformSquare<F32, kM + 2, kM>([](const auto& m)
+                                         TW_INLINE_LAMBDA { return Transforms<kM>::Output(m); },
+                                     {from, (kM + 2) * point_stride}, point_stride,
+                                     {image.data + at, image.stride}, pixel_stride);
   }
 }
 

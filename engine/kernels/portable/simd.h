@@ -71,7 +71,7 @@ TW_INLINE V AddProduct(V sum, V a, V b) {
 // DotQuads adds to each lane of `sums` the products of its four int8 in `a` and in `b`. With
 // TW_UNSIGNED_QUADS, `a` holds uint8 and the set also has CopySign. TW_QUADS_SATURATE says that the
 // sum is exact only while each two neighbouring products fit 16 bits together; such a set also has
-// DotPairs, DotQuadsIn16Bits and WidenBytes.
+// DotQuadsIn16Bits, and TW_DOTS_PAIRS, which gives DotPairs and WidenBytes.
 #define TW_QUADS_SATURATE 0
 
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {

@@ -79,6 +79,13 @@ constinit const OpDefinition<ArangeOptions> ArangeOptions::kDefinition = {
               {"dtype", &op.dtype}};
     },
     .plan = PlanArange,
+    .trace_positions =
+        [](const ArangeOptions& op, PositionTracer& positions) {
+          const auto is = [](const LengthOption& option, int64_t value) {
+            return option.formula.empty() && option.value == value;
+          };
+          if (is(op.start, 0) && is(op.step, 1) && positions.IsLength(op.stop)) positions.Gives(0);
+        },
 };
 
 }  // namespace tilewire

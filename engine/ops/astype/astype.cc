@@ -35,6 +35,10 @@ constinit const OpDefinition<AsTypeOptions> AsTypeOptions::kDefinition = {
     .plan = PlanAsType,
     .trace_rows = [](const AsTypeOptions&, RowTracer& rows) { return rows.InPlace(); },
     .preferred_layout = LikeFirstOperand,
+    .as_scaling = [](const AsTypeOptions& op, Specs operands) -> std::optional<Quantization> {
+      if (operands[0].dtype != DType::kInt8 || op.dtype != DType::kFloat32) return std::nullopt;
+      return Quantization{.scales = {1}};
+    },
 };
 
 }  // namespace tilewire

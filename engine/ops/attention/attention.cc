@@ -88,6 +88,29 @@ bool TraceRows(const AttentionOptions& options, RowTracer& rows) {
   return rows.Along(0, rows.RankOf(0) - 2);
 }
 
+// A key counts for nothing if it comes after every query that is needed, or if it is hidden.
+void TracePositions(const AttentionOptions& options, PositionTracer& positions) {
+  constexpr int kFirstTerm = 3;
+  const LengthOption& offset = options.causal_offset;
+  const bool looks_back = options.causal && offset.formula.empty() && offset.value <= 0;
+  const int bias = positions.operand_count() - 1;
+  if (looks_back && positions.Holds(0, -2)) {
+    positions.Gives(-2);
+    positions.Reads(0, -2);
+    for (int term = kFirstTerm; term <= bias; ++term) positions.Reads(term, -2);
+  } else if (options.has_mask && options.mask_value <= kHidingScore &&
+             positions.Holds(kFirstTerm, -1)) {
+    positions.HidesBy(kFirstTerm, -1, Hiding::kFalseKey);
+  } else if (options.has_bias && positions.Holds(bias, -1)) {
+    positions.HidesBy(bias, -1, Hiding::kLowScore);
+  } else {
+    return;
+  }
+  positions.Reads(1, -2);
+  positions.Reads(2, -2);
+  for (int term = kFirstTerm; term <= bias; ++term) positions.Reads(term, -1);
+}
+
 // Heads that were cut out of the rows of one matrix go back into rows.
 ResultLayout PreferredLayout(const AttentionOptions& /*options*/, Specs operands) {
   const auto is_higher = [&](const TensorSpec& spec) { return spec.rank() > operands[0].rank(); };
@@ -141,6 +164,7 @@ constinit const OpDefinition<AttentionOptions> AttentionOptions::kDefinition = {
     // It holds about as many readers as two other operators.
     .phases = [](const AttentionOptions&, int) { return int64_t{1}; },
     .trace_rows = TraceRows,
+    .trace_positions = TracePositions,
     .preferred_layout = PreferredLayout,
 };
 

@@ -93,17 +93,20 @@ std::optional<StageForm> AsBias(Specs operands, int addend) {
 }
 
 std::vector<StageForm> AsStages(const BinaryOptions& options, Specs operands, int operand) {
-  const int addend = 1 - operand;
+  const int other = 1 - operand;
   // Integer sums wrap here, where a pipeline would report the overflow.
   if (!IsFloat(operands[0].dtype) || operands[0].dtype != operands[1].dtype) return {};
+  if (options.op == BinaryOperator::kMultiply) {
+    return {StageForm{{MultiplyStage{other}}, {operands.begin(), operands.end()}}};
+  }
   const bool adds = options.op == BinaryOperator::kAdd;
   if (!adds && (options.op != BinaryOperator::kSubtract || operand != 0)) return {};
 
   std::vector<StageForm> forms;
-  if (std::optional<StageForm> bias = AsBias(operands, addend); adds && bias.has_value()) {
+  if (std::optional<StageForm> bias = AsBias(operands, other); adds && bias.has_value()) {
     forms.push_back(*std::move(bias));
   }
-  forms.push_back({{AddStage{addend, adds ? 1.0 : -1.0}}, {operands.begin(), operands.end()}});
+  forms.push_back({{AddStage{other, adds ? 1.0 : -1.0}}, {operands.begin(), operands.end()}});
   return forms;
 }
 
@@ -146,6 +149,10 @@ constinit const OpDefinition<BinaryOptions> BinaryOptions::kDefinition = {
     },
     .plan = PlanBinary,
     .trace_rows = [](const BinaryOptions&, RowTracer& rows) { return rows.BroadcastAll(); },
+    .multiplies =
+        [](const BinaryOptions& op) {
+          return op.op == BinaryOperator::kMultiply && !op.result_quantization;
+        },
     .preferred_layout = LikeLargestOperand,
     .as_stages = AsStages,
 };

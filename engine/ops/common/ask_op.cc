@@ -112,6 +112,30 @@ OperatorOr PlanOp(const Op& op, Specs operands, const ResultLayout& layout, cons
   });
 }
 
+BlockwiseProductOr PlanBlockwiseOp(const Op& op, Specs operands, const Cpu& cpu) {
+  return Ask(op, [&](const auto& definition, const auto& options) -> BlockwiseProductOr {
+    if (definition.plan_blockwise == nullptr) return Invalid("the op is no product");
+    return definition.plan_blockwise(operands, options, cpu);
+  });
+}
+
+bool AcceptsLayout(const Op& op, const ResultLayout& layout) {
+  return Ask(op, [&](const auto& definition, const auto& /*options*/) {
+    return definition.accepts_layout == nullptr || definition.accepts_layout(layout);
+  });
+}
+
+bool TraceRowsOf(const Op& op, RowTracer& tracer) {
+  return Ask(op, [&](const auto& definition, const auto& options) {
+    return definition.trace_rows != nullptr && definition.trace_rows(options, tracer);
+  });
+}
+
+const Op& CopyOp() {
+  static const Op* const kCopy = new Op(MaterializeOptions{});
+  return *kCopy;
+}
+
 absl::Status CheckOperandCount(const Op& op, int count) {
   const OperandList list(op);
   const int own = static_cast<int>(list.leading.size()) + (list.repeated != nullptr ? 1 : 0);
@@ -147,6 +171,20 @@ const std::vector<Stage>* StagesOf(const Op& op) {
 
 std::vector<Stage>* StagesOf(Op& op) {
   return const_cast<std::vector<Stage>*>(StagesOf(std::as_const(op)));
+}
+
+bool HoldsLongList(const Op& op) {
+  const auto is_long = Overloaded{
+      [](std::vector<int32_t>* list) { return list->size() > 1; },
+      [](std::vector<double>* list) { return list->size() > 1; },
+      [](Quantization* q) { return q->scales.size() > 1 || q->zero_points.size() > 1; },
+      [](std::vector<Stage>* stages) {
+        return std::ranges::any_of(*stages, [](const Stage& s) { return HoldsLongList(s); });
+      },
+      [](const auto&) { return false; },
+  };
+  return std::ranges::any_of(FieldsOf(op),
+                             [&](const Field& field) { return std::visit(is_long, field.target); });
 }
 
 std::vector<Field> FormulaFields(const Op& op) {

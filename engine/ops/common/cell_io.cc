@@ -37,6 +37,24 @@ const std::byte* CellIo::Read(const std::byte* storage, const Cell& cell,
   return scratch + converted_;
 }
 
+ConstRows CellIo::ReadRows(const std::byte* storage, const Cell& cell, size_t row_axes,
+                           std::byte* scratch) const {
+  const auto merged = [&](size_t begin, size_t end, int64_t step) {
+    for (size_t axis = end; axis-- > begin; step *= cell.size[axis]) {
+      if (cell.size[axis] > 1 && view_.strides()[axis] != step) return false;
+    }
+    return true;
+  };
+  if (strided_ && as_ == stored_ && row_axes > 0) {
+    const int64_t stride = view_.strides()[row_axes - 1];
+    if (merged(row_axes, cell.size.size(), 1) && merged(0, row_axes, stride)) {
+      return {storage + ByteOffsetOf(cell), stride * SizeOf(as_)};
+    }
+  }
+  return {Read(storage, cell, scratch),
+          BytesOf(as_, ElementCount(DimSpan(cell.size).subspan(row_axes)))};
+}
+
 std::byte* CellIo::Target(std::byte* storage, const Cell& cell, std::byte* scratch) const {
   if (as_ != stored_) return scratch + converted_;
   return IsDense(cell) ? storage + ByteOffsetOf(cell) : scratch + gathered_;

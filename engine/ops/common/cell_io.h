@@ -20,6 +20,10 @@ class CellIo {
 
   // Returns the cell's elements, which last until the next read with this scratch.
   const std::byte* Read(const std::byte* storage, const Cell& cell, std::byte* scratch) const;
+  // Returns the cell as dense rows, one for each index of its first `row_axes` axes. They too lie
+  // in the storage where they can.
+  ConstRows ReadRows(const std::byte* storage, const Cell& cell, size_t row_axes,
+                     std::byte* scratch) const;
 
   // Where to put the cell's elements, which Commit then stores.
   std::byte* Target(std::byte* storage, const Cell& cell, std::byte* scratch) const;

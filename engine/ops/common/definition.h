@@ -5,10 +5,12 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "tilewire/engine/ops/common/fields.h"
+#include "tilewire/engine/ops/common/position_tracer.h"
 #include "tilewire/engine/ops/common/row_tracer.h"
 #include "tilewire/engine/ops/operator.h"
 #include "tilewire/engine/output/op_name.h"
@@ -51,6 +53,10 @@ struct OpDefinition {
   // Tells the tracer where the rows come from, or returns false if the op mixes them. Calls are
   // batched only through ops that say so.
   bool (*trace_rows)(const Options& options, RowTracer& rows) = nullptr;
+  // Tells the tracer what the op does with padding, along the axes that it does not keep apart.
+  void (*trace_positions)(const Options& options, PositionTracer& positions) = nullptr;
+  // Whether the result is 0 wherever either operand is, as long as the other is finite.
+  bool (*multiplies)(const Options& options) = nullptr;
 
   // How the result should lie if the planner is free to choose. By default it is row-major.
   ResultLayout (*preferred_layout)(const Options& options, Specs operands) = nullptr;
@@ -62,6 +68,15 @@ struct OpDefinition {
   // first.
   std::vector<StageForm> (*as_stages)(const Options& options, Specs operands,
                                       int operand) = nullptr;
+
+  // Returns the axis along which the op lays its operands side by side, if that is all it does. It
+  // can then have each part computed in its place.
+  int (*join_axis)(const Options& options) = nullptr;
+
+  // Returns the scales, if the op only multiplies its first operand, int8, by them to give float32.
+  std::optional<Quantization> (*as_scaling)(const Options& options, Specs operands) = nullptr;
+  // Makes the op do that itself as it reads `operand`, or returns false.
+  bool (*take_scaling)(Options& options, int operand, const Quantization& scaling) = nullptr;
 
   // Plans the op as a product that can hand its result over block by block, as rows and columns.
   BlockwiseProductOr (*plan_blockwise)(Specs operands, const Options& options,

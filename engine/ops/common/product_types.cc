@@ -43,8 +43,10 @@ const GemmKernel& ChooseKernel(const GemmKernels& kernels, DType sums, const Ten
   const bool fast = math == Math::kFast;
   if (sums == DType::kInt32) return kernels.int8;
   if (sums == DType::kFloat64) return kernels.float64;
-  if (right.dtype == DType::kQ8_0) return fast ? kernels.q8_fast : kernels.q8_strict;
-  if (right.dtype == DType::kQ4_0) return fast ? kernels.q4_fast : kernels.q4_strict;
+  if (IsBlockFormat(right.dtype)) {
+    const int index = static_cast<int>(right.dtype) - static_cast<int>(DType::kQ8_0);
+    return fast ? kernels.fast_blocks[index] : kernels.strict_blocks[index];
+  }
   // 16-bit panels halve what is kept and what is read, at a conversion for each tile of rows.
   if (right.resident || rows <= 4 * kernels.float32.tile_rows) {
     if (right.dtype == DType::kFloat16) return kernels.float16;

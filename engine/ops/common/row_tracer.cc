@@ -25,7 +25,10 @@ bool RowTracer::List(size_t entries, std::optional<int> operand) {
 
 bool RowTracer::Stages(const std::vector<Stage>& stages, int default_axis) {
   return std::ranges::all_of(stages, [&](const Stage& stage) {
-    if (const auto* add = std::get_if<AddStage>(&stage)) return Broadcast(add->operand);
+    if (BroadcastsTensors(stage)) {
+      for (const auto& tensor : TensorsOf(stage)) Broadcast(*tensor.position);
+      return true;
+    }
     const std::optional<int>* axis = AxisOf(stage);
     if (axis == nullptr || !IsAxis(axis->value_or(default_axis))) return true;
     for (const auto& tensor : TensorsOf(stage)) List(0, *tensor.position);

@@ -56,6 +56,7 @@ constinit const OpDefinition<ConcatOptions> ConcatOptions::kDefinition = {
           return !rows.IsAxis(op.axis);
         },
     .preferred_layout = LikeLargestOperand,
+    .join_axis = [](const ConcatOptions& op) { return op.axis; },
 };
 
 }  // namespace tilewire

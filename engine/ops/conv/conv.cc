@@ -216,8 +216,9 @@ OperatorOr PlanConv(absl::Span<const TensorSpec> operands, const ConvOptions& op
   }
   const auto pixels = [&](const View& view) { return ChannelsLast(view, last); };
   ResultWriter writer(std::move(pipeline), std::move(result), pixels, problem.positions(), cpu.isa);
+  if (SuitsSliding(problem, cpu.isa)) return PlanSliding(problem, std::move(writer), cpu);
   if (SuitsChannelwise(problem)) return PlanChannelwise(problem, std::move(writer), cpu);
-  if (const int tile = ChooseWinogradTile(problem); tile > 0) {
+  if (const int tile = ChooseWinogradTile(problem, cpu.isa); tile > 0) {
     return PlanWinograd(problem, tile, std::move(writer), cpu);
   }
   return PlanOnPatches(problem, std::move(writer), cpu);

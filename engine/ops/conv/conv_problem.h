@@ -44,6 +44,12 @@ bool SuitsChannelwise(const ConvProblem& problem);
 std::unique_ptr<const Operator> PlanChannelwise(const ConvProblem& problem, ResultWriter writer,
                                                 const Cpu& cpu);
 
+// The sliding algorithm is for channelwise problems that are plain depthwise, with adjacent
+// channels and one of the usual widths of filter.
+bool SuitsSliding(const ConvProblem& problem, Isa isa);
+std::unique_ptr<const Operator> PlanSliding(const ConvProblem& problem, ResultWriter writer,
+                                            const Cpu& cpu);
+
 // The planar algorithm is for narrow groups where the image's rows are adjacent in memory. Unlike
 // the others, its result's matrix has a row for each channel of each image, and a column for each
 // position.
@@ -59,7 +65,7 @@ std::unique_ptr<const Operator> PlanPlanar3x3(const ConvProblem& problem, Result
 
 // The m of the F(m x m, 3 x 3) that should be fastest, or 0 if none applies or beats a plain
 // product.
-int ChooseWinogradTile(const ConvProblem& problem);
+int ChooseWinogradTile(const ConvProblem& problem, Isa isa);
 std::unique_ptr<const Operator> PlanWinograd(const ConvProblem& problem, int tile,
                                              ResultWriter writer, const Cpu& cpu);
 

@@ -12,6 +12,7 @@
 #include "tilewire/engine/ops/common/definition.h"
 #include "tilewire/engine/ops/common/layouts.h"
 #include "tilewire/engine/ops/conv.h"
+#include "tilewire/engine/output/stage_facts.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire {
@@ -136,7 +137,7 @@ class Problem {
     TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(DType::kFloat32, shape, layout));
     result_ = result.tensor.view;
     TW_RETURN_IF_ERROR(SwapFilterAxes());
-    return ExpandAddends();
+    return ExpandStageTensors();
   }
 
   const Dims& result_shape() const { return result_.shape(); }
@@ -161,8 +162,8 @@ class Problem {
     }
     TW_ASSIGN_OR_RETURN(const View result, result_.Slice(outputs));
     std::vector<TensorSpec> operands = operands_;
-    for (const int addend : addends_) {
-      TW_ASSIGN_OR_RETURN(operands[addend].view, operands_[addend].view.Slice(outputs));
+    for (const int tensor : stage_tensors_) {
+      TW_ASSIGN_OR_RETURN(operands[tensor].view, operands_[tensor].view.Slice(outputs));
     }
     ConvOptions conv{
         .channels_last = options_.channels_last, .stages = options_.stages, .math = options_.math};
@@ -210,16 +211,17 @@ class Problem {
     return absl::OkStatus();
   }
 
-  absl::Status ExpandAddends() {
+  absl::Status ExpandStageTensors() {
     for (const Stage& stage : options_.stages) {
-      const auto* add = std::get_if<AddStage>(&stage);
-      if (add == nullptr) continue;
-      if (add->operand < 2 || add->operand >= std::ssize(operands_)) {
-        return Invalid("add names operand ", add->operand, ", which is no stage's tensor");
+      if (!BroadcastsTensors(stage)) continue;
+      for (const auto [name, position] : TensorsOf(stage)) {
+        if (*position < 2 || *position >= std::ssize(operands_)) {
+          return Invalid(name, " names operand ", *position, ", which is no stage's tensor");
+        }
+        View& view = operands_[*position].view;
+        TW_ASSIGN_OR_RETURN(view, Annotate(view.Expand(result_.shape()), name));
+        stage_tensors_.push_back(*position);
       }
-      View& view = operands_[add->operand].view;
-      TW_ASSIGN_OR_RETURN(view, Annotate(view.Expand(result_.shape()), "add"));
-      addends_.push_back(add->operand);
     }
     return absl::OkStatus();
   }
@@ -254,7 +256,7 @@ class Problem {
   int channel_axis_;
   WindowAxes axes_;
   View result_;
-  std::vector<int> addends_;
+  std::vector<int> stage_tensors_;
 };
 
 class ConvTranspose final : public Operator {

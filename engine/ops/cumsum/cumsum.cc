@@ -92,6 +92,12 @@ constinit const OpDefinition<CumSumOptions> CumSumOptions::kDefinition = {
     .plan = PlanCumSum,
     .trace_rows = [](const CumSumOptions& op,
                      RowTracer& rows) { return !rows.IsAxis(op.axis) && rows.InPlace(); },
+    .trace_positions =
+        [](const CumSumOptions& op, PositionTracer& positions) {
+          if (op.reverse || !positions.Holds(0, op.axis)) return;
+          positions.Reads(0, op.axis);
+          positions.Gives(op.axis);
+        },
     .preferred_layout = LikeFirstOperand,
     .accepts_layout = IsStrided,
 };

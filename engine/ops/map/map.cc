@@ -44,11 +44,11 @@ Folding ChooseFolding(const TensorSpec& x, const ResultSpec& result, const Pipel
     Folding merged = folding;
     merged.shape.pop_back();
     merged.shape.back() *= folding.shape.back();
-    const auto merges = [&](const StageOperand& addend) {
-      return merged(addend.spec.view).is_strided();
+    const auto merges = [&](const StageOperand& tensor) {
+      return merged(tensor.spec.view).is_strided();
     };
     if (!merged(x.view).is_strided() || !merged(out).is_strided() ||
-        !std::ranges::all_of(pipeline.addends, merges)) {
+        !std::ranges::all_of(pipeline.tensors, merges)) {
       break;
     }
     folding = std::move(merged);

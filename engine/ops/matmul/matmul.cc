@@ -100,7 +100,7 @@ std::optional<MatVecProblem> AsMatVec(const GemmProblem& problem, const TensorSp
   const ZeroPoints& za = problem.left_zero_points;
   const ZeroPoints& zb = problem.right_zero_points;
   const auto is_one_number = [](const ZeroPoints& z) { return z.uniform() && !z.is_operand(); };
-  if (!(column || (rows == 1 && !problem.right.resident)) ||
+  if (!(column || (rows == 1 && !problem.right.resident)) || problem.right_scales.is_given() ||
       ElementCount(problem.batch_shape) > 1 || !is_one_number(za) || !is_one_number(zb)) {
     return std::nullopt;
   }
@@ -116,21 +116,53 @@ std::optional<MatVecProblem> AsMatVec(const GemmProblem& problem, const TensorSp
   return matvec;
 }
 
+absl::StatusOr<NumberList> ScalesOfColumns(const Quantization& scaling, Specs operands,
+                                           const ProductTypes& types) {
+  const TensorSpec& b = operands[1];
+  TW_ASSIGN_OR_RETURN(NumberList scales,
+                      NumberList::Make("scales", scaling.scales, scaling.scales_operand, operands));
+  const bool by_column = b.rank() > 1 && scales.size() == b.shape().back() &&
+                         FromFront(scaling.axis.value_or(-1), b.rank()) == b.rank() - 1;
+  if (b.dtype == DType::kInt8 && types.sums == DType::kFloat32 &&
+      (scales.size() == 1 || by_column)) {
+    return scales;
+  }
+  return Invalid("b_scaling needs int8 b, float32 sums, and one scale or one for each column");
+}
+
+// Returns the kernel, and the name of the algorithm.
+std::pair<const GemmKernel*, const char*> ChooseAlgorithm(Specs operands, DType sums, int64_t rows,
+                                                          const MatMulOptions& options,
+                                                          const Cpu& cpu) {
+  const GemmKernels& kernels = KernelsFor(cpu.isa).gemm;
+  const char* plain = rows == 1 ? "gemv" : "gemm";
+  if (options.b_scaling) return {&kernels.scaled_int8, plain};
+  if (options.math == Math::kFast && kernels.bfloat16_pairs.multiply != nullptr &&
+      operands[0].dtype == DType::kBFloat16 && operands[1].dtype == DType::kBFloat16) {
+    return {&kernels.bfloat16_pairs, "gemm_bfloat16_pairs"};
+  }
+  const GemmKernel& kernel = ChooseKernel(kernels, sums, operands[1], rows, options.math);
+  return {&kernel, kernel.left == DType::kQ8_0 ? "gemm_q8_activations" : plain};
+}
+
 absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
     absl::Span<const TensorSpec> operands, const MatMulOptions& options, const ResultLayout& layout,
     const Cpu& cpu) {
   if (operands.size() < 2) return Invalid("a product needs two operands");
   const TensorSpec& a = operands[0];
   const TensorSpec& b = operands[1];
-  TW_ASSIGN_OR_RETURN(const ProductTypes types, ResolveProductTypes({"a", a}, {"b", b}));
+  TW_ASSIGN_OR_RETURN(
+      const ProductTypes types,
+      ResolveProductTypes({"a", a},
+                          {"b", options.b_scaling ? TensorSpec{DType::kFloat32, b.view} : b}));
   if (IsBlockFormat(b.dtype) && b.view.size() > 0 && b.view.strides()[0] != 1 &&
       b.shape()[0] != 1) {
     return Invalid("b is ", Name(b.dtype), " with its blocks along the columns; pass it as w.T");
   }
   TW_ASSIGN_OR_RETURN(MatMulShape shape, ResolveShape(a, b));
-  if (IsBlockFormat(b.dtype) && shape.depth % kBlockValues != 0) {
+  if (shape.depth % BlockValues(b.dtype) != 0) {
     return Invalid("b is ", Name(b.dtype), ", but its depth ", shape.depth, " is no multiple of ",
-                   kBlockValues, "; pass weights [N, K] as w.T");
+                   BlockValues(b.dtype), "; pass weights [N, K] as w.T");
   }
 
   GemmProblem problem{.left_dtype = a.dtype, .math = options.math};
@@ -142,6 +174,9 @@ absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
       problem.right_zero_points,
       ZeroPoints::Make("b_zero_points", options.b_zero_points, options.b_zero_points_operand,
                        operands, b.dtype, shape.columns));
+  if (options.b_scaling) {
+    TW_ASSIGN_OR_RETURN(problem.right_scales, ScalesOfColumns(*options.b_scaling, operands, types));
+  }
   shape.site.sums = types.sums;
   shape.site.dtype = types.result;
   TW_ASSIGN_OR_RETURN(Pipeline pipeline, PlanPipeline(options.stages, operands, shape.site));
@@ -164,10 +199,8 @@ absl::StatusOr<std::unique_ptr<const BlockwiseProduct>> PlanProduct(
     return PlanMatVec(*matvec, std::move(writer), cpu);
   }
   problem.left = std::make_unique<MatrixSource>(left, rows, cpu.isa);
-  problem.kernel = &ChooseKernel(KernelsFor(cpu.isa).gemm, types.sums, b, rows, options.math);
-  const char* algorithm = problem.kernel->left == DType::kQ8_0 ? "gemm_q8_activations"
-                          : rows == 1                          ? "gemv"
-                                                               : "gemm";
+  const auto [kernel, algorithm] = ChooseAlgorithm(operands, types.sums, rows, options, cpu);
+  problem.kernel = kernel;
   return PlanGemm(algorithm, std::move(problem), std::move(writer), shape.depth, cpu);
 }
 
@@ -175,7 +208,7 @@ bool TraceRows(const MatMulOptions& op, RowTracer& rows) {
   const bool has_rows = rows.RankOf(0) > 1;
   const bool has_columns = rows.RankOf(1) > 1;
   const int batch_rank = rows.rank() - (has_rows ? 1 : 0) - (has_columns ? 1 : 0);
-  if (!rows.Stages(op.stages, -1)) return false;
+  if (op.b_scaling || !rows.Stages(op.stages, -1)) return false;
   if (rows.axis() < batch_rank) {
     return rows.AlongUnlessBroadcast(0, rows.axis() - batch_rank + rows.RankOf(0) - 2) &&
            rows.AlongUnlessBroadcast(1, rows.axis() - batch_rank + rows.RankOf(1) - 2);
@@ -218,6 +251,12 @@ constinit const OpDefinition<MatMulOptions> MatMulOptions::kDefinition = {
     },
     .plan = PlanMatMul,
     .trace_rows = TraceRows,
+    .take_scaling =
+        [](MatMulOptions& op, int operand, const Quantization& scaling) {
+          if (operand != 1 || op.b_scaling) return false;
+          op.b_scaling = scaling;
+          return true;
+        },
     .plan_blockwise = [](Specs operands, const MatMulOptions& op,
                          const Cpu& cpu) -> BlockwiseProductOr {
       if (operands.size() > 1 && operands[1].rank() == 1) {

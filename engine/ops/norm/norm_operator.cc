@@ -31,7 +31,6 @@ class NormOperator final : public CellOperator {
         type_(ArithmeticType(problem.x.dtype)),
         epsilon_(problem.epsilon),
         kernels_(&RowKernelsFor(type_, cpu.isa)),
-        elements_(&KernelsFor(cpu.isa).elements),
         x_(problem.x, type_, cpu.isa, scratch_layout()),
         y_(problem.y, type_, x_.capacity(), cpu.isa, scratch_layout()),
         rows_(scratch_layout().Add(sizeof(Row), x_.max_rows())) {
@@ -67,12 +66,15 @@ class NormOperator final : public CellOperator {
     });
   }
 
+  double FirstOf(const std::byte* row) const {
+    return type_ == DType::kFloat64 ? *As<double>(row) : *As<float>(row);
+  }
   double Mean(double sum) const { return sum / static_cast<double>(x_.length()); }
 
   absl::Status FindCenters(RowReader::Band& band, absl::Span<Row> rows) const {
     TW_RETURN_IF_ERROR(band.Scan([&](const RowReader::Chunk& x) {
       for (int64_t r = 0; r < band.rows(); ++r) {
-        if (x.cell.begin.back() == 0) rows[r].first = ToDouble(DecodeScalar(x.row(r), type_));
+        if (x.cell.begin.back() == 0) rows[r].first = FirstOf(x.row(r));
         rows[r].center += kernels_->sum(x.row(r), x.length, rows[r].first);
       }
     }));
@@ -105,20 +107,23 @@ class NormOperator final : public CellOperator {
     // The factor is finite even without an epsilon, so that a row of zeros stays so.
     const double largest = type_ == DType::kFloat64 ? std::numeric_limits<double>::max()
                                                     : std::numeric_limits<float>::max();
+    // The terms are a scale, a bias, or both in that order.
+    ConstRows scale = {};
+    ConstRows bias = {};
+    const Cell stretch = {{x.cell.begin.back()}, {x.length}};
+    for (size_t i = 0; i < terms_.size(); ++i) {
+      const auto& [op, is_one_row, io] = terms_[i];
+      (op == BinaryOperator::kAdd ? bias : scale) = {
+          io.Read(run.operands[1 + i].data, is_one_row ? stretch : x.cell, scratch),
+          is_one_row ? 0 : x.row_bytes};
+    }
     std::byte* const y = y_.Target(run.results[0], x.cell, scratch);
     for (int64_t r = 0; r < std::ssize(rows); ++r) {
       const double shift = norm_ == Norm::kDeviation ? Mean(rows[r].moments.sum) : 0;
       const double factor = std::min(1 / Divisor(rows[r].moments, shift), largest);
-      kernels_->standardize(x.row(r), x.length, rows[r].center, shift, factor, y + r * x.row_bytes);
-    }
-    const Cell stretch = {{x.cell.begin.back()}, {x.length}};
-    for (size_t i = 0; i < terms_.size(); ++i) {
-      const auto& [op, is_one_row, io] = terms_[i];
-      const std::byte* term =
-          io.Read(run.operands[1 + i].data, is_one_row ? stretch : x.cell, scratch);
-      for (int64_t r = 0; r < std::ssize(rows); ++r, term += is_one_row ? 0 : x.row_bytes) {
-        elements_->binary(op, type_, y + r * x.row_bytes, term, y + r * x.row_bytes, x.length);
-      }
+      kernels_->standardize(x.row(r), x.length, rows[r].center, shift, factor,
+                            scale.data + r * scale.stride, bias.data + r * bias.stride,
+                            y + r * x.row_bytes);
     }
     y_.Commit(run.results[0], x.cell, scratch);
   }
@@ -127,7 +132,6 @@ class NormOperator final : public CellOperator {
   DType type_;
   double epsilon_;
   const RowKernels* kernels_;
-  const ElementKernels* elements_;
   RowReader x_;
   CellIo y_;
   int64_t rows_;  // The offset of the rows' statistics in a worker's scratch.

@@ -85,7 +85,7 @@ class PoolOperator final : public CellOperator {
 
  private:
   // Gets `taps` rows with one element for each output, and whether they are the first.
-  using TapVisitor = absl::FunctionRef<void(const std::byte* x, int64_t taps, bool first)>;
+  using TapVisitor = absl::FunctionRef<void(ConstRows x, int64_t taps, bool first)>;
 
   absl::Status Compute(const Arguments& run) const override {
     return ForEach(run, outputs_.cells(), [&](int64_t piece, std::byte* scratch) {
@@ -106,14 +106,19 @@ class PoolOperator final : public CellOperator {
       const int64_t taps = windows.count();
       windows.begin.insert(windows.begin.end(), cell.begin.begin(), cell.begin.end());
       windows.size.insert(windows.size.end(), cell.size.begin(), cell.size.end());
-      visit(x_.Read(run.operands[0].data, windows, scratch), taps, i == 0);
+      // Scales are applied to all the taps at once, which must then be adjacent.
+      const ConstRows x = scales_.has_value()
+                              ? ConstRows{x_.Read(run.operands[0].data, windows, scratch)}
+                              : x_.ReadRows(run.operands[0].data, windows,
+                                            windows.size.size() - cell.size.size(), scratch);
+      visit(x, taps, i == 0);
     }
     return absl::OkStatus();
   }
 
   absl::Status TakeMaxima(const Arguments& run, const Cell& cell, std::byte* y,
                           std::byte* scratch) const {
-    return ScanTaps(run, cell, scratch, [&](const std::byte* x, int64_t taps, bool first) {
+    return ScanTaps(run, cell, scratch, [&](ConstRows x, int64_t taps, bool first) {
       kernels_->reduce.max_of_rows(type_, x, taps, cell.count(), !first, y);
     });
   }
@@ -125,11 +130,11 @@ class PoolOperator final : public CellOperator {
     auto* const divisors = As<double>(scratch + divisors_);
     std::byte* const floats = scratch + floats_;
     std::fill_n(sums, count, 0);
-    TW_RETURN_IF_ERROR(ScanTaps(run, cell, scratch, [&](const std::byte* x, int64_t taps, bool) {
+    TW_RETURN_IF_ERROR(ScanTaps(run, cell, scratch, [&](ConstRows x, int64_t taps, bool) {
       if (scales_.has_value()) {
-        kernels_->elements.dequantize(type_, x, scales_->x.elements(), As<float>(floats),
+        kernels_->elements.dequantize(type_, x.data, scales_->x.elements(), As<float>(floats),
                                       taps * count);
-        x = floats;
+        x = {floats, count * int64_t{sizeof(float)}};
       }
       row_kernels_->add_rows(x, taps, count, sums);
     }));

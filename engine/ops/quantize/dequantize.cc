@@ -71,22 +71,22 @@ class DequantizeBlocksOperator final : public CellOperator {
         kernels_(&KernelsFor(cpu.isa).elements),
         format_(format),
         depth_(y.shape()[1]),
-        grid_(GridOfBlocks(y.view)),
-        y_(y, DType::kFloat32, grid_.capacity() * kBlockValues, cpu.isa, scratch_layout()) {
+        grid_(GridOfBlocks(y.view, BlockValues(format))),
+        y_(y, DType::kFloat32, grid_.capacity() * BlockValues(format), cpu.isa, scratch_layout()) {
     Schedule(grid_.cells(), y.view.size(), cpu);
   }
 
  private:
-  static Grid GridOfBlocks(const View& y) {
-    const View starts = *y.Slice({{}, {.step = kBlockValues}});
-    return {starts.shape(), kCellElements / kBlockValues, &starts};
+  static Grid GridOfBlocks(const View& y, int64_t block) {
+    const View starts = *y.Slice({{}, {.step = block}});
+    return {starts.shape(), kCellElements / block, &starts};
   }
 
   absl::Status Compute(const Arguments& run) const override {
     return ForEach(run, grid_.cells(), [&](int64_t piece, std::byte* scratch) {
       Cell cell = grid_[piece];
-      cell.begin[1] *= kBlockValues;
-      cell.size[1] *= kBlockValues;
+      cell.begin[1] *= BlockValues(format_);
+      cell.size[1] *= BlockValues(format_);
       auto* const y = As<float>(y_.Target(run.results[0], cell, scratch));
       for (int64_t row = 0; row < cell.size[0]; ++row) {
         const int64_t first = (cell.begin[0] + row) * depth_ + cell.begin[1];
@@ -105,12 +105,20 @@ class DequantizeBlocksOperator final : public CellOperator {
   CellIo y_;
 };
 
+bool OnlyScales(const DequantizeOptions& options) {
+  const Quantization& q = options.quantization;
+  return options.dtype == DType::kFloat32 && !q.zero_points_operand &&
+         std::ranges::all_of(q.zero_points, [](int32_t zero) { return zero == 0; });
+}
+
+std::optional<Quantization> AsScaling(const DequantizeOptions& options, Specs operands) {
+  if (operands[0].dtype != DType::kInt8 || !OnlyScales(options)) return std::nullopt;
+  return options.quantization;
+}
+
 std::vector<StageForm> AsStages(const DequantizeOptions& options, Specs operands, int operand) {
   const Quantization& q = options.quantization;
-  if (operand != 0 || options.dtype != DType::kFloat32 || q.zero_points_operand ||
-      std::ranges::any_of(q.zero_points, [](int32_t zero) { return zero != 0; })) {
-    return {};
-  }
+  if (operand != 0 || !OnlyScales(options)) return {};
   Stage stage = DequantizeStage{.scales = q.scales, .scales_operand = q.scales_operand};
   if (std::optional<int>* axis = AxisOf(stage)) *axis = q.axis.value_or(-1);
   return {StageForm{{std::move(stage)}, {operands.begin(), operands.end()}}};
@@ -135,7 +143,7 @@ OperatorOr PlanDequantize(absl::Span<const TensorSpec> operands, const Dequantiz
   }
   if ((!IsInteger(x.dtype) || SizeOf(x.dtype) > 2) && x.dtype != DType::kInt32) {
     return Invalid("x is ", Name(x.dtype),
-                   " but must be int8, uint8, int16, uint16, int32, q8_0 or q4_0");
+                   " but must be int8, uint8, int16, uint16, int32 or a block format");
   }
   TW_ASSIGN_OR_RETURN(Scales given, Scales::Make("quantization", options.quantization, operands,
                                                  x.dtype, ScaleUse::kDequantize));
@@ -154,6 +162,7 @@ constinit const OpDefinition<DequantizeOptions> DequantizeOptions::kDefinition =
         },
     .preferred_layout = LikeFirstOperand,
     .as_stages = AsStages,
+    .as_scaling = AsScaling,
 };
 
 }  // namespace tilewire

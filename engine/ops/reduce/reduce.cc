@@ -99,6 +99,15 @@ int64_t Phases(const ReduceOptions& options, int rank) {
   return Rounds(options.function) ? std::max<int64_t>(axes - 1, 0) : 0;
 }
 
+void TracePositions(const ReduceOptions& options, PositionTracer& positions) {
+  if (options.function != ReduceFunction::kSum) return;
+  for (const int64_t axis : options.axes) {
+    if (!positions.Holds(0, static_cast<int>(axis))) continue;
+    positions.HidesBy(0, static_cast<int>(axis), Hiding::kZeroTerm);
+    return positions.Reads(0, static_cast<int>(axis));
+  }
+}
+
 }  // namespace
 
 // Sums and products take one axis at a time, from the last. An element's place in the order then
@@ -147,6 +156,7 @@ constinit const OpDefinition<ReduceOptions> ReduceOptions::kDefinition = {
     .phases = Phases,
     .trace_rows = [](const ReduceOptions& op,
                      RowTracer& rows) { return TraceReduction(op.axes, op.keep_axes, rows); },
+    .trace_positions = TracePositions,
 };
 
 }  // namespace tilewire

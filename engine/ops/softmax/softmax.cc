@@ -93,7 +93,7 @@ class SoftmaxOperator final : public CellOperator {
       std::byte* y = y_.Target(result, x.cell, scratch);
       for (int64_t r = 0; r < band.rows(); ++r, y += x.row_bytes) {
         const double log = Log1p(rows[r].sum + (rows[r].peaks - 1));
-        kernels_->standardize(x.row(r), x.length, rows[r].peak, log, 1, y);
+        kernels_->standardize(x.row(r), x.length, rows[r].peak, log, 1, nullptr, nullptr, y);
       }
       y_.Commit(result, x.cell, scratch);
     });

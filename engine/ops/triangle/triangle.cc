@@ -81,6 +81,14 @@ constinit const OpDefinition<TriangleOptions> TriangleOptions::kDefinition = {
     .plan = PlanTriangle,
     .trace_rows = [](const TriangleOptions&,
                      RowTracer& rows) { return rows.axis() < rows.rank() - 2 && rows.InPlace(); },
+    .trace_positions =
+        [](const TriangleOptions& op, PositionTracer& positions) {
+          for (const int axis : {-2, -1}) {
+            if (!positions.IsFixed(op.diagonal) || !positions.Holds(0, axis)) continue;
+            positions.Reads(0, axis);
+            positions.Gives(axis);
+          }
+        },
 };
 
 }  // namespace tilewire

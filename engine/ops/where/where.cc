@@ -32,6 +32,10 @@ constinit const OpDefinition<WhereOptions> WhereOptions::kDefinition = {
     .plan = PlanWhere,
     .trace_rows = [](const WhereOptions&, RowTracer& rows) { return rows.BroadcastAll(); },
     .preferred_layout = LikeLargestOperand,
+    .as_stages = [](const WhereOptions&, Specs operands, int operand) -> std::vector<StageForm> {
+      if (operand == 0 || !IsFloat(operands[operand].dtype)) return {};
+      return {{{WhereStage{0, 3 - operand, operand == 2}}, {operands.begin(), operands.end()}}};
+    },
 };
 
 }  // namespace tilewire

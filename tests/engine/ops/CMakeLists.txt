@@ -1,6 +1,6 @@
 tilewire_test(
   arithmetic_test
-  SOURCES conv_test.cc fast_math_test.cc gemmlowp_test.cc golden_test.cc integer_test.cc map_test.cc
+  SOURCES conv_test.cc exact_winograd_test.cc fast_math_test.cc gemmlowp_test.cc golden_test.cc integer_test.cc map_test.cc
           matmul_test.cc planning_test.cc
   LIBS tilewire::test_oracle)
 # The cross compiler does not search the build machine's headers, and gemmlowp's suit any processor.

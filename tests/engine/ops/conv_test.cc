@@ -43,6 +43,20 @@ TEST_P(RandomConvolutions, MatchTheOracleWithDepthwise3x3Filters) {
   }
 }
 
+TEST_P(RandomConvolutions, MatchTheOracleWithWideDepthwiseLayers) {
+  for (int seed = 0; seed < Draws(80); ++seed) {
+    Random random(seed);
+    const int64_t channels = random.Pick({16, 24, 37});
+    const auto pad = [&] { return Padding{random.Int(0, 3), random.Int(0, 3)}; };
+    const Dims image = {random.Int(7, seed % 10 == 0 ? 70 : 9), random.Int(13, 24)};
+    const Window window = {
+        {random.Int(1, 3), random.Int(1, 2)}, {random.Int(1, 2), 1}, {pad(), pad()}};
+    const Dims kernel = {random.Int(1, 4), random.Pick({3, 5, 7})};
+    const ConvLayer layer{channels, channels, image, kernel, channels, window, random.Int(1, 2)};
+    ASSERT_TRUE(MatchesOracle(RandomConvolution(random, GetParam(), layer))) << "seed " << seed;
+  }
+}
+
 TEST_P(RandomConvolutions, MatchTheOracleOnLayersLikeANetworks) {
   const ConvLayer layers[] = {
       {3, 24, {22, 26}, {7, 7}, 1, {.strides = {2}, .pads = {{3, 3}}}},

@@ -147,8 +147,9 @@ TEST(Dequantize, MatchesTheFormula) {
 
 TEST(Dequantize, ReadsBlocksAndTheirTranspose) {
   Random random(1);
-  for (const DType format : {DType::kQ8_0, DType::kQ4_0}) {
-    for (const Dims& shape : {Dims{1, 32}, Dims{0, 64}, Dims{19, 544}}) {
+  for (const DType format : kBlockTypes) {
+    const int64_t block = BlockValues(format);
+    for (const Dims& shape : {Dims{1, block}, Dims{0, 2 * block}, Dims{19, 512 + block}}) {
       const Array blocks = RandomArray(random, format, shape);
       const Stored values = Store(Array(DType::kFloat32, shape, blocks.Values()));
       const PermuteStep swap = {{1, 0}};

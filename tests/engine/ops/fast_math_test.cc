@@ -47,6 +47,19 @@ TEST(FastMath, ProductsStayCloseToFloat64) {
   }
 }
 
+TEST(FastMath, TwoBFloat16OperandsStayCloseToFloat64) {
+  Random random(3);
+  for (const Dims& shape :
+       {Dims{1, 70, 1101}, Dims{2, 130, 64}, Dims{13, 33, 1}, Dims{40, 50, 71}}) {
+    const Stored a = StoreRandomly(random, RandomArray(random, kBFloat16, {shape[0], shape[2]}));
+    const Array b = RandomArray(random, kBFloat16, {shape[2], shape[1]});
+    for (const Stored& right : {Store(b), Resident(Store(b)), StoreRandomly(random, b)}) {
+      const MatMulOptions options{.stages = {CastStage{kFloat32}}, .math = Math::kFast};
+      ExpectErrorWithin({{a, right}, options}, kReorderedError);
+    }
+  }
+}
+
 TEST(FastMath, LeavesIntegersExact) {
   for (int seed = 0; seed < Draws(20); ++seed) {
     Random random(seed);
@@ -58,9 +71,9 @@ TEST(FastMath, LeavesIntegersExact) {
 
 TEST(FastMath, BlockWeightsTakeByteActivations) {
   Random random(2);
-  for (const DType format : {kQ8_0, kQ4_0}) {
+  for (const DType format : kBlockTypes) {
     for (const int64_t rows : {1, 2, 3, 4, 7, 21}) {
-      const int64_t depth = 32 * random.Int(1, 20);
+      const int64_t depth = BlockValues(format) * random.Int(1, IsKQuant(format) ? 5 : 20);
       const Stored weights = Apply(Store(RandomArray(random, format, {random.Int(20, 50), depth})),
                                    PermuteStep{{1, 0}});
       Array a = RandomArray(random, kFloat32, {rows, depth + 32});

@@ -47,7 +47,8 @@ TEST_P(RandomProducts, MatchTheOracleWhenSkinny) {
     Random random(seed);
     const int64_t few = random.Pick({1, 1, 1, 2, 5, 13, 18});
     const int64_t many = random.Int(17, 70);
-    const int64_t unit = GetParam() == Types::kBlocks ? kBlockValues : 1;
+    const int64_t unit =
+        GetParam() == Types::kBlocks ? random.Pick({kBlockValues, kKQuantValues}) : 1;
     const int64_t depth = RoundUp(random.Int(193, few == 1 ? 1100 : 560), unit);
     Problem problem = seed % 4 == 0
                           ? RandomProduct(random, GetParam(), {many, depth}, {depth, 1})

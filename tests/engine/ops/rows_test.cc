@@ -225,8 +225,8 @@ TEST(RowOps, NameWhatIsWrong) {
   const TensorSpec x = {DType::kFloat32, View({2, 3})};
   EXPECT_THAT(RefusalOf(With(PlanSoftmax, {}), {{DType::kInt32, x.view}}), HasSubstr("x is int32"));
   EXPECT_THAT(RefusalOf(With(PlanSoftmax, {}), {{}}), HasSubstr("axis -1"));
-  EXPECT_THAT(RefusalOf(With(PlanLayerNorm, {.has_bias = true}), {x, x}),
-              HasSubstr("bias is [2,3]"));
+  EXPECT_THAT(RefusalOf(With(PlanLayerNorm, {.has_bias = true}), {x, {x.dtype, View({2})}}),
+              HasSubstr("bias is [2]"));
   EXPECT_THAT(RefusalOf(With(PlanLayerNorm, {.epsilon = -1}), {x}), HasSubstr("epsilon is -1"));
   EXPECT_THAT(RefusalOf(With(PlanTopK, {4}), {x}), HasSubstr("k is 4"));
   EXPECT_THAT(RefusalOf(With(PlanTopK, {-1}), {x}), HasSubstr("k is -1"));

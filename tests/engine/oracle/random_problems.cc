@@ -42,7 +42,7 @@ class Drawing {
     const DType dtype = DrawType(types);
     AddOperand(RandomArray(random_, dtype, a));
     if (types == Types::kBlocks) {
-      const DType format = random_.Pick({DType::kQ8_0, DType::kQ4_0});
+      const DType format = kBlockTypes[random_.Int(0, b[0] % kKQuantValues == 0 ? 4 : 1)];
       const Array blocks = RandomArray(random_, format, {b[1], b[0]});
       operands_.push_back(Apply(Store(blocks), PermuteStep{{1, 0}}));
     } else if (types == Types::kInteger && random_.OneIn(4)) {
@@ -110,16 +110,17 @@ class Drawing {
     return along;
   }
 
-  Stage DrawAdd() {
+  // A tensor that broadcasts to the result.
+  int DrawTensor(std::optional<DType> dtype = std::nullopt) {
     Dims shape(shape_.begin() + (random_.OneIn(3) ? random_.Int(0, std::ssize(shape_)) : 0),
                shape_.end());
     for (int64_t& length : shape) length = random_.OneIn(6) ? 1 : length;
-    const DType dtype = random_.OneIn(3) ? random_.Pick(kFloats) : DType::kFloat32;
-    return AddStage{AddOperand(RandomArray(random_, dtype, shape)), random_.Pick({1.0, -0.3})};
+    if (!dtype) dtype = random_.OneIn(3) ? random_.Pick(kFloats) : DType::kFloat32;
+    return AddOperand(RandomArray(random_, *dtype, shape));
   }
 
   Stage DrawFloatStage() {
-    switch (random_.Int(0, 4)) {
+    switch (random_.Int(0, 6)) {
       case 0:
         return ScaleStage{random_.Real(-3, 3)};
       case 1: {
@@ -129,11 +130,15 @@ class Drawing {
                          along.axis};
       }
       case 2:
-        return DrawAdd();
+        return AddStage{DrawTensor(), random_.Pick({1.0, -0.3})};
       case 3:
         return ActivateStage{
             random_.Pick({Activation::kRelu, Activation::kRelu6, Activation::kLeakyRelu}),
             random_.Real(-1, 2)};
+      case 4:
+        return MultiplyStage{DrawTensor()};
+      case 5:
+        return WhereStage{DrawTensor(DType::kBool), DrawTensor(), random_.OneIn(2)};
       default:
         return ClampStage{random_.Real(-4, -1), random_.Real(1, 4)};
     }
@@ -258,7 +263,7 @@ Problem RandomProduct(Random& random, Types types, int64_t work) {
     const int64_t n = DrawLength(random, 150);
     int64_t k = DrawLength(random, 150);
     if (random.OneIn(4)) k = kStrictBlockDepth * random.Int(1, 3) + random.Int(-2, 40);
-    if (types == Types::kBlocks) k = RoundUp(k, kBlockValues);
+    if (types == Types::kBlocks) k = RoundUp(k, random.Pick({kBlockValues, kKQuantValues}));
     if (!Suits(ElementCount(batch) * (m + 2) * (n + 2) * (k + 8), work)) continue;
     const Dims a = random.OneIn(12) ? Dims{k} : DrawBatched(random, batch, {m, k});
     if (types == Types::kBlocks) return RandomProduct(random, types, a, {k, n});

@@ -73,10 +73,16 @@ class Pipeline {
   }
 
   void operator()(const AddStage& stage) {
-    const Array& addend = operands_[stage.operand];
+    Update([&](double x) { return Round(x + Round(Round(stage.beta) * Under(stage.operand))); });
+  }
+
+  void operator()(const MultiplyStage& stage) {
+    Update([&](double x) { return Round(x * Under(stage.operand)); });
+  }
+
+  void operator()(const WhereStage& stage) {
     Update([&](double x) {
-      const double value = Round(addend.Get(BroadcastPosition(addend.shape, index_)));
-      return Round(x + Round(Round(stage.beta) * value));
+      return (Under(stage.condition) != 0) == stage.invert ? Under(stage.otherwise) : x;
     });
   }
 
@@ -142,6 +148,12 @@ class Pipeline {
   }
 
  private:
+  // The element of an operand that is broadcast to the current one.
+  double Under(int operand) const {
+    const Array& tensor = operands_[operand];
+    return Round(tensor.Get(BroadcastPosition(tensor.shape, index_)));
+  }
+
   template <typename Function>
   void Update(Function function) {
     index_.assign(sums_.shape.size(), 0);

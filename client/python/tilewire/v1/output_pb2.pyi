@@ -22,7 +22,7 @@ ROUNDING_SINGLE: Rounding
 ROUNDING_UNSPECIFIED: Rounding
 
 class Stage(_message.Message):
-    __slots__ = ["activate", "add", "bias", "cast", "clamp", "dequantize", "fixed_point_tanh", "integer_scale", "quantize", "requantize", "scale"]
+    __slots__ = ["activate", "add", "bias", "cast", "clamp", "dequantize", "fixed_point_tanh", "integer_scale", "multiply", "quantize", "requantize", "scale", "where"]
     class Activate(_message.Message):
         __slots__ = ["function", "slope"]
         FUNCTION_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,11 @@ class Stage(_message.Message):
         offsets_tensor: _tensor_pb2.Tensor
         shift: int
         def __init__(self, offsets: _Optional[_Iterable[int]] = ..., multipliers: _Optional[_Iterable[int]] = ..., shift: _Optional[int] = ..., axis: _Optional[int] = ..., offsets_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., multipliers_tensor: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    class Multiply(_message.Message):
+        __slots__ = ["values"]
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        values: _tensor_pb2.Tensor
+        def __init__(self, values: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
     class Quantize(_message.Message):
         __slots__ = ["scale", "zero_point"]
         SCALE_FIELD_NUMBER: _ClassVar[int]
@@ -122,6 +127,15 @@ class Stage(_message.Message):
         ALPHA_FIELD_NUMBER: _ClassVar[int]
         alpha: float
         def __init__(self, alpha: _Optional[float] = ...) -> None: ...
+    class Where(_message.Message):
+        __slots__ = ["condition", "invert", "otherwise"]
+        CONDITION_FIELD_NUMBER: _ClassVar[int]
+        INVERT_FIELD_NUMBER: _ClassVar[int]
+        OTHERWISE_FIELD_NUMBER: _ClassVar[int]
+        condition: _tensor_pb2.Tensor
+        invert: bool
+        otherwise: _tensor_pb2.Tensor
+        def __init__(self, condition: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., otherwise: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., invert: bool = ...) -> None: ...
     ACTIVATE_FIELD_NUMBER: _ClassVar[int]
     ADD_FIELD_NUMBER: _ClassVar[int]
     BIAS_FIELD_NUMBER: _ClassVar[int]
@@ -130,9 +144,11 @@ class Stage(_message.Message):
     DEQUANTIZE_FIELD_NUMBER: _ClassVar[int]
     FIXED_POINT_TANH_FIELD_NUMBER: _ClassVar[int]
     INTEGER_SCALE_FIELD_NUMBER: _ClassVar[int]
+    MULTIPLY_FIELD_NUMBER: _ClassVar[int]
     QUANTIZE_FIELD_NUMBER: _ClassVar[int]
     REQUANTIZE_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
     activate: Stage.Activate
     add: Stage.Add
     bias: Stage.Bias
@@ -141,10 +157,12 @@ class Stage(_message.Message):
     dequantize: Stage.Dequantize
     fixed_point_tanh: Stage.FixedPointTanh
     integer_scale: Stage.IntegerScale
+    multiply: Stage.Multiply
     quantize: Stage.Quantize
     requantize: Stage.Requantize
     scale: Stage.Scale
-    def __init__(self, scale: _Optional[_Union[Stage.Scale, _Mapping]] = ..., bias: _Optional[_Union[Stage.Bias, _Mapping]] = ..., add: _Optional[_Union[Stage.Add, _Mapping]] = ..., activate: _Optional[_Union[Stage.Activate, _Mapping]] = ..., clamp: _Optional[_Union[Stage.Clamp, _Mapping]] = ..., requantize: _Optional[_Union[Stage.Requantize, _Mapping]] = ..., integer_scale: _Optional[_Union[Stage.IntegerScale, _Mapping]] = ..., fixed_point_tanh: _Optional[_Union[Stage.FixedPointTanh, _Mapping]] = ..., dequantize: _Optional[_Union[Stage.Dequantize, _Mapping]] = ..., quantize: _Optional[_Union[Stage.Quantize, _Mapping]] = ..., cast: _Optional[_Union[Stage.Cast, _Mapping]] = ...) -> None: ...
+    where: Stage.Where
+    def __init__(self, scale: _Optional[_Union[Stage.Scale, _Mapping]] = ..., bias: _Optional[_Union[Stage.Bias, _Mapping]] = ..., add: _Optional[_Union[Stage.Add, _Mapping]] = ..., activate: _Optional[_Union[Stage.Activate, _Mapping]] = ..., clamp: _Optional[_Union[Stage.Clamp, _Mapping]] = ..., requantize: _Optional[_Union[Stage.Requantize, _Mapping]] = ..., integer_scale: _Optional[_Union[Stage.IntegerScale, _Mapping]] = ..., fixed_point_tanh: _Optional[_Union[Stage.FixedPointTanh, _Mapping]] = ..., dequantize: _Optional[_Union[Stage.Dequantize, _Mapping]] = ..., quantize: _Optional[_Union[Stage.Quantize, _Mapping]] = ..., cast: _Optional[_Union[Stage.Cast, _Mapping]] = ..., multiply: _Optional[_Union[Stage.Multiply, _Mapping]] = ..., where: _Optional[_Union[Stage.Where, _Mapping]] = ...) -> None: ...
 
 class Activation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []
