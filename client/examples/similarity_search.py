@@ -1,6 +1,8 @@
 """Finds the nearest neighbours of some queries among vectors that stay on a Tilewire server.
 
-python similarity_search.py --rows 1000000
+Rows are added, deleted and filtered, and only the new ones ever travel.
+
+    python similarity_search.py --rows 1000000
 """
 
 from __future__ import annotations
@@ -13,11 +15,51 @@ import numpy.typing as npt
 
 import tilewire as tw
 
+Floats = npt.NDArray[np.float32]
+Integers = npt.NDArray[np.int64]
 
-def normalized(vectors: npt.NDArray[np.float32]) -> npt.NDArray[np.float32]:
+
+def normalized(vectors: Floats) -> Floats:
     """Scales the rows to length 1, in place, so that their products are cosines."""
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
     return vectors
+
+
+class Index:
+    """Segments of int8 rows with a scale each. A row's id is its position among them all."""
+
+    def __init__(self, client: tw.Client, k: int) -> None:
+        self._client, self._k = client, k
+        self._segments: list[tuple[tw.Resident, tw.Resident]] = []
+        self._is_present = np.zeros(0, bool)
+
+    def add(self, vectors: Floats) -> Integers:
+        """Uploads the rows as a new segment, and returns their ids."""
+        scales = np.abs(vectors).max(axis=1) / np.float32(127)
+        codes = np.rint(vectors / scales[:, None]).astype(np.int8)
+        self._segments.append((self._client.put(codes), self._client.put(scales)))
+        self._is_present = np.append(self._is_present, np.ones(len(vectors), bool))
+
+        # The server runs all of this as one step, which stores neither floats nor scores.
+        g = tw.Graph()
+        queries = g.input("queries", "float32", ("batch", vectors.shape[1]))
+        allowed = g.input("allowed", "bool", self._is_present.shape)
+        parts = [queries @ g.dequantize(*segment, axis=0).T for segment in self._segments]
+        scores = g.where(allowed, g.concat(parts, axis=1), np.float32(-np.inf))
+        cosines, ids = g.top_k(scores, k=self._k)
+        self._program = self._client.load(g, outputs={"cosines": cosines, "ids": ids})
+        return np.arange(len(self._is_present) - len(vectors), len(self._is_present))
+
+    def delete(self, ids: Integers) -> None:
+        """Hides the rows from every later search."""
+        self._is_present[ids] = False
+
+    def search(
+        self, queries: Floats, among: npt.NDArray[np.bool_] | bool = True
+    ) -> tuple[Integers, Floats]:
+        """The ids and cosines of each query's nearest rows. If too few are left, some are -inf."""
+        hits = self._program.run({"queries": queries, "allowed": self._is_present & among})
+        return hits["ids"], hits["cosines"]
 
 
 def main() -> None:
@@ -37,22 +79,23 @@ def main() -> None:
     queries = normalized(vectors[originals] + noise / 2)
 
     with tw.Client(arguments.server) as client:
-        # The vectors travel once. After that a search sends the queries and gets k hits for each:
-        # the server never stores the whole matrix of scores.
-        resident = client.put(vectors)
-        g = tw.Graph()
-        q = g.input("q", "float32", (None, arguments.width))
-        scores, ids = g.top_k(q @ resident.T, k=arguments.k)
-        search = client.load(g, outputs={"scores": scores, "ids": ids})
-
-        search.run({"q": queries})  # The first search also packs the vectors for the kernels.
+        index = Index(client, arguments.k)
+        index.add(vectors)
+        index.search(queries)  # The first search also packs the rows for the kernels.
         start = time.perf_counter()
-        hits = search.run({"q": queries})
+        ids, cosines = index.search(queries)
         seconds = time.perf_counter() - start
+        for original, found, cosine in zip(originals, ids[:, 0], cosines[:, 0], strict=True):
+            print(f"a copy of row {original}: nearest is row {found}, cosine {cosine:.3f}")
+        print(f"{arguments.queries} queries over {arguments.rows} rows in {seconds * 1e3:.1f} ms")
 
-    for original, found, cosines in zip(originals, hits["ids"], hits["scores"], strict=True):
-        print(f"a copy of row {original}: nearest is row {found[0]}, cosine {cosines[0]:.3f}")
-    print(f"{arguments.queries} queries over {arguments.rows} rows in {seconds * 1e3:.1f} ms")
+        query = queries[:1]
+        (added,) = index.add(query)
+        print(f"with the first query added as row {added}: row {index.search(query)[0][0, 0]}")
+        index.delete(added)
+        print(f"with that row deleted: row {index.search(query)[0][0, 0]}")
+        is_odd = np.arange(arguments.rows + 1) % 2 == 1
+        print(f"among the odd rows: {index.search(query, is_odd)[0][0].tolist()}")
 
 
 if __name__ == "__main__":

@@ -63,19 +63,23 @@ std::string Prefix(const Step& step, const Schedule& schedule) {
   return name.empty() ? name : name + ".";
 }
 
-void ExplainOperands(const Step& step, const Schedule& schedule, Explanation& explanation) {
-  for (int operand = 0; operand < std::ssize(step.bound.specs); ++operand) {
-    const TensorSpec& spec = step.bound.specs[operand];
-    const std::string name = OperandName(*step.bound.op, operand);
-    const ViewDescription& view = explanation.views.emplace_back(ViewDescription{
-        Prefix(step, schedule) + name, spec.view.kind(), IndexExpression(spec.view)});
-    absl::StrAppend(&explanation.text, "   ", name, ": ", Describe(spec), ", from ",
-                    Whereabouts(schedule.slots[step.bound.operands[operand]], *schedule.graph),
-                    "\n");
+void ExplainOp(const BoundOp& bound, const std::string& prefix, const char* indent,
+               const Schedule& schedule, Explanation& explanation) {
+  std::string& text = explanation.text;
+  for (int operand = 0; operand < std::ssize(bound.specs); ++operand) {
+    const TensorSpec& spec = bound.specs[operand];
+    const std::string name = OperandName(*bound.op, operand);
+    const ViewDescription& view = explanation.views.emplace_back(
+        ViewDescription{prefix + name, spec.view.kind(), IndexExpression(spec.view)});
+    absl::StrAppend(&text, indent, name, ": ", Describe(spec), ", from ",
+                    Whereabouts(schedule.slots[bound.operands[operand]], *schedule.graph), "\n");
     if (spec.view.is_strided()) continue;
     for (const auto line : absl::StrSplit(view.index_expression, '\n', absl::SkipEmpty())) {
-      absl::StrAppend(&explanation.text, "      ", line, "\n");
+      absl::StrAppend(&text, indent, "   ", line, "\n");
     }
+  }
+  if (const auto* stages = StagesOf(*bound.op); stages != nullptr && !stages->empty()) {
+    absl::StrAppend(&text, indent, "stages: ", absl::StrJoin(*stages, ", ", AppendStage), "\n");
   }
 }
 
@@ -90,9 +94,13 @@ void ExplainStep(const Step& step, const Schedule& schedule, Explanation& explan
   absl::StrAppend(&text, ": ", info.algorithm, ", ", Count(info.operations, "operation"), ", ",
                   Count(info.threads, "thread"), ", ", Count(info.scratch_bytes, "byte"),
                   " of scratch\n");
-  ExplainOperands(step, schedule, explanation);
-  if (const auto* stages = StagesOf(*step.bound.op); stages != nullptr && !stages->empty()) {
-    absl::StrAppend(&text, "   stages: ", absl::StrJoin(*stages, ", ", AppendStage), "\n");
+  const std::string prefix = Prefix(step, schedule);
+  if (step.bound.parts.empty()) ExplainOp(step.bound, prefix, "   ", schedule, explanation);
+  for (size_t index = 0; index < step.bound.parts.size(); ++index) {
+    const BoundOp& part = step.bound.parts[index];
+    const std::string name = absl::StrCat("parts[", index, "]");
+    absl::StrAppend(&text, "   ", name, ": ", Name(*part.op), "\n");
+    ExplainOp(part, prefix + name + ".", "      ", schedule, explanation);
   }
   for (int result = 0; result < step.result_count(); ++result) {
     const Slot& slot = schedule.slots[step.first_result + result];

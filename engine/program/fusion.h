@@ -1,4 +1,4 @@
-// Rewrites a step and its reader as one op that gives the same bits.
+// The ways in which an op can become one step with the op that makes its operand.
 #pragma once
 
 #include <vector>
@@ -7,10 +7,18 @@
 
 namespace tilewire {
 
-// Returns the ops that could take the place of both producer and reader, the best first. The
-// reader's `operand` is the producer's result, and only the first `needed_results` of the reader's
-// own results are read.
-std::vector<BoundOp> Fusions(const BoundOp& producer, const BoundOp& reader, int operand,
-                             int needed_results);
+// An op that alone reads another's result.
+struct Reader {
+  const BoundOp& bound;
+  int operand;
+  // The view steps through which it reads.
+  absl::Span<const ViewStep> steps;
+  DimSpan result_shape;
+  int needed_results;
+};
+
+// Lists the fused ops that would give the reader's first result bit for bit, the best first. They
+// are not checked: planning one shows whether it can run.
+std::vector<BoundOp> Fusions(const BoundOp& producer, const Reader& reader);
 
 }  // namespace tilewire

@@ -28,11 +28,13 @@ struct Memory {
   std::byte* workspace;
 };
 
-// A sum overflows in the step's first node. A wrong entry may be in an operand of any of them.
+// A sum overflows in the step's first node, unless the step has several parts. A wrong entry may be
+// in an operand of any of them.
 absl::Status NameNode(const absl::Status& status, const Step& step, const Graph& graph) {
   const bool overflows = absl::IsOutOfRange(status);
   if (step.nodes.empty() || (!overflows && !absl::IsInvalidArgument(status))) return status;
-  const auto nodes = absl::MakeConstSpan(step.nodes).first(overflows ? 1 : step.nodes.size());
+  const bool is_first = overflows && step.bound.parts.empty();
+  const auto nodes = absl::MakeConstSpan(step.nodes).first(is_first ? 1 : step.nodes.size());
   const auto append = [&](std::string* text, int node) { *text += Label(graph.nodes[node]); };
   return Annotate(status, absl::StrJoin(nodes, " or ", append));
 }

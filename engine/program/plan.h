@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "tilewire/engine/ops/common/position_tracer.h"
 #include "tilewire/engine/ops/operator.h"
 #include "tilewire/engine/program/graph.h"
 #include "tilewire/engine/runtime/context.h"
@@ -66,6 +67,27 @@ struct Rows {
   std::vector<bool> by_row;  // There is one entry for each input.
 };
 
+// Says that each row is a sequence along axis 1, whose padding at the end changes nothing else. If
+// `masks` hide all of a row's positions from n on, and n is at least `least`, then the row may be
+// cut to any length from n on. Strict math then gives the same bits to each output without
+// positions, and to the others up to n. This takes what is computed for padding to be finite.
+struct Positions {
+  // An operand whose values show which positions along `axis` count.
+  struct Mask {
+    int node;
+    int operand;
+    int axis;
+    int rank;
+    Hiding hiding;
+  };
+
+  int64_t length = 0;
+  int64_t least = 1;
+  std::vector<bool> inputs;   // Whether each input has the positions.
+  std::vector<bool> outputs;  // Whether each output has them.
+  std::vector<Mask> masks;
+};
+
 struct Schedule;
 
 // A plan is immutable, so any number of threads may run one plan at once, each with its own
@@ -94,10 +116,11 @@ class Plan {
   absl::Status Run(absl::Span<const Operand> inputs, absl::Span<std::byte* const> results,
                    const Context& context, absl::Span<double> step_seconds = {}) const;
 
-  // These three descriptions are worked out anew each time.
+  // These four descriptions are worked out anew each time.
   std::vector<StepDescription> DescribeSteps() const;
   Explanation Explain() const;
   std::optional<Rows> FindRows() const;
+  std::optional<Positions> FindPositions() const;
 
  private:
   explicit Plan(std::unique_ptr<const Schedule> schedule);

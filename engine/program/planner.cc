@@ -9,6 +9,7 @@
 
 #include "tilewire/engine/ops/common/ask_op.h"
 #include "tilewire/engine/program/fusion.h"
+#include "tilewire/engine/program/joins.h"
 #include "tilewire/engine/program/labels.h"
 #include "tilewire/engine/program/lengths.h"
 #include "tilewire/engine/program/order.h"
@@ -20,11 +21,6 @@ namespace {
 
 // What an operator holds, by a generous guess.
 constexpr int64_t kOperatorBytes = 4096;
-
-const Op& CopyOp() {
-  static const Op* const op = new Op(MaterializeOptions{});
-  return *op;
-}
 
 int64_t ScheduleBytes(int64_t operators, int64_t operands, int64_t steps, int64_t slots) {
   // An operator holds its operands' views too.
@@ -53,10 +49,7 @@ bool CanWriteOutput(const Op& op, const Use& use, const ResultLayout& layout) {
     return std::ranges::all_of(
         use.steps, [](const ViewStep& step) { return std::holds_alternative<ReshapeStep>(step); });
   }
-  const auto accepts = [&](const auto& definition, const auto& /*options*/) {
-    return definition.accepts_layout == nullptr || definition.accepts_layout(layout);
-  };
-  return use.steps.empty() && use.value.index == 0 && Ask(op, accepts);
+  return use.steps.empty() && use.value.index == 0 && AcceptsLayout(op, layout);
 }
 
 class Planner {
@@ -177,7 +170,7 @@ class Planner {
     const bool needed = NeededResults(index) > 0;
     RecordResults(step);
     if (needed) {
-      FuseWithProducer(step, layout);
+      if (!AbsorbParts(step, layout)) FuseWithProducer(step, layout);
       Append(std::move(step));
     }
     return absl::OkStatus();
@@ -209,10 +202,9 @@ class Planner {
 
   OperatorOr PlanBound(const BoundOp& bound, const ResultLayout& layout) const {
     if (bound.consumer == nullptr) return PlanOp(*bound.op, bound.specs, layout, cpu_);
-    const auto plan_blockwise = [&](const auto& definition, const auto& options) {
-      return definition.plan_blockwise(bound.specs, options, cpu_);
-    };
-    TW_ASSIGN_OR_RETURN(auto product, Ask(*bound.op, plan_blockwise));
+    TW_ASSIGN_OR_RETURN(auto product, bound.parts.empty()
+                                          ? PlanBlockwiseOp(*bound.op, bound.specs, cpu_)
+                                          : PlanJoinOfProducts(bound, cpu_));
     return Ask(*bound.consumer, [&](const auto& definition, const auto& options) {
       return definition.plan_after_product(std::move(product), options, cpu_);
     });
@@ -238,36 +230,81 @@ class Planner {
     schedule_.steps.push_back(std::move(step));
   }
 
-  // The step whose first result the operand reads as it is, if nothing else reads that result.
+  // The step whose first result the operand reads, if nothing else reads any of its results.
   Step* SoleProducer(const Step& step, int operand) {
     const Flow& flow = flows_[step.bound.operands[operand]];
-    const bool sole = flow.step >= 0 && flow.readers.size() == 1 && flow.readers[0]->steps.empty();
-    return sole ? &schedule_.steps[flow.step] : nullptr;
+    if (flow.step < 0 || flow.readers.size() != 1) return nullptr;
+    Step& producer = schedule_.steps[flow.step];
+    return NeededResults(producer.nodes.back()) == 1 ? &producer : nullptr;
   }
 
-  // A fused step takes the reader's place in the order, where all of its operands are ready. The
-  // ops are the judges of which pipelines they can run: one that they refuse stays unfused.
+  absl::Span<const ViewStep> StepsTo(const Step& step, int operand) const {
+    return graph_.nodes[step.nodes.back()].operands[operand].steps;
+  }
+
+  // The ops are the judges of what they can run: a fusion that they refuse is not made.
+  bool Replace(Step& step, BoundOp fused, const ResultLayout& layout) const {
+    const ResultSpec& wanted = step.planned->info().results[0];
+    const bool is_join = !fused.parts.empty() && fused.consumer == nullptr;
+    OperatorOr planned = is_join ? PlanJoin(fused, wanted, cpu_) : PlanBound(fused, layout);
+    if (!planned.ok()) return false;
+    const TensorSpec& given = (*planned)->info().results[0].tensor;
+    if (given.dtype != wanted.tensor.dtype || given.shape() != wanted.tensor.shape()) return false;
+    step.bound = std::move(fused);
+    step.planned = *std::move(planned);
+    return true;
+  }
+
+  // A fused step takes the reader's place in the order, where all of its operands are ready.
+  static void TakeOver(Step& step, Step& producer) {
+    step.nodes.insert(step.nodes.end() - 1, producer.nodes.begin(), producer.nodes.end());
+    producer = Step();
+  }
+
   void FuseWithProducer(Step& step, const ResultLayout& layout) {
+    const Dims& shape = schedule_.slots[step.first_result].spec.shape();
+    const int needed = NeededResults(step.nodes[0]);
     for (int operand = 0; operand < std::ssize(step.bound.operands); ++operand) {
       Step* producer = SoleProducer(step, operand);
       if (producer == nullptr) continue;
-      for (BoundOp& fused :
-           Fusions(producer->bound, step.bound, operand, NeededResults(step.nodes[0]))) {
-        OperatorOr planned = PlanBound(fused, layout);
-        if (!planned.ok() || !SameResult(**planned, *step.planned)) continue;
-        step.bound = std::move(fused);
-        step.planned = *std::move(planned);
-        step.nodes.insert(step.nodes.begin(), producer->nodes.begin(), producer->nodes.end());
-        *producer = Step();
-        return;
+      const Reader reader = {step.bound, operand, StepsTo(step, operand), shape, needed};
+      for (BoundOp& fused : Fusions(producer->bound, reader)) {
+        if (Replace(step, std::move(fused), layout)) return TakeOver(step, *producer);
       }
     }
   }
 
-  static bool SameResult(const Operator& a, const Operator& b) {
-    const TensorSpec& first = a.info().results[0].tensor;
-    const TensorSpec& second = b.info().results[0].tensor;
-    return first.dtype == second.dtype && first.shape() == second.shape();
+  // A part waits for its join, and its operands with it, so they must not be much larger than it.
+  bool CanBePart(const Step& producer) const {
+    constexpr int64_t kMostGrowth = 4;
+    const BoundOp& bound = producer.bound;
+    int64_t held = 0;
+    for (const int operand : bound.operands) {
+      const Slot& slot = schedule_.slots[operand];
+      if (slot.home == Slot::Home::kWorkspace) held = std::max(held, slot.bytes);
+    }
+    return bound.parts.empty() && bound.consumer == nullptr && producer.result_count() == 1 &&
+           held <= kMostGrowth * schedule_.slots[producer.first_result].bytes;
+  }
+
+  // If the step is a join, has the ops that make its operands write them in their places.
+  bool AbsorbParts(Step& step, const ResultLayout& layout) {
+    const std::optional<int> axis =
+        JoinAxis(*step.bound.op, schedule_.slots[step.first_result].spec.rank());
+    if (!axis) return false;
+    BoundOp spelled = WithParts(step.bound, *axis);
+    std::vector<Step*> absorbed;
+    for (int operand = 0; operand < std::ssize(spelled.parts); ++operand) {
+      Step* producer = SoleProducer(step, operand);
+      if (producer == nullptr || !StepsTo(step, operand).empty() || !CanBePart(*producer)) continue;
+      spelled.parts[operand] = producer->bound;
+      absorbed.push_back(producer);
+    }
+    if (absorbed.empty()) return false;
+    std::optional<BoundOp> join = Join(std::move(spelled.parts), spelled.part_lengths, *axis);
+    if (!join || !Replace(step, *std::move(join), layout)) return false;
+    for (Step* producer : absorbed) TakeOver(step, *producer);
+    return true;
   }
 
   absl::Status AddOutput(int output) {
@@ -296,6 +333,7 @@ class Planner {
     PlanInfo& info = schedule_.info;
     int64_t most = -1;
     int64_t operands = 0;
+    int64_t parts = 0;
     for (const Step& step : schedule_.steps) {
       const OperatorInfo& own = step.planned->info();
       info.operations +=
@@ -305,10 +343,11 @@ class Planner {
         most = own.operations;
         info.algorithm = own.algorithm;
       }
-      operands += std::ssize(step.bound.specs);
+      operands += std::ssize(step.bound.specs) * (step.bound.parts.empty() ? 1 : 2);
+      parts += std::ssize(step.bound.parts);
     }
     info.steps = static_cast<int>(schedule_.steps.size());
-    info.own_bytes = ScheduleBytes(info.steps + phases_, operands,
+    info.own_bytes = ScheduleBytes(info.steps + phases_ + parts, operands,
                                    static_cast<int64_t>(schedule_.steps.capacity()),
                                    static_cast<int64_t>(schedule_.slots.capacity()));
   }
@@ -344,6 +383,7 @@ int64_t MostScheduleBytes(const Graph& graph, int input_count) {
   constexpr int kLargestImageRank = 5;
   const int64_t outputs = std::ssize(graph.outputs);
   int64_t phases = 0;
+  int64_t parts = 0;
   int64_t operands = outputs;
   int64_t slots = input_count + outputs;
   for (const Node& node : graph.nodes) {
@@ -352,9 +392,12 @@ int64_t MostScheduleBytes(const Graph& graph, int input_count) {
     const std::vector<Stage>* stages = StagesOf(node.op);
     operands += std::ssize(node.operands) + (stages == nullptr ? 0 : 2 * std::ssize(*stages));
     slots += ResultCount(node.op);
+    if (JoinAxis(node.op, 0))
+      parts += std::min<int64_t>(std::ssize(node.operands), kMaxJoinedParts);
   }
   const int64_t steps = std::ssize(graph.nodes) + outputs;
-  return ScheduleBytes(steps + std::min(phases, kMaxPhases), operands, steps, slots);
+  return ScheduleBytes(steps + parts + std::min(phases, kMaxPhases),
+                       operands + 2 * kMaxPartOperands * parts, steps, slots);
 }
 
 }  // namespace tilewire

@@ -217,10 +217,7 @@ class RowFinder {
     }
     RowTracer tracer(absl::MakeSpan(operands),
                      schedule_.slots[schedule_.first_result[index]].spec.shape(), axis);
-    const auto keeps_rows = [&](const auto& definition, const auto& options) {
-      return definition.trace_rows != nullptr && definition.trace_rows(options, tracer);
-    };
-    if (axis != kWhole && !Ask(node.op, keeps_rows)) return false;
+    if (axis != kWhole && !TraceRowsOf(node.op, tracer)) return false;
     bool is_reached = axis == kWhole;
     for (size_t operand = 0; operand < operands.size(); ++operand) {
       if (!Require(traces[operand], operands[operand].axis)) return false;

@@ -34,6 +34,10 @@ struct BoundOp {
   // Each operand's slot, and the view through which the operand is read.
   absl::InlinedVector<int, 4> operands;
   absl::InlinedVector<TensorSpec, 2> specs;
+  // If there are any, these compute the parts of a join, each in its place in the result. Their
+  // operands, one after another, are then this op's.
+  std::vector<BoundOp> parts;
+  Dims part_lengths;
 };
 
 struct Step {

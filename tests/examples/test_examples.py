@@ -45,3 +45,7 @@ def test_similarity_search_finds_the_rows_that_its_queries_copy(server):
     pairs = re.findall(r"a copy of row (\d+): nearest is row (\d+)", printed)
     assert len(pairs) == 16
     assert all(original == nearest for original, nearest in pairs)
+    assert "added as row 5000: row 5000\n" in printed
+    assert f"deleted: row {pairs[0][0]}\n" in printed
+    odd = re.findall(r"\d+", printed.partition("among the odd rows")[2])
+    assert [int(row) % 2 for row in odd] == [1] * 10

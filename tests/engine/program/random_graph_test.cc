@@ -41,10 +41,25 @@ class RandomGraph {
     return random_.OneIn(2) ? g_.Weights(shape) : g_.Input(shape);
   }
 
+  // Two parts along one axis, each of which may come straight from an op.
+  Use Joined() {
+    const int axis = static_cast<int>(random_.Int(1, 3));
+    const int64_t cut = random_.Int(0, shape_[axis]);
+    std::vector<Use> parts;
+    for (const Range range : {Range{.stop = cut}, Range{.start = cut}}) {
+      std::vector<Range> ranges(axis + 1);
+      ranges[axis] = range;
+      const Use part = Then(Pick(), SliceStep{ranges});
+      const Op op = random_.OneIn(2) ? Op(Activate(Activation::kTanh)) : Op(UnaryOptions{});
+      parts.push_back(random_.OneIn(2) ? part : g_.Add(op, {part}));
+    }
+    return g_.Add(ConcatOptions{axis}, parts);
+  }
+
   Use Layer() {
     const Use x = Pick();
     const Window same{.auto_pad = AutoPad::kSameLower};
-    switch (random_.Int(0, 10)) {
+    switch (random_.Int(0, 13)) {
       case 0:
         return g_.Add(SameConv(), {x, g_.Weights({channels_, channels_, 3, 2})});
       case 1:
@@ -68,6 +83,14 @@ class RandomGraph {
       }
       case 8:
         return g_.Add(SoftmaxOptions{static_cast<int>(random_.Int(0, 3))}, {x});
+      case 9:
+        return Joined();
+      case 10: {
+        const Use condition = g_.Input({channels_, 1, side_}, DType::kBool);
+        const Use other = Other();
+        return random_.OneIn(2) ? g_.Add(WhereOptions{}, {condition, x, other})
+                                : g_.Add(WhereOptions{}, {condition, other, x});
+      }
       default: {
         const BinaryOptions op{static_cast<BinaryOperator>(random_.Int(0, 2))};
         const Use other = Other();
@@ -87,7 +110,7 @@ class RandomGraph {
 TEST(RandomGraphs, GiveTheSameBitsPlannedAndInAnyGroupingOfRows) {
   const std::vector<Cpu> cpus = TestCpus();
   int with_rows = 0;
-  for (uint64_t seed = 0; seed < 120 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const RandomGraph random(seed);
     const TestGraph& g = random.graph();
