@@ -17,8 +17,9 @@ tilewire_library(
 # Checks, plans, admits, batches and runs the tasks of any front end. Of wire/, it uses only hashing.
 tilewire_library(
   server_execution
-  SOURCES execution/batch.cc execution/computation.cc execution/inputs.cc execution/plan_cache.cc
-          execution/resources.cc execution/results.cc execution/slabs.cc execution/task.cc
+  SOURCES execution/batch.cc execution/batch_run.cc execution/computation.cc execution/inputs.cc
+          execution/length_groups.cc execution/plan_cache.cc execution/resources.cc
+          execution/results.cc execution/slabs.cc execution/task.cc
   PUBLIC tilewire::server_state tilewire::program
   PRIVATE $<LINK_ONLY:tilewire::wire>)
 set_source_files_properties(execution/resources.cc PROPERTIES COMPILE_DEFINITIONS

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "tilewire/engine/program/self_check.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/net/exposure.h"
 
@@ -60,6 +61,10 @@ Sample Evictions(const char* kind, int64_t count) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
+  if (const absl::Status sound = CheckKernels(options.cpu.isa); !sound.ok()) {
+    return absl::InternalError(absl::StrCat(
+        sound.message(), ". This machine would give wrong results; try another --isa"));
+  }
   CaptureLibraryLogs();
   std::unique_ptr<Server> server(new Server(options));
   if (!options.token_file.empty()) {

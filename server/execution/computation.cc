@@ -8,6 +8,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
+#include "tilewire/server/execution/batch_run.h"
 
 namespace tilewire::server {
 namespace {
@@ -130,18 +131,20 @@ bool Computation::RunTogether(absl::Span<Job* const> jobs) {
     members.push_back(&computation.batch_member_.value());
   }
   const Clock::time_point start = Clock::now();
-  const absl::StatusOr<const char*> algorithm = RunBatch(members);
-  if (!algorithm.ok()) return false;
+  const absl::StatusOr<BatchOutcome> outcome = RunBatch(members);
+  if (!outcome.ok()) return false;
   const double seconds = Seconds(Clock::now() - start);
   for (Computation* computation : computations) {
-    computation->RecordRun(*algorithm, seconds, static_cast<int>(jobs.size()));
+    computation->RecordRun(outcome->algorithm, seconds, static_cast<int>(jobs.size()));
   }
+  if (jobs.size() == 1) call_.record.operations = outcome->operations;
   return true;
 }
 
 absl::Status Computation::RunAlone() {
   call_.record.phases.Enter(Phase::kCompute);
   TW_RETURN_IF_ERROR(call_.caller.cancellation->Check());
+  if (MaySkipPadding(*plan_) && !BatchKey().empty() && RunTogether({this})) return absl::OkStatus();
   const Clock::time_point start = Clock::now();
   workspace_memory_.MoveTo(Account::kWork);
   TW_ASSIGN_OR_RETURN(

@@ -66,6 +66,16 @@ const std::optional<Rows>& SharedPlan::rows() const {
   return rows_;
 }
 
+const std::optional<Positions>& SharedPlan::positions() const {
+  std::call_once(positions_found_, [this] {
+    positions_ = plan_.FindPositions();
+    for (int64_t input = 0; positions_ && input < input_count_; ++input) {
+      if (!rows() || (positions_->inputs[input] && !rows()->by_row[input])) positions_.reset();
+    }
+  });
+  return positions_;
+}
+
 PlanCache::PlanCache(MemoryBudget& budget, int64_t limit, const Cpu& cpu)
     : budget_(budget), cpu_(cpu), ordinary_{limit}, large_{budget.capacity() / 4} {}
 

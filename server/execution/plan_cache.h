@@ -35,6 +35,8 @@ class SharedPlan {
 
   // These are the rows of the call's own inputs, so `by_row` leaves the program's constants out.
   const std::optional<Rows>& rows() const;
+  // There are positions only if there are rows, and then only in inputs that have rows.
+  const std::optional<Positions>& positions() const;
 
  private:
   Reservation memory_;
@@ -42,6 +44,8 @@ class SharedPlan {
   int64_t input_count_;
   mutable std::once_flag rows_found_;
   mutable std::optional<Rows> rows_;
+  mutable std::once_flag positions_found_;
+  mutable std::optional<Positions> positions_;
 };
 
 using PlanPtr = std::shared_ptr<const SharedPlan>;

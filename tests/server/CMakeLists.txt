@@ -7,6 +7,6 @@ tilewire_test(
 tilewire_library(server_harness SOURCES harness.cc PUBLIC tilewire::server_service)
 tilewire_test(
   server_service_test
-  SOURCES batch_test.cc request_test.cc
+  SOURCES batch_test.cc length_groups_test.cc request_test.cc
   LIBS tilewire::server_harness
   LABELS threads)
