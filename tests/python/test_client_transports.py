@@ -85,7 +85,7 @@ def test_spliced_messages_are_ordinary_protobuf(rng):
         plain.outputs[name].layout.shape.append(len(payload))
     lifted, views = _wire.decode(service_pb2.RunResponse, plain.SerializeToString())
     assert [bytes(views[lifted.outputs[name].streamed.id]) for name in "ab"] == payloads
-    assert service_pb2.RunResponse.FromString(_wire.encode(lifted, views)) == plain
+    assert service_pb2.RunResponse.FromString(b"".join(_wire.splice(lifted, views))) == plain
 
 
 def test_a_unix_socket(start_server, socket_folder, rng):

@@ -52,6 +52,7 @@ _OPTIONS: dict[str, int | str] = {
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
     "grpc.min_reconnect_backoff_ms": 5000,  # Despite its name, the time allowed for connecting.
+    "grpc.enable_channelz": 0,
     "grpc.use_local_subchannel_pool": 1,
     "grpc.http2.max_pings_without_data": 0,
 }
@@ -117,9 +118,9 @@ class Channels:
 
     def method(self, unary: Unary) -> grpc.UnaryUnaryMultiCallable[bytes, bytes]:
         """The RPC that a unary effect is for."""
-        channel, key = self._channel(unary.address), (unary.address, unary.path)
-        if key not in self._methods:
-            self._methods[key] = channel.unary_unary(unary.path)
+        key = unary.address, unary.path
+        if self._open is None or key not in self._methods:
+            self._methods[key] = self._channel(unary.address).unary_unary(unary.path)
         return self._methods[key]
 
     def exchange(self, unary: Unary) -> bytes:

@@ -49,18 +49,28 @@ class _ResultOptions:
     def send(
         self,
         client: HasSession,
-        request: Request,
-        spec: Spec,
+        message: Any,
+        describe: Callable[[Request], Spec],
+        arguments: tuple[Any, ...],
         present: Callable[[Reply], Any] | None = None,
     ) -> Procedure[Any]:
-        shape = _shapes.known(spec.shape)
-        request.downloads["result"] = Download(
-            request.message.result, spec.dtype, shape, self.out, self.layout
-        )
-        request.explain = client._explaining
+        """Makes a call of the type `message`, which `describe` fills in from `arguments`."""
+
+        def build() -> Request:
+            request = Request(message())
+            dtype, shape = describe(request)
+            request.downloads["result"] = Download(
+                request.message.result, dtype, _shapes.known(shape), self.out, self.layout
+            )
+            request.explain = client._explaining
+            return request
+
         session = client._session
-        reply = yield from session.send(request, session.begin(self.timeout, self.metadata))
-        if request.explain:
+        arguments = (message.__name__, client._explaining, self.out, self.layout, *arguments)
+        reply = yield from session.call(
+            arguments, build, session.begin(self.timeout, self.metadata)
+        )
+        if client._explaining:
             return reply.message
         result = reply.results["result"] if present is None else present(reply)
         return (result, reply.info()) if self.return_info else result
@@ -122,7 +132,6 @@ def matmul(
         metadata: gRPC headers, such as `x-request-id`.
         return_info: Returns (result, `CallInfo`).
     """
-    request = Request(ops_pb2.MatMulRequest())
     pipeline = Pipeline(
         dequantize=dequantize,
         alpha=alpha,
@@ -138,8 +147,13 @@ def matmul(
         out_dtype=out_dtype,
     )
     zero_points = (a_zero_point, b_zero_point)
-    spec = _ops.matmul(request.message, request.bind, (a, b), zero_points, pipeline, math)
-    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+    def describe(request: Request) -> Spec:
+        return _ops.matmul(request.message, request.bind, (a, b), zero_points, pipeline, math)
+
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    arguments = (a, b, *zero_points, math, *vars(pipeline).values())
+    return options.send(self, ops_pb2.MatMulRequest, describe, arguments)
 
 
 def conv(
@@ -186,7 +200,6 @@ def conv(
         x_zero_point: Subtracted from 8-bit `x`, and what its padding holds.
         w_zero_point: Subtracted from 8-bit `w`: one value, or one for each output channel.
     """
-    request = Request(ops_pb2.ConvRequest())
     pipeline = Pipeline(
         dequantize=dequantize,
         alpha=alpha,
@@ -201,18 +214,31 @@ def conv(
         stages=stages,
         out_dtype=out_dtype,
     )
-    spec = _ops.conv(
-        request.message,
-        request.bind,
-        (x, w),
-        (x_zero_point, w_zero_point),
-        pipeline,
+
+    def describe(request: Request) -> Spec:
+        return _ops.conv(
+            request.message,
+            request.bind,
+            (x, w),
+            (x_zero_point, w_zero_point),
+            pipeline,
+            math,
+            window=Window(strides, pads, dilations),
+            groups=groups,
+            channels_last=channels_last,
+        )
+
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    arguments = (
+        x,
+        w,
+        x_zero_point,
+        w_zero_point,
         math,
-        window=Window(strides, pads, dilations),
-        groups=groups,
-        channels_last=channels_last,
+        (strides, pads, dilations, groups, channels_last),
+        *vars(pipeline).values(),
     )
-    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+    return options.send(self, ops_pb2.ConvRequest, describe, arguments)
 
 
 def materialize(
@@ -226,9 +252,13 @@ def materialize(
     return_info: bool = False,
 ) -> Procedure[Any]:
     """Writes out the elements of a view."""
-    request = Request(ops_pb2.MaterializeRequest())
-    spec = request.bind(request.message.x, "x", x)
-    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+    def describe(request: Request) -> Spec:
+        return request.bind(request.message.x, "x", x)
+
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    arguments = (x,)
+    return options.send(self, ops_pb2.MaterializeRequest, describe, arguments)
 
 
 def pack(
@@ -256,11 +286,15 @@ def pack(
         pad_value: What the positions beyond the matrix hold.
         outer_shape: Tiles along [R, C], where more are wanted than cover the matrix.
     """
-    request = Request(ops_pb2.PackRequest())
     rows, columns = _fields.pair("tile", tile)
     tiling = Tiling(rows, columns, transpose_inner, transpose_outer, outer_shape)
-    spec = _ops.pack(request.message, request.bind, x, tiling, pad_value)
-    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+    def describe(request: Request) -> Spec:
+        return _ops.pack(request.message, request.bind, x, tiling, pad_value)
+
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    arguments = (x, tile, transpose_inner, transpose_outer, outer_shape, pad_value)
+    return options.send(self, ops_pb2.PackRequest, describe, arguments)
 
 
 def unpack(
@@ -277,16 +311,20 @@ def unpack(
     return_info: bool = False,
 ) -> Procedure[Any]:
     """The inverse of `pack`, given the original `shape` and the same transposes."""
-    request = Request(ops_pb2.UnpackRequest())
-    spec = _ops.unpack(
-        request.message,
-        request.bind,
-        x,
-        shape,
-        transpose_inner=transpose_inner,
-        transpose_outer=transpose_outer,
-    )
-    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+    def describe(request: Request) -> Spec:
+        return _ops.unpack(
+            request.message,
+            request.bind,
+            x,
+            shape,
+            transpose_inner=transpose_inner,
+            transpose_outer=transpose_outer,
+        )
+
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    arguments = (x, shape, transpose_inner, transpose_outer)
+    return options.send(self, ops_pb2.UnpackRequest, describe, arguments)
 
 
 def quantize(
@@ -315,9 +353,12 @@ def quantize(
         dtype: int8, uint8, int16 or uint16.
         symmetric: Takes a range that is symmetric about 0.
     """
-    request = Request(ops_pb2.QuantizeRequest())
     parameters = (scale, zero_point, axis)
-    spec = _ops.quantize(request.message, request.bind, x, parameters, dtype, symmetric=symmetric)
+
+    def describe(request: Request) -> Spec:
+        return _ops.quantize(
+            request.message, request.bind, x, parameters, dtype, symmetric=symmetric
+        )
 
     def present(reply: Reply) -> Quantized:
         used, values = reply.message.quantization, reply.results["result"]
@@ -329,7 +370,8 @@ def quantize(
         )
 
     options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    return options.send(self, request, spec, present)
+    arguments = (x, *parameters, dtype, symmetric)
+    return options.send(self, ops_pb2.QuantizeRequest, describe, arguments, present)
 
 
 def dequantize(
@@ -347,9 +389,13 @@ def dequantize(
     return_info: bool = False,
 ) -> Procedure[Any]:
     """Computes scale * (x - zero_point), as floats of `dtype`. `Blocks` carry their own scales."""
-    request = Request(ops_pb2.DequantizeRequest())
-    spec = _ops.dequantize(request.message, request.bind, x, (scale, zero_point, axis), dtype)
-    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+    def describe(request: Request) -> Spec:
+        return _ops.dequantize(request.message, request.bind, x, (scale, zero_point, axis), dtype)
+
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    arguments = (x, scale, zero_point, axis, dtype)
+    return options.send(self, ops_pb2.DequantizeRequest, describe, arguments)
 
 
 def requantize(
@@ -370,7 +416,6 @@ def requantize(
     return_info: bool = False,
 ) -> Procedure[Any]:
     """Runs the output pipeline on int32 sums. The keywords are those of `matmul`."""
-    request = Request(ops_pb2.RequantizeRequest())
     pipeline = Pipeline(
         bias=bias,
         bias_axis=bias_axis,
@@ -380,8 +425,13 @@ def requantize(
         stages=stages,
         out_dtype=out_dtype,
     )
-    spec = _ops.run_pipeline(request.message, request.bind, x, pipeline)
-    return _ResultOptions(out, out_layout, timeout, metadata, return_info).send(self, request, spec)
+
+    def describe(request: Request) -> Spec:
+        return _ops.run_pipeline(request.message, request.bind, x, pipeline)
+
+    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
+    arguments = (x, *vars(pipeline).values())
+    return options.send(self, ops_pb2.RequantizeRequest, describe, arguments)
 
 
 _OPS: dict[str, Callable[..., Procedure[Any]]] = {

@@ -17,7 +17,7 @@ T = TypeVar("T")
 Headers: TypeAlias = tuple[tuple[str, str | bytes], ...]
 
 # Work on fewer bytes than this is quicker than handing it to a thread.
-_SMALLEST_OFFLOADED = 1 << 20
+SMALLEST_OFFLOADED = 1 << 20
 
 
 class Unary(NamedTuple):
@@ -101,4 +101,4 @@ def offload(function: Callable[[], T]) -> Procedure[T]:
 
 def offload_if_large(size: int, function: Callable[[], T]) -> Procedure[T]:
     """Runs a function that goes through `size` bytes."""
-    return function() if size < _SMALLEST_OFFLOADED else (yield from offload(function))
+    return function() if size < SMALLEST_OFFLOADED else (yield from offload(function))

@@ -21,6 +21,7 @@ from tilewire.v1 import service_pb2
 from tilewire.v1.tensor_pb2 import Tensor
 from tilewire.views import Operand
 
+_Signature: TypeAlias = frozenset[tuple[str, Spec]]
 _OutputSpecs: TypeAlias = dict[str, tuple[Dtype, tuple[int, ...]]]
 
 _MOST_REMEMBERED_SHAPES = 256
@@ -62,7 +63,7 @@ class LoadedProgram:
         self._drive = client._drive
         self._session: Session = client._session
         self._definition = definition
-        self._output_specs: dict[frozenset[tuple[str, Spec]], _OutputSpecs] = {}
+        self._output_specs: dict[_Signature, _OutputSpecs] = {}
 
     @property
     def inputs(self) -> list[str]:
@@ -78,9 +79,13 @@ class LoadedProgram:
         """Writes the program and its weights to a file, for `Client.load` and `tilewire run`."""
         self._definition.save(path)
 
-    def _request(
-        self, inputs: Mapping[str, Operand]
-    ) -> tuple[Request, frozenset[tuple[str, Spec]]]:
+    def _remember(self, signature: _Signature, outputs: Mapping[str, Tensor]) -> None:
+        if len(self._output_specs) >= _MOST_REMEMBERED_SHAPES:
+            self._output_specs.clear()
+        specs = {name: (t.dtype, tuple(t.layout.shape)) for name, t in outputs.items()}
+        self._output_specs[signature] = specs
+
+    def _request(self, inputs: Mapping[str, Operand]) -> tuple[Request, _Signature]:
         """A call on `inputs`, and their types and shapes."""
         if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
             raise invalid(f"inputs must map the names {self.inputs} to tensors")
@@ -141,25 +146,31 @@ def run(
         return_info: Returns (outputs, `CallInfo`).
     """
     context, out = self._session.begin(timeout, metadata), out or {}
-    if unknown := sorted(out.keys() - set(self.outputs)):
+    if out and (unknown := sorted(out.keys() - set(self.outputs))):
         raise invalid(f"out names {unknown}, but the outputs are {self.outputs}")
-    request, signature = self._request(inputs)
-    request.message.profile = bool(profile)
-
     # The sizes of the results choose the transport. Until they are known, the call is streamed.
-    specs = self._output_specs.get(signature, {})
-    if out and not specs:
-        specs = _specs_of((yield from _explain(self, inputs, context)).results)
-    for name in self.outputs:
-        options, (dtype, shape) = request.message.results[name], specs.get(name, UNKNOWN_RESULT)
-        request.downloads[name] = Download(options, dtype, shape, out.get(name))
+    if out and (signature := self._request(inputs)[1]) not in self._output_specs:
+        self._remember(signature, (yield from _explain(self, inputs, context)).results)
+    new_signatures = []
 
-    reply = yield from self._session.send(request, context)
+    def build() -> Request:
+        request, signature = self._request(inputs)
+        request.message.profile = bool(profile)
+        if not (specs := self._output_specs.get(signature, {})):
+            new_signatures.append(signature)
+        for name in self.outputs:
+            options, (dtype, shape) = request.message.results[name], specs.get(name, UNKNOWN_RESULT)
+            request.downloads[name] = Download(options, dtype, shape, out.get(name))
+        return request
+
+    if out or not isinstance(inputs, dict):
+        reply = yield from self._session.send(build(), context)
+    else:
+        arguments = (self.handle, profile, *inputs, *inputs.values())
+        reply = yield from self._session.call(arguments, build, context)
     self.handle = reply.message.handle or self.handle
-    if signature not in self._output_specs:
-        if len(self._output_specs) >= _MOST_REMEMBERED_SHAPES:
-            self._output_specs.clear()
-        self._output_specs[signature] = _specs_of(reply.message.outputs)
+    for signature in new_signatures:
+        self._remember(signature, reply.message.outputs)
     return (reply.results, reply.info()) if return_info else reply.results
 
 
@@ -181,10 +192,6 @@ def _explain(
     request.explain = True
     plan: service_pb2.ExplainResponse = (yield from program._session.send(request, context)).message
     return plan
-
-
-def _specs_of(tensors: Mapping[str, Tensor]) -> _OutputSpecs:
-    return {name: (t.dtype, tuple(t.layout.shape)) for name, t in tensors.items()}
 
 
 class Program(LoadedProgram):

@@ -10,15 +10,16 @@ import os
 import random
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from grpc import StatusCode
 
 from tilewire import _channels, _fields, _shared_memory, _sharing, _transfer
 from tilewire._channels import Channels, Tls
 from tilewire._effects import Headers, Procedure, Sleep, Unary
+from tilewire._repeats import Repeats, signature_of
 from tilewire._replicas import Replica, ReplicaSet
 from tilewire._request import Request
 from tilewire._shared_memory import Allocator
@@ -80,6 +81,7 @@ class Session:
         self._credentials = _bearer(settings.token)
         self._may_share = settings.shared_memory and _shared_memory.SUPPORTED
         self._closed = False
+        self._repeats = Repeats()
         self.channels = Channels(settings.address, settings.tls)
         self._start()
 
@@ -119,16 +121,53 @@ class Session:
             return CallContext(None, headers)
         return CallContext(time.monotonic() + seconds, _with_request_id(headers))
 
-    def send(self, request: Request, context: CallContext) -> Procedure[Reply]:
-        """Sends a request until it succeeds or a retry cannot help. All are safe to repeat."""
+    def call(
+        self, arguments: Iterable[Any], build: Callable[[], Request], context: CallContext
+    ) -> Procedure[Reply]:
+        """Sends the request that `build` makes of `arguments`, or an earlier one like it."""
+        signature, replica = signature_of(arguments), self._replicas.choose()
+        repeat = signature and self._repeats.find(signature, build)
+        if not (signature and repeat and self._takes_unary(replica, repeat.largest_tensor)):
+            return (yield from self.send(build(), context, replica))
+        try:
+            route = Route(replica.address, context.remaining(), context.metadata)
+            reply = yield from repeat.send(signature.arrays, route)
+        except Error as error:
+            failure = error
+        else:
+            replica.is_down = False
+            return reply
+        return (yield from self.send(build(), context, replica, failure))
+
+    def _takes_unary(self, replica: Replica, largest_tensor: int) -> bool:
+        """Whether an attempt would surely neither ask first nor use shared memory."""
+        now = time.monotonic()
+        may_share = self._allocator.has_arrays or largest_tensor >= _sharing.SMALLEST_STAGED
+        could_share = replica.sharing_socket or replica.ask_about_sharing_at <= now
+        return now >= replica.busy_until and not (may_share and could_share)
+
+    def send(
+        self,
+        request: Request,
+        context: CallContext,
+        replica: Replica | None = None,
+        failure: Error | None = None,
+    ) -> Procedure[Reply]:
+        """Sends a request until it succeeds or a retry cannot help. All are safe to repeat.
+
+        It starts with `replica`, where a first attempt may already have met `failure`.
+        """
         request.check_outs()
-        replica = context.only or self._replicas.choose()
+        replica = replica or context.only or self._replicas.choose()
         failures: dict[Replica, Error] = {}  # Since the last wait.
         waits = resets = 0
         while True:
             try:
+                if failure is not None:
+                    raise failure
                 return (yield from self._attempt(request, context, replica))
             except Error as error:
+                failure = None
                 if request.repair(error):
                     continue
                 replica.note(error)

@@ -115,13 +115,12 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
         or max(size, expected) > _LARGEST_UNARY
         or (route.busy and size >= _SMALLEST_WORTH_ASKING)
     )
-    try:
-        if streamed:
-            message, contents = yield from _stream(request.outgoing(), payloads, downloads, route)
-        else:
-            message, contents = yield from _unary(request.outgoing(), payloads, route)
-    except DecodeError as error:
-        raise malformed_reply(str(error)) from error
+    outgoing = request.outgoing()
+    if streamed:
+        message, contents = yield from _stream(outgoing, payloads, downloads, route)
+    else:
+        encoded = b"".join(_wire.splice(outgoing, payloads))
+        message, contents = yield from _unary(method_of(outgoing), encoded, route)
 
     def collect() -> dict[str, Any]:
         results = {}
@@ -129,18 +128,34 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
             tensor = _result_tensor(message, name)
             if sharing and name in sharing.downloads:
                 results[name] = download.finish(tensor, sharing.downloads[name], borrowed=True)
-            elif tensor.HasField("streamed"):
-                content = contents[tensor.streamed.id]
-                results[name] = download.finish(tensor, content, borrowed=not streamed)
             else:
-                content = np.frombuffer(tensor.data, np.uint8)
-                results[name] = download.finish(tensor, content, borrowed=True)
+                borrowed = not (streamed and tensor.HasField("streamed"))
+                content = _content_of(tensor, contents)
+                results[name] = download.finish(tensor, content, borrowed=borrowed)
         return results
 
     total = sum(download.size or 0 for download in request.downloads.values())
     results = {} if request.explain else (yield from _effects.offload_if_large(total, collect))
     transport: Transport = "shared_memory" if sharing else "stream" if streamed else "unary"
     return Reply(message, results, route.address, transport)
+
+
+def send_encoded(
+    method: str, encoded: bytes, downloads: Mapping[str, Download], route: Route
+) -> Procedure[Reply]:
+    """Makes an attempt at a small unary call that is already serialized."""
+    message, contents = yield from _unary(method, encoded, route)
+    results = {}
+    for name, download in downloads.items():
+        tensor = _result_tensor(message, name)
+        results[name] = download.finish(tensor, _content_of(tensor, contents), borrowed=True)
+    return Reply(message, results, route.address, "unary")
+
+
+def _content_of(tensor: Tensor, contents: Mapping[int, Bytes]) -> Bytes:
+    if tensor.HasField("streamed"):
+        return contents[tensor.streamed.id]
+    return np.frombuffer(tensor.data, np.uint8)
 
 
 def _gathered_bytes(uploads: Sequence[Upload]) -> int:
@@ -175,15 +190,14 @@ def _result_tensor(message: Any, name: str) -> Tensor:
     return tensor
 
 
-def _unary(
-    message: Any, payloads: Sequence[memoryview], route: Route
-) -> Procedure[tuple[Any, dict[int, Bytes]]]:
-    method = method_of(message)
-    encoded = _wire.encode(message, payloads)
+def _unary(method: str, encoded: bytes, route: Route) -> Procedure[tuple[Any, dict[int, Bytes]]]:
     answer = yield Unary(
         route.address, f"{_channels.SERVICE}/{method}", encoded, route.timeout, route.metadata
     )
-    reply, contents = _wire.decode(getattr(service_pb2, f"{method}Response"), answer)
+    try:
+        reply, contents = _wire.decode(getattr(service_pb2, f"{method}Response"), answer)
+    except DecodeError as error:
+        raise malformed_reply(str(error)) from error
     return reply, {index: np.frombuffer(data, np.uint8) for index, data in enumerate(contents)}
 
 
@@ -193,9 +207,12 @@ def _stream(
     receiver = _Receiver(part_of(message), downloads)
     requests = _wire.encode_stream(part_of(message), message, payloads)
     ask_first = route.busy and bool(payloads)
-    yield Stream(
-        route.address, requests, receiver.receive, route.timeout, route.metadata, ask_first
-    )
+    try:
+        yield Stream(
+            route.address, requests, receiver.receive, route.timeout, route.metadata, ask_first
+        )
+    except DecodeError as error:
+        raise malformed_reply(str(error)) from error
     return receiver.finish()
 
 

@@ -88,19 +88,17 @@ def _rewrite(buffer: memoryview, descriptor: Any, edit: Callable[[_Field], Piece
     return pieces
 
 
-def encode(message: Message, payloads: Sequence[memoryview]) -> bytes:
-    """Serializes a unary request. Each `streamed` id is a position in `payloads`."""
+def splice(message: Message, payloads: Sequence[memoryview]) -> Pieces:
+    """The pieces of a unary request. Each `streamed` id is a position in `payloads`."""
 
-    def splice(field: _Field) -> Pieces:
+    def edit(field: _Field) -> Pieces:
         if field.number != Tensor.STREAMED_FIELD_NUMBER:
             return [field.encoded]
         payload = payloads[StreamedData.FromString(bytes(field.value)).id]
         return _delimited(Tensor.DATA_FIELD_NUMBER, [payload])
 
     header = message.SerializeToString()
-    return (
-        b"".join(_rewrite(memoryview(header), message.DESCRIPTOR, splice)) if payloads else header
-    )
+    return _rewrite(memoryview(header), message.DESCRIPTOR, edit) if payloads else [header]
 
 
 def decode(kind: type[M], encoded: bytes) -> tuple[M, list[memoryview]]:

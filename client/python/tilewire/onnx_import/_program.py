@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import grpc
+import numpy as np
 import numpy.typing as npt
 
 from tilewire._arrays import Array, as_array
@@ -29,6 +30,7 @@ from tilewire.views import Operand, as_view
 Constants: TypeAlias = Mapping[str, npt.ArrayLike]
 
 _LEAST_TIMEOUT = 1e-6  # Seconds. A call takes only a positive one.
+_KEPT_SHAPES = 1024
 _KEPT_PROGRAMS = 8  # Each holds a snapshot of the weights.
 
 
@@ -71,6 +73,7 @@ class OnnxProgram:
         self._math: Math = math
         self._lock = threading.Lock()
         self._variants: OrderedDict[Hashable, Program | None] = OrderedDict()
+        self._fitting: set[Hashable] = set()  # Shapes that the one program has been seen to take.
         converted = _for_every_call(model)
         self._program = None if converted is None else self._load(converted, {})
         # It holds the weights, so it is kept only if a call may need another conversion.
@@ -78,8 +81,16 @@ class OnnxProgram:
 
     def run(self, inputs: Mapping[str, Operand], **options: Any) -> Any:
         """Runs the model, and returns {output name: array}. The options are `Program.run`'s."""
+        shapes = tuple([(name, x.shape) for name, x in inputs.items() if type(x) is np.ndarray])
+        if self._program is not None and len(shapes) == len(inputs) and shapes in self._fitting:
+            read = {name: x for name, x in inputs.items() if name not in self._unread}
+            return self._program.run(read, **options)
         with self._program_for(inputs, options) as (program, operands):
-            return program.run(operands, **options)
+            outputs = program.run(operands, **options)
+        are_all = len(shapes) == len(inputs)
+        if program is self._program and are_all and len(self._fitting) < _KEPT_SHAPES:
+            self._fitting.add(shapes)
+        return outputs
 
     def explain(self, inputs: Mapping[str, Operand], **options: Any) -> Any:
         """The server's plan for these inputs, as `Program.explain` gives it."""
