@@ -41,6 +41,7 @@ def _parse() -> argparse.Namespace:
     add("--peers", default="*", metavar="FILTER", help="such as 'onednn*,mkl' or 'none'")
     add("--baseline", type=Path, metavar="BIN", help="another version's programs, as a peer")
     add("--effort", type=float, default=1.0, help="scales the time given to each case")
+    add("--seed", type=int, default=0, help="for drawn shapes and sentences of mixed length")
     add("--verbose", action="store_true", help="show every peer, and what each library ran")
     add("--no-files", action="store_true", help="only print")
     add("--out", type=Path, default=Path("build/bench"), help="the folder for the files")
@@ -59,6 +60,7 @@ def _run(options: argparse.Namespace, report: Report) -> None:
         peer_filters=[options.peers],
         baseline=options.baseline and options.baseline.resolve(strict=True),
         effort=options.effort,
+        seed=options.seed,
         on_result=lambda result: print(
             tables.progress(report, result, options.verbose), flush=True
         ),
@@ -89,7 +91,7 @@ def main() -> int:
             for path in options.merge:
                 report.merge(Report.load(path))
         else:
-            report.setting = setting.describe(options.build)
+            report.setting = setting.describe(options.build) | {"Seed": str(options.seed)}
             _run(options, report)
     finally:  # An interrupted run keeps what it has measured.
         if report.results and not options.no_files:

@@ -66,9 +66,18 @@ GOALS = [
         peers="onednn,onednn_reordered",
         floor=0.65,
     ),
-    Goal("ResNet-50 strict over gRPC, against ONNX Runtime in process", "resnet network", 0.95),
-    Goal("the same, fast", "resnet network", 1.1, 1.5, "fast"),
-    Goal("top-10 search over gRPC, against NumPy in process", "search top10", 1.0),
+    *(
+        Goal(f"drawn shapes, strict: {group}", f"drawn {group}", 1.0, 1.15)
+        for group in ("few_rows", "narrow", "general", "pointwise", "dense", "depthwise")
+    ),
+    Goal("f32 image models, strict", "models images f32 b1", 1.05, 1.2, floor=0.9),
+    Goal("the same, fast", "models images f32 b1", 1.25, 1.5, "fast"),
+    Goal("int8 image models", "models images int8 b1", 1.0, 1.3),
+    Goal("encoders and ViT, strict", "models encoders f32", 1.1, 1.3),
+    Goal("MiniLM, dynamically quantized", "models encoders int8", 1.0, 1.3),
+    Goal("32 sentences of mixed length, against a padded batch", "models mixed", 1.5, 2.5),
+    Goal("K-quant products, fast, against ggml", "blocks k_quants", 1.0, 1.5, "fast"),
+    Goal("top-10 search, against FAISS and NumPy", "search top10", 1.0),
 ]
 
 

@@ -87,7 +87,9 @@ class Result:
         """Against the fastest peer that `accept` takes, by default the fastest of like kind."""
 
         def comparable(peer: Timing) -> bool:
-            return peer.kind != "uncapped" and (peer.kind != "fast" or ours.kind == "fast")
+            return peer.kind not in ("uncapped", "sorted") and (
+                peer.kind != "fast" or ours.kind == "fast"
+            )
 
         peers = (timing for timing in self.timings if not timing.ours)
         return paired_ratio(ours, filter(accept or comparable, peers))

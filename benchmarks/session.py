@@ -34,6 +34,8 @@ class Session:
     baseline: Path | None = None
     # Scales the time that each case is given.
     effort: float = 1.0
+    # Draws the shapes of the suite "drawn", and the lengths of mixed sentences.
+    seed: int = 0
     on_result: Callable[[Result], None] = lambda _: None
     report: Report = field(default_factory=Report)
 

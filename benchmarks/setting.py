@@ -9,7 +9,12 @@ import re
 import subprocess
 from pathlib import Path
 
-_PYTHON_PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "ncnn": "ncnn"}
+_PYTHON_PEERS = {
+    "ONNX Runtime": "onnxruntime",
+    "OpenVINO": "openvino",
+    "ncnn": "ncnn",
+    "FAISS": "faiss-cpu",
+}
 
 
 def _output(*command: str) -> str:
@@ -33,4 +38,5 @@ def describe(build: Path) -> dict[str, str]:
         setting[name] = _output("dpkg-query", "-W", "-f", "${Version}", package)
     for name, package in _PYTHON_PEERS.items():
         setting[name] = importlib.metadata.version(package)
+    setting["ggml"] = "from " + (build / "peers/ggml.stamp").read_text()
     return setting

@@ -46,8 +46,10 @@ def _cell(report: Report, result: Result, ours: Timing) -> str:
     parts.append(f"{share:.0%}" if share else "–")
     ratios = [
         result.ratio(ours),
-        result.ratio(ours, lambda peer: peer.kind == "exact"),
-        result.ratio(ours, lambda peer: peer.kind == "uncapped"),
+        *(
+            result.ratio(ours, lambda peer, kind=kind: peer.kind == kind)
+            for kind in ("exact", "uncapped", "sorted")
+        ),
     ]
     parts += dict.fromkeys(_versus(ratio) for ratio in ratios if ratio)
     return ", ".join(filter(None, parts))

@@ -28,6 +28,12 @@ def wait_until(condition, what):
     return value
 
 
+def memory_of(pid, field):
+    """Bytes, by a field of /proc/PID/status: VmRSS now, or VmHWM at the peak."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
+
+
 class Server:
     """One server process. `flags` override the defaults, which are set through the environment.
 
@@ -100,9 +106,7 @@ class Server:
         return self._log.read_text(errors="replace")
 
     def memory(self, field):
-        """Bytes, by a field of /proc/PID/status: VmRSS now, or VmHWM at the peak."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
+        return memory_of(self.process.pid, field)
 
     def metrics_text(self):
         with _DIRECT.open(f"http://{self.metrics_address}/metrics", timeout=PATIENCE) as reply:

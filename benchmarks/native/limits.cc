@@ -56,13 +56,13 @@ struct Peak {
 const Peak kPeaks[] = {
 #if defined(__x86_64__)
     {"f32", Isa::kAvx2, Isa::kAvxVnni, 16, TW_LOOP(R"(vfmadd231ps %%ymm14, %%ymm15, %%ymm\r)")},
-    {"f32", Isa::kAvx512, Isa::kAvx512Vnni, 32, TW_LOOP(R"(vfmadd231ps %%zmm14, %%zmm15, %%zmm\r)")},
+    {"f32", Isa::kAvx512, Isa::kAvx512Bf16, 32, TW_LOOP(R"(vfmadd231ps %%zmm14, %%zmm15, %%zmm\r)")},
     {"int8", Isa::kAvx2, Isa::kAvx2, 32,
      TW_LOOP(R"(vpmaddwd %%ymm14, %%ymm15, %%ymm13; vpaddd %%ymm13, %%ymm\r, %%ymm\r)")},
     {"int8", Isa::kAvx512, Isa::kAvx512, 64,
      TW_LOOP(R"(vpmaddwd %%zmm14, %%zmm15, %%zmm13; vpaddd %%zmm13, %%zmm\r, %%zmm\r)")},
     {"int8", Isa::kAvxVnni, Isa::kAvxVnni, 64, TW_LOOP(R"(%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\r)")},
-    {"int8", Isa::kAvx512Vnni, Isa::kAvx512Vnni, 128, TW_LOOP(R"(vpdpbusd %%zmm14, %%zmm15, %%zmm\r)")},
+    {"int8", Isa::kAvx512Vnni, Isa::kAvx512Bf16, 128, TW_LOOP(R"(vpdpbusd %%zmm14, %%zmm15, %%zmm\r)")},
 #else
     {"f32", Isa::kNeon, Isa::kNeonI8mm, 8, TW_LOOP(R"(fmla v\r\().4s, v14.4s, v15.4s)")},
     {"int8", Isa::kNeon, Isa::kNeon, 8, TW_LOOP(R"(smlal v\r\().4s, v14.4h, v15.4h)")},

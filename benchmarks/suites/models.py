@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import model_zoo
 import networks
 import numpy as np
-import openvino
+from harness import memory_of
 
+from ..model_peers import Inputs, Runner, onnxruntime_alone, onnxruntime_runner, openvino_runner
 from ..pairing import Contestant, looped
 from ..results import Case
 from ..serving import serving
@@ -21,6 +24,9 @@ SENTENCES = ((1, 16), (1, 128), (8, 128))
 # The largest difference from ONNX Runtime, as a share of its largest output. In an 8-bit model, one
 # value that rounds the other way moves all that follow it.
 TOLERANCES = {"f32": 1e-3, "int8": 0.2}
+MIB = 1 << 20
+# The peers may also cut a batch of mixed lengths into sorted batches of this many sentences.
+SORTED_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -37,16 +43,32 @@ class Model:
         dtype = "int8" if self.tools else "f32"
         return Case("models", self.group, self.network, threads, (dtype, f"b{size}"))
 
+    def path(self, *first: str) -> Path:
+        return model_zoo.path(self.network, "torchscript", *first, *self.tools)
+
+    def inputs(self, seed: int) -> dict[str, np.ndarray]:
+        """Without a length, sentences are log-normal around 24 tokens, padded to the longest."""
+        rng, network = np.random.default_rng(seed), model_zoo.NETWORKS[self.network]
+        if "attention_mask" not in network.inputs:
+            return network.sample(rng, **self.lengths)
+        drawn = rng.lognormal(np.log(24), 0.6, self.lengths["batch"]).round().clip(2, 128)
+        ends = np.full_like(drawn, self.lengths["length"]) if "length" in self.lengths else drawn
+        inputs = network.sample(rng, batch=len(ends), length=int(ends.max()))
+        inputs["attention_mask"][:] = np.arange(ends.max()) < ends[:, None]
+        return inputs
+
 
 def _models() -> Iterator[Model]:
-    picture = {"batch": 1, "height": 224, "width": 224}
-    yield from (Model("images", network, picture) for network in IMAGES)
-    yield from (Model("images", network, picture, ("static-int8",)) for network in IMAGES[:3])
-    yield Model("encoders", "vit-small", picture)
+    for batch in (1, 8):
+        picture = {"batch": batch, "height": 224, "width": 224}
+        yield from (Model("images", network, picture) for network in IMAGES)
+        yield from (Model("images", network, picture, ("static-int8",)) for network in IMAGES[:3])
+    yield Model("encoders", "vit-small", {"batch": 1})
     for lengths in ({"batch": batch, "length": length} for batch, length in SENTENCES):
         yield Model("encoders", "minilm", lengths)
         yield Model("encoders", "distilbert", lengths)
         yield Model("encoders", "minilm", lengths, ("dynamic-int8",))
+    yield Model("mixed", "minilm-pooled", {"batch": 32})
 
 
 def run(session: Session) -> None:
@@ -56,16 +78,39 @@ def run(session: Session) -> None:
                 _compare(session, case, model)
 
 
-def _compare(session: Session, case: Case, model: Model) -> None:
-    path = model_zoo.path(model.network, "torchscript", *model.tools)
-    inputs = model_zoo.NETWORKS[model.network].sample(np.random.default_rng(0), **model.lengths)
+def _in_sorted_batches(runner: Runner) -> Runner:
+    def run_sorted(inputs: Inputs) -> None:
+        ends = inputs["attention_mask"].sum(axis=1)
+        for rows in np.split(np.argsort(ends), len(ends) // SORTED_BATCH):
+            runner({name: x[rows, : ends[rows].max()] for name, x in inputs.items()})
+
+    return run_sorted
+
+
+def _peers(session: Session, model: Model, inputs: Inputs, threads: int) -> Iterator[Contestant]:
+    makers = {"onnxruntime": lambda _: onnxruntime_runner(model.path(), threads)}
     if "attention_mask" in inputs:
-        inputs["attention_mask"][:] = 1
-    expected = networks.ort_result(path, inputs)
+        makers["onnxruntime_fused"] = lambda _: onnxruntime_runner(model.path("optimized"), threads)
+    makers["openvino"] = lambda like: openvino_runner(model.path(), threads, like)
+
+    def enter(name: str, runner: Runner, kind: str = "") -> Contestant:
+        runner(inputs)
+        return Contestant(name, looped(lambda: runner(inputs)), kind=kind)
+
+    for name, make in makers.items():
+        if session.wants_peer(name):
+            yield enter(name, make(inputs))
+        if session.wants_peer(name) and model.group == "mixed":
+            yield enter(f"{name}_sorted", _in_sorted_batches(make(None)), "sorted")
+
+
+def _compare(session: Session, case: Case, model: Model) -> None:
+    inputs = model.inputs(session.seed)
+    expected = networks.ort_result(model.path(), inputs)
     tolerance = TOLERANCES[case.tags[0]] * np.abs(expected).max()
 
-    def ours(math: str) -> Contestant:
-        program = clients[""].load_onnx(path, math=math)
+    def ours(prefix: str, math: str) -> Contestant:
+        program = clients[prefix].load_onnx(model.path(), math=math)
 
         def call() -> np.ndarray:
             return next(iter(program.run(inputs).values()))
@@ -75,34 +120,21 @@ def _compare(session: Session, case: Case, model: Model) -> None:
 
         call()  # Packs the weights, as the peers did when they loaded the model.
         kind = "fast" if math == "fast" else ""
-        return Contestant(math, looped(call), True, kind, pids=pids, check=check)
-
-    def onnxruntime(name: str, *tools: str) -> Contestant:
-        file = model_zoo.path(model.network, "torchscript", *tools)
-        peer = networks.ort_session(
-            file, case.threads, {"session.intra_op.spin_duration_us": "1000"}
-        )
-        return Contestant(name, looped(lambda: peer.run(None, inputs)))
+        return Contestant(prefix + math, looped(call), not prefix, kind, pids=pids, check=check)
 
     with serving(session, case.threads) as (clients, pids):
+        start = time.perf_counter()
+        contestants = [ours("", "strict")]
+        if case.threads == max(session.threads) and session.wants_peer("onnxruntime"):
+            ready, peak = time.perf_counter() - start, memory_of(pids[1], "VmHWM")
+            its_ready, its_peak = onnxruntime_alone(model.path(), inputs, case.threads)
+            figures = {"first result (s)": ready, "ONNX Runtime's (s)": its_ready}
+            figures |= {"peak (MiB)": peak / MIB, "ONNX Runtime's (MiB)": its_peak / MIB}
+            session.record(replace(case, group="loading"), figures)
         # Only convolutions have faster algorithms at these sizes.
-        has_fast = model.group == "images" and not model.tools
-        contestants = [ours(math) for math in (("strict", "fast") if has_fast else ("strict",))]
-        contestants.append(onnxruntime("onnxruntime", *model.tools))
-        if "length" in model.lengths:
-            contestants.append(onnxruntime("onnxruntime_fused", "optimized", *model.tools))
-        if session.wants_peer("openvino"):
-            contestants.append(_openvino(str(path), inputs, case.threads))
-        session.compare(case, contestants, seconds=1.5)
-
-
-def _openvino(path: str, inputs: Mapping[str, np.ndarray], threads: int) -> Contestant:
-    """It is compiled for the one size. Left alone, it would use bfloat16 where the CPU has it."""
-    core = openvino.Core()
-    model = core.read_model(path)
-    model.reshape({name: list(array.shape) for name, array in inputs.items()})
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-    request = core.compile_model(
-        model, "CPU", settings | {"ENABLE_CPU_PINNING": False}
-    ).create_infer_request()
-    return Contestant("openvino", looped(lambda: request.infer(dict(inputs), share_inputs=True)))
+        if model.group == "images" and not model.tools:
+            contestants.append(ours("", "fast"))
+        if session.baseline and model.network.startswith("resnet"):  # Every release runs these.
+            contestants.append(ours("baseline_", "strict"))
+        contestants += _peers(session, model, inputs, case.threads)
+        session.compare(case, contestants, seconds=2)
