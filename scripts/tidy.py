@@ -21,7 +21,7 @@ ROOT = Path.cwd()
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 HEADER_MACRO = re.compile(r'-D\w+="([^"]+\.h)"')
 PRECOMPILED_HEADER = re.compile(r" -include \S+cmake_pch\.hxx| -fpch-preprocess| -Winvalid-pch")
-GCC_ONLY_FLAGS = ("-mno-avx256-split-",)
+GCC_ONLY_FLAGS = ("-mno-avx256-split-", "-fsched")
 
 
 @dataclass(frozen=True)
