@@ -55,7 +55,7 @@ struct ResolvedProgram : Program {
 
 absl::StatusOr<std::shared_ptr<const Program>> Resolve(Resident& entry, const Task& task) {
   const LoadedProgram& loaded = *entry.content().program;
-  const auto program = std::make_shared<ResolvedProgram>();
+  auto program = std::make_shared<ResolvedProgram>();
   program->identity = entry.content().handle;
   program->graph = loaded.translation.graph;
   program->graph_bytes = loaded.graph_bytes;

@@ -188,8 +188,9 @@ class FieldReader {
  private:
   template <typename T, typename Target>
   static absl::Status Store(absl::StatusOr<T> value, Target* target) {
-    if (value.ok()) *target = *std::move(value);
-    return value.status();
+    if (!value.ok()) return value.status();
+    *target = *std::move(value);
+    return absl::OkStatus();
   }
 
   absl::Status WrongKind(const char* kind) const {

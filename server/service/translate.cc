@@ -34,7 +34,7 @@ const std::string& NodeFieldName(const google::protobuf::Descriptor& request) {
 
 std::string LabelOf(const v1::Node& node) {
   const auto* op = v1::Node::descriptor()->FindFieldByNumber(node.op_case());
-  const std::string label = "node " + Quoted(node.name());
+  std::string label = "node " + Quoted(node.name());
   if (op == nullptr) return label;
   const std::string& name = node.has_named() ? node.named().name() : op->name();
   return absl::StrCat(label, " (", absl::Utf8SafeCEscape(name.substr(0, kLongestName)), ")");

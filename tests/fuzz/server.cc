@@ -107,7 +107,7 @@ Reply Server::Stream(const std::vector<Request>& requests) {
     if (part.part_case() >= Response::kMatmul) header = part;
   };
   const CountingCancellation cancellation(options_);
-  const absl::Status status = harness_.Stream(requests, collect, {.cancellation = &cancellation});
+  absl::Status status = harness_.Stream(requests, collect, {.cancellation = &cancellation});
   CheckOutcome(status);
   if (!status.ok()) return status;
   for (v1::Tensor* tensor : PartsOfType<v1::Tensor>(header)) {

@@ -45,7 +45,7 @@ class Padded : public ::testing::Test {
     const Plan plan = Must(g_.MakePlan());
     const std::optional<Positions> positions = plan.FindPositions();
     if (!positions) return std::nullopt;
-    const Lengths lengths = Measure(*positions);
+    Lengths lengths = Measure(*positions);
     const Stored whole = Store(Must(g_.Run(plan))[0]);
     for (int64_t row = 0; row < 3; ++row) {
       const SliceStep cut{{{row, row + 1}, {0, lengths[row]}}};
