@@ -94,7 +94,10 @@ template <DType kFormat, typename Panel = BlockPanel<kFormat>>
 struct BlockFormat : BasicFormat<F32> {
   using Group = ActivationGroup<Panel::kGroupValues>;
 
-  static constexpr int kRows = kTileRows < 4 ? kTileRows : 4;
+  // An unpacked panel needs no temporaries, so three rows keep both tiles in AVX2's registers.
+  static constexpr int kMostRows =
+      kVectorBytes == 32 && std::is_same_v<Panel, UnpackedPanel<kFormat>> ? 3 : 4;
+  static constexpr int kRows = kTileRows < kMostRows ? kTileRows : kMostRows;
   static constexpr int kUnroll = 1;
   static constexpr bool kWiden = !IsKQuant(kFormat);
   static constexpr bool kNarrow = !IsKQuant(kFormat);
