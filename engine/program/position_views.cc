@@ -7,8 +7,6 @@
 namespace tilewire {
 namespace {
 
-constexpr uint64_t Bit(int axis) { return uint64_t{1} << axis; }
-
 bool HasFormula(const Formulas& formulas, int index) {
   return index < std::ssize(formulas) && !formulas[index].empty();
 }

@@ -9,6 +9,8 @@
 
 namespace tilewire {
 
+constexpr uint64_t Bit(int axis) { return uint64_t{1} << axis; }
+
 // A tensor, and a bit for each axis that holds the positions. Such an axis may hold several
 // sequences, one after another, as it does once a batch has been flattened.
 struct PositionedView {

@@ -16,7 +16,6 @@ namespace tilewire {
 namespace {
 
 constexpr int kPositionAxis = 1;
-constexpr uint64_t Bit(int axis) { return uint64_t{1} << axis; }
 
 // What one node does with the positions.
 class NodeTracer final : public PositionTracer {

@@ -160,8 +160,9 @@ def _prelu(call: Call) -> Tensor:
 
 
 @rule("Swish")
-def _swish(call: Call) -> Tensor:
-    if (alpha := call.get("alpha", 1.0)) == 1:
+def swish(call: Call, default_alpha: float = 1.0) -> Tensor:
+    """x * sigmoid(alpha * x)."""
+    if (alpha := call.get("alpha", default_alpha)) == 1:
         return call.ops.silu(call[0])
     x = widened(call, call[0])
     gate = call.ops.map(x, alpha=alpha, activation="sigmoid")

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from tilewire.errors import invalid
 from tilewire.onnx_import._data import Tensor
-from tilewire.onnx_import._ops.elementwise import as_type, widened, working_type
+from tilewire.onnx_import._ops.elementwise import swish, working_type
 from tilewire.onnx_import._ops.generators import positions
 from tilewire.onnx_import._ops.layers import WINDOWED, conv_window
 from tilewire.onnx_import._rules import RULES, Call, rule
@@ -31,11 +31,7 @@ def _bias_gelu(call: Call) -> Tensor:
 
 @rule("com.microsoft.QuickGelu", folded_by="server")
 def _quick_gelu(call: Call) -> Tensor:
-    if (alpha := call.get("alpha", 1.702)) == 1:
-        return call.ops.silu(call[0])
-    x = widened(call, call[0])
-    gate = call.ops.map(x, alpha=alpha, activation="sigmoid")
-    return as_type(call, call.ops.multiply(x, gate), call[0].dtype)
+    return swish(call, default_alpha=1.702)
 
 
 def _activated(call: Call, x: Tensor, parameters: Sequence[float | None]) -> Tensor:
