@@ -39,34 +39,25 @@ tilewire_precompile(tilewire_fuzz_headers -O1)
 tilewire_precompile(tilewire_fuzz_service_headers -O0 <tilewire/v1/service.pb.h> <condition_variable>)
 target_link_libraries(tilewire_fuzz_service_headers PRIVATE tilewire::proto)
 
-function(tilewire_instrument folder)
-  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
-  foreach(target IN LISTS targets)
-    get_target_property(type ${target} TYPE)
-    if(target MATCHES "^tilewire_(proto|stubs)$")
-      target_compile_options(${target} PRIVATE -O0)
-    elseif(target MATCHES "^tilewire_(portable|avx.*|neon.*)$")
-      # Their loops would spend all their time reporting comparisons.
-      target_compile_options(${target} PRIVATE -O1 -gline-tables-only -fsanitize=address
-                             -fsanitize-address-outline-instrumentation
-                             -fno-sanitize-address-use-after-scope)
-    elseif(target MATCHES "^tilewire_(wire|codec|server_.*|program|fuzz_targets)$")
-      # Slow to optimize, and without loops over elements.
-      target_compile_options(${target} PRIVATE -O0 ${instrumented})
-      target_precompile_headers(${target} REUSE_FROM tilewire_fuzz_service_headers)
-    elseif(type STREQUAL "STATIC_LIBRARY")
-      target_compile_options(${target} PRIVATE -O1 ${instrumented})
-      target_precompile_headers(${target} REUSE_FROM tilewire_fuzz_headers)
-    elseif(target MATCHES "_fuzzer$")
-      target_link_options(${target} PRIVATE ${sanitizers} -fsanitize=fuzzer)
-    endif()
-  endforeach()
-  get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
-  foreach(child IN LISTS children)
-    tilewire_instrument("${child}")
-  endforeach()
-endfunction()
-
-tilewire_instrument("${PROJECT_SOURCE_DIR}")
+foreach(target IN LISTS TILEWIRE_TARGETS)
+  get_target_property(type ${target} TYPE)
+  if(target MATCHES "^tilewire_(proto|stubs)$")
+    target_compile_options(${target} PRIVATE -O0)
+  elseif(target MATCHES "^tilewire_(portable|avx.*|neon.*)$")
+    # Their loops would spend all their time reporting comparisons.
+    target_compile_options(${target} PRIVATE -O1 -gline-tables-only -fsanitize=address
+                           -fsanitize-address-outline-instrumentation
+                           -fno-sanitize-address-use-after-scope)
+  elseif(target MATCHES "^tilewire_(wire|codec|server_.*|program|fuzz_targets)$")
+    # Slow to optimize, and without loops over elements.
+    target_compile_options(${target} PRIVATE -O0 ${instrumented})
+    target_precompile_headers(${target} REUSE_FROM tilewire_fuzz_service_headers)
+  elseif(type STREQUAL "STATIC_LIBRARY")
+    target_compile_options(${target} PRIVATE -O1 ${instrumented})
+    target_precompile_headers(${target} REUSE_FROM tilewire_fuzz_headers)
+  elseif(target MATCHES "_fuzzer$")
+    target_link_options(${target} PRIVATE ${sanitizers} -fsanitize=fuzzer)
+  endif()
+endforeach()
 # GCC's way of saying so, on which buffers come from the heap, where ASan watches their ends.
 target_compile_definitions(tilewire_runtime PRIVATE __SANITIZE_ADDRESS__)

@@ -4,7 +4,8 @@ find_package(GTest REQUIRED)
 
 # Tests take longer to compile than to run, so they are barely optimized and share one precompiled
 # header. It holds only other projects' headers, which keeps it valid whatever changes here.
-set(TILEWIRE_TEST_OPTIONS -Og -pthread -fpch-preprocess)
+set(TILEWIRE_TEST_OPTIONS -Og -pthread $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>
+                          "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/test_headers.cc" CONTENT "")
 add_library(tilewire_test_headers OBJECT "${PROJECT_BINARY_DIR}/test_headers.cc")
 set_target_properties(tilewire_test_headers PROPERTIES POSITION_INDEPENDENT_CODE OFF)

@@ -12,6 +12,7 @@
 #include "tilewire/cli/load_generator.h"
 #include "tilewire/cli/op_options.h"
 #include "tilewire/cli/operands.h"
+#include "tilewire/cli/reports.h"
 #include "tilewire/cli/values.h"
 #include "tilewire/engine/tensor/status.h"
 
@@ -21,7 +22,6 @@ namespace {
 constexpr int kCallersForRate = 64;
 constexpr int kMaxCallers = 4096;
 constexpr double kMinRate = 1e-3;
-constexpr double kMillisecond = 1e-3;
 constexpr double kGiga = 1e9;
 
 absl::StatusOr<Pace> ReadPace(const LoadArguments& load) {

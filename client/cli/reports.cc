@@ -7,11 +7,6 @@
 #include "absl/strings/str_join.h"
 
 namespace tilewire::cli {
-namespace {
-
-constexpr double kMillisecond = 1e-3;
-
-}  // namespace
 
 absl::Status PrintPlan(const absl::StatusOr<CallPlan>& plan) {
   if (plan.ok()) std::cout << plan->text << (plan->text.ends_with('\n') ? "" : "\n");

@@ -6,6 +6,8 @@
 
 namespace tilewire::cli {
 
+inline constexpr double kMillisecond = 1e-3;
+
 // To standard output. Passes a failure on.
 absl::Status PrintPlan(const absl::StatusOr<CallPlan>& plan);
 

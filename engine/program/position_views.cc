@@ -5,13 +5,6 @@
 #include <variant>
 
 namespace tilewire {
-namespace {
-
-bool HasFormula(const Formulas& formulas, int index) {
-  return index < std::ssize(formulas) && !formulas[index].empty();
-}
-
-}  // namespace
 
 // Planning has applied the same view step to the same view.
 std::optional<PositionedView> PositionViews::Apply(const PositionedView& before,

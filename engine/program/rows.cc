@@ -24,10 +24,6 @@ struct Trace {
   bool is_constant;
 };
 
-bool HasFormula(const Formulas& formulas, int position) {
-  return position < std::ssize(formulas) && !formulas[position].empty();
-}
-
 bool HasFormulaOnAxis(const Formulas& pairs, int axis) {
   return HasFormula(pairs, 2 * axis) || HasFormula(pairs, 2 * axis + 1);
 }

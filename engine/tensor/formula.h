@@ -54,4 +54,8 @@ struct LengthOption {
 // A view step has no formulas, or one for each of its numbers. An empty formula keeps the number.
 using Formulas = std::vector<std::string>;
 
+inline bool HasFormula(const Formulas& formulas, size_t number) {
+  return number < formulas.size() && !formulas[number].empty();
+}
+
 }  // namespace tilewire

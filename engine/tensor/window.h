@@ -31,6 +31,8 @@ struct WindowAxis {
 
   // The distance from the first tap to the last, both included.
   int64_t reach() const { return (kernel - 1) * dilation + 1; }
+  // How many positions of the padded input so many neighbouring outputs read.
+  int64_t InputsFor(int64_t outputs) const { return (outputs - 1) * stride + reach(); }
 };
 
 using WindowAxes = absl::InlinedVector<WindowAxis, 3>;

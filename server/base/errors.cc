@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
@@ -97,6 +98,11 @@ absl::Status MissingHandlesError(absl::Span<const std::string> handles) {
 
 std::string MissingHandlesOf(const absl::Status& failure) {
   return std::string(failure.GetPayload(kHandlesKey).value_or(absl::Cord()));
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kLongest = 1024;
+  return absl::StrCat("\"", absl::Utf8SafeCEscape(std::string(text.substr(0, kLongest))), "\"");
 }
 
 std::string FormatBytes(int64_t bytes) {

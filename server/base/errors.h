@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -61,6 +62,9 @@ absl::Status MissingHandlesError(absl::Span<const std::string> handles);
 
 // Comma-separated, and no more than fit in a trailer. Empty for other failures.
 std::string MissingHandlesOf(const absl::Status& failure);
+
+// A caller's text as a message shows it: in quotes, with control characters escaped, and cut short.
+std::string Quoted(std::string_view text);
 
 // "512 bytes" or "1.5 GiB".
 std::string FormatBytes(int64_t bytes);

@@ -16,7 +16,7 @@ namespace tilewire::server {
 namespace {
 
 using google::protobuf::DescriptorPool;
-using google::protobuf::FileDescriptor;
+using File = google::protobuf::FileDescriptor;
 // Both versions of the protocol have the same messages on the wire.
 using Request = grpc::reflection::v1::ServerReflectionRequest;
 using Response = grpc::reflection::v1::ServerReflectionResponse;
@@ -34,7 +34,7 @@ void SetNotFound(Response& response) {
 }
 
 // The file comes first, followed by all that it imports.
-void SetFiles(Response& response, const FileDescriptor* file) {
+void SetFiles(Response& response, const File* file) {
   if (file == nullptr) return SetNotFound(response);
   std::vector files = {file};
   for (size_t next = 0; next < files.size(); ++next) {
@@ -43,7 +43,7 @@ void SetFiles(Response& response, const FileDescriptor* file) {
     response.mutable_file_descriptor_response()->add_file_descriptor_proto(
         described.SerializeAsString());
     for (int i = 0; i < files[next]->dependency_count(); ++i) {
-      const FileDescriptor* imported = files[next]->dependency(i);
+      const File* imported = files[next]->dependency(i);
       if (std::ranges::count(files, imported) == 0) files.push_back(imported);
     }
   }

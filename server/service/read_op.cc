@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "google/protobuf/reflection.h"
 #include "tilewire/engine/ops/common/ask_op.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/base/errors.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::server {
@@ -20,10 +20,6 @@ namespace {
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-
-std::string Quoted(const std::string& text) {
-  return absl::StrCat("\"", absl::Utf8SafeCEscape(text.substr(0, 64)), "\"");
-}
 
 // Copies one field of a message to one field of an op. It visits the op's.
 class FieldReader {

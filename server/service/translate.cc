@@ -20,10 +20,6 @@ namespace {
 
 constexpr size_t kLongestName = 1024;
 
-std::string Quoted(const std::string& name) {
-  return absl::StrCat("\"", absl::Utf8SafeCEscape(name), "\"");
-}
-
 // The name of the field that holds such a request in a node, such as "matmul".
 const std::string& NodeFieldName(const google::protobuf::Descriptor& request) {
   const google::protobuf::OneofDescriptor& ops = *v1::Node::descriptor()->oneof_decl(0);

@@ -48,5 +48,9 @@ tilewire_test(
   emulated_test
   SOURCES emulated_isas.cc $<TARGET_OBJECTS:arithmetic_test> $<TARGET_OBJECTS:tensor_ops_test>
   LIBS emulated_avx_vnni emulated_avx512 emulated_avx512_vnni emulated_avx512_bf16
-       tilewire::test_oracle)
+       tilewire::test_oracle
+  LABELS emulated)
+# It takes minutes to compile, so only ./dev test emulated builds it.
+set_target_properties(emulated_test emulated_avx_vnni emulated_avx512 emulated_avx512_vnni
+                      emulated_avx512_bf16 PROPERTIES EXCLUDE_FROM_ALL ON)
 target_link_options(emulated_test PRIVATE "LINKER:--wrap=_ZN8tilewire13SupportedIsasEv")

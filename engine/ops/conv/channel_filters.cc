@@ -6,11 +6,6 @@
 #include "absl/strings/str_cat.h"
 
 namespace tilewire {
-namespace {
-
-constexpr int64_t kFloat = sizeof(float);
-
-}  // namespace
 
 ChannelFilters::ChannelFilters(const ConvProblem& problem, Isa isa)
     : matrix_({problem.filters.dtype, *problem.filters.view.Reshape({-1, problem.depth()})}, isa),
@@ -19,7 +14,7 @@ ChannelFilters::ChannelFilters(const ConvProblem& problem, Isa isa)
       image_zero_point_(static_cast<int32_t>(problem.image_zero_point[0])),
       channels_(problem.groups * problem.outputs),
       depth_(problem.depth()),
-      stride_(PaddedStride((channels_ + kListPadding) * kFloat)) {
+      stride_(PaddedStride((channels_ + kListPadding) * kFloatBytes)) {
   if (problem.filters.resident) {
     key_ = absl::StrCat("channels/", image_zero_point_, "/", zero_points_.Fingerprint(), "/",
                         problem.filters.view.Fingerprint());
@@ -35,7 +30,7 @@ absl::StatusOr<PackedForm> ChannelFilters::Obtain(const Operand& filters,
 }
 
 ConstRows ChannelFilters::Weights(const PackedForm& form, int64_t channel) const {
-  return {form.data + channel * kFloat, stride_};
+  return {form.data + channel * kFloatBytes, stride_};
 }
 
 const int32_t* ChannelFilters::Corrections(const PackedForm& form, int64_t channel) const {
@@ -49,8 +44,8 @@ void ChannelFilters::Pack(const std::byte* storage, std::byte* packed, std::byte
     const int64_t count = std::min(kBand, channels_ - first);
     const ConstRows rows =
         matrix_.Fetch(storage, {first, count, 0, depth_}, DType::kFloat32, staging);
-    kernels_->transpose(kFloat, rows.data, rows.stride, packed + first * kFloat, stride_, count,
-                        depth_);
+    kernels_->transpose(kFloatBytes, rows.data, rows.stride, packed + first * kFloatBytes, stride_,
+                        count, depth_);
   }
   if (IsFloat(matrix_.dtype())) return;
   auto* corrections = reinterpret_cast<int32_t*>(packed + depth_ * stride_);

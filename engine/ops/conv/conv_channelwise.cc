@@ -15,7 +15,6 @@
 namespace tilewire {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
 // Two of the widest vectors.
 constexpr int64_t kChannelUnit = 32;
 // A block's table has an address for each tap of each position. A block may have as many positions
@@ -78,7 +77,7 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
                           : problem.channels_adjacent() && !rearranged() ? 8
                                                                          : 1) *
                          kChannelUnit;
-  const int64_t pixel_bytes = std::min(widest, channels_) * problem.inputs * kFloat;
+  const int64_t pixel_bytes = std::min(widest, channels_) * problem.inputs * kFloatBytes;
   const Partition& partition =
       Divide({.row_axes = window_.output_shape(),
               .batches = 1,
@@ -96,8 +95,9 @@ Channelwise::Channelwise(const ConvProblem& problem, ResultWriter writer, const 
   const int64_t pixels = in_place_ ? 1 : window_.LayOutBox(partition.rows.largest_box()).pixels;
   const int64_t width = RoundUp(partition.columns.longest(), kChannelUnit);
   ScratchLayout worker;
-  parts_.window = worker.Add(kFloat, pixels * width * problem.inputs + kListPadding);
-  parts_.inputs = worker.Add(kFloat, rearranged() ? pixels * InputsOf(width) + kListPadding : 0);
+  parts_.window = worker.Add(kFloatBytes, pixels * width * problem.inputs + kListPadding);
+  parts_.inputs =
+      worker.Add(kFloatBytes, rearranged() ? pixels * InputsOf(width) + kListPadding : 0);
   parts_.raw = worker.Add(SizeOf(window_.dtype()),
                           window_.dtype() == DType::kFloat32 ? 0 : pixels * InputsOf(width));
   parts_.sources = worker.Add(sizeof(int32_t), width * problem.inputs);
@@ -120,7 +120,7 @@ Channelwise::Staged Channelwise::Stage(const std::byte* storage, const Partition
   window_.ReadAs(storage, piece.rows, {first_group * problem().inputs, count, count},
                  DType::kFloat32, scratch + (rearranged() ? parts_.inputs : parts_.window),
                  scratch + parts_.raw);
-  if (!rearranged()) return {count * kFloat, 0};
+  if (!rearranged()) return {count * kFloatBytes, 0};
 
   const int64_t width = RoundUp(end - begin, kChannelUnit);
   auto* sources = reinterpret_cast<int32_t*>(scratch + parts_.sources);
@@ -130,10 +130,10 @@ Channelwise::Staged Channelwise::Stage(const std::byte* storage, const Partition
       sources[input * width + c] = static_cast<int32_t>(group * problem().inputs + input);
     }
   }
-  const Staged staged{width * problem().inputs * kFloat, width * kFloat};
+  const Staged staged{width * problem().inputs * kFloatBytes, width * kFloatBytes};
   kernels().conv.gather_channels(
-      {scratch + parts_.inputs, count * kFloat}, window_.LayOutBox(piece.rows.size).pixels, sources,
-      width * problem().inputs, {scratch + parts_.window, staged.pixel_bytes});
+      {scratch + parts_.inputs, count * kFloatBytes}, window_.LayOutBox(piece.rows.size).pixels,
+      sources, width * problem().inputs, {scratch + parts_.window, staged.pixel_bytes});
   return staged;
 }
 

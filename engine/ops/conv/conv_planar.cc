@@ -11,19 +11,12 @@
 namespace tilewire {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
-constexpr int kHeight = 2;
-constexpr int kWidth = 3;
 // Sparser windows would copy mostly pixels that no tap reads.
 constexpr int64_t kMaxDilation = 8;
 constexpr int64_t kMaxStride = 2;
 constexpr int64_t kMinWidth = 6;
 // The planes of more inputs would not stay in the cache together.
 constexpr int64_t kMaxInputs = 16;
-
-int64_t Span(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + axis.reach();
-}
 
 class Planar final : public DepthwiseOperator {
  public:
@@ -57,7 +50,7 @@ Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
       width_(problem.axes[kWidth]) {
   // The budget is in floats, for one input of each group. Several planes must share the cache, but
   // not be mostly border.
-  const int64_t budget = cpu.l1_bytes / kFloat / std::clamp<int64_t>(problem.inputs, 2, 8);
+  const int64_t budget = cpu.l1_bytes / kFloatBytes / std::clamp<int64_t>(problem.inputs, 2, 8);
   const Partition& partition = Divide({.row_axes = {height_.output, width_.output},
                                        .batches = problem.axes[0].output,
                                        .columns = problem.groups,
@@ -70,8 +63,8 @@ Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
                                        .column_cost = 2 * static_cast<double>(width_.output)});
   const Dims box = partition.rows.largest_box();
   const int64_t positions = partition.rows.longest();
-  pitch_ = RoundUp(Span(width_, box[1]), 2);
-  plane_ = Span(height_, box[0]) * pitch_;
+  pitch_ = RoundUp(width_.InputsFor(box[1]), 2);
+  plane_ = height_.InputsFor(box[0]) * pitch_;
   band_ = std::clamp<int64_t>(budget / plane_, 1, partition.columns.longest());
   if (band_ > 4) band_ = RoundDown(band_, 4);
   const int64_t staged = band_ * problem.inputs * plane_;
@@ -79,9 +72,9 @@ Planar::Planar(const ConvProblem& problem, ResultWriter writer, const Cpu& cpu)
   sums_pitch_ = positions + kernels().conv.planar.lanes;
 
   ScratchLayout worker;
-  parts_.planes = worker.Add(kFloat, staged + kListPadding);
-  parts_.halves = worker.Add(kFloat, split() ? 2 * half_ : 0);
-  parts_.sums = worker.Add(kFloat, band_ * problem.outputs * sums_pitch_);
+  parts_.planes = worker.Add(kFloatBytes, staged + kListPadding);
+  parts_.halves = worker.Add(kFloatBytes, split() ? 2 * half_ : 0);
+  parts_.sums = worker.Add(kFloatBytes, band_ * problem.outputs * sums_pitch_);
   parts_.taps = worker.Add(sizeof(int64_t), problem.depth());
   parts_.runs = worker.Add(sizeof(PlanarRun),
                            box[0] * CeilDiv(box[1], kernels().conv.planar.lanes) + kPlanarTile);
@@ -117,7 +110,7 @@ PlaneCopy Planar::CopyOf(const std::byte* storage, const Partition::Piece& piece
   const int64_t size = SizeOf(problem().image.dtype);
   const auto inside = [&](const WindowAxis& axis, int which) {
     const int64_t first = piece.rows.begin[which] * axis.stride - axis.pad.before;
-    const int64_t end = first + Span(axis, piece.rows.size[which]);
+    const int64_t end = first + axis.InputsFor(piece.rows.size[which]);
     return std::pair(first, Interval{std::max<int64_t>(first, 0), std::min(end, axis.input)});
   };
   const auto [top, rows] = inside(height_, 0);
@@ -155,7 +148,7 @@ absl::Status Planar::Convolve(const Task& task) const {
                     .taps = reinterpret_cast<const int64_t*>(scratch + parts_.taps),
                     .tap_count = problem().depth(),
                     .integers = problem().sums == DType::kInt32,
-                    .sums = {scratch + parts_.sums, sums_pitch_ * kFloat}};
+                    .sums = {scratch + parts_.sums, sums_pitch_ * kFloatBytes}};
   PlaneCopy copy = CopyOf(task.image, piece, planes);
   for (int64_t group = piece.columns.begin; group < piece.columns.end; group += band_) {
     const int64_t channel = group * outputs;

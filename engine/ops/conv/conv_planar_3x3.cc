@@ -13,10 +13,6 @@
 namespace tilewire {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
-constexpr int kHeight = 2;
-constexpr int kWidth = 3;
-
 // The offsets that `count` elements, `stride` apart, cover from zero.
 Interval Cover(int64_t count, int64_t stride) {
   const int64_t last = (count - 1) * stride;
@@ -56,7 +52,7 @@ Planar3x3::Planar3x3(const ConvProblem& problem, ResultWriter writer, const Cpu&
 
   // Strips pass over a plane one after another, so it should stay in the first-level cache.
   const int64_t stride = problem.axes[kWidth].stride;
-  const int64_t budget = cpu.l1_bytes / 2 / kFloat;
+  const int64_t budget = cpu.l1_bytes / 2 / kFloatBytes;
   const Partition& partition =
       Divide({.row_axes = {problem.axes[kHeight].output, problem.axes[kWidth].output},
               .batches = problem.axes[0].output,
@@ -75,7 +71,7 @@ Planar3x3::Planar3x3(const ConvProblem& problem, ResultWriter writer, const Cpu&
   ScratchLayout worker;
   parts_.plane =
       worker.Add((box[0] * stride + 2) * (box[1] * stride + 2) * element_bytes_ + 2 * kPlaneMargin);
-  parts_.sums = worker.Add(kFloat, band_ * positions);
+  parts_.sums = worker.Add(kFloatBytes, band_ * positions);
   parts_.staging = worker.Add(this->writer().StagingBytes(band_, positions));
   Complete("depthwise_planar", worker.bytes());
 }
@@ -135,7 +131,7 @@ absl::Status Planar3x3::Write(Planar3x3Block block, int64_t channel, const Task&
   return task.writer.Write(
       result, task.worker, task.scratch + parts_.staging, [&](BlockOutput& output) {
         output.corrections[0].rows = filters().Corrections(task.filters, channel);
-        const MutableRows sums{task.scratch + parts_.sums, box.count * kFloat};
+        const MutableRows sums{task.scratch + parts_.sums, box.count * kFloatBytes};
         block.output = output.plain ? &output : nullptr;
         block.result = output.plain ? output.result : sums;
         kernels().conv.planar_3x3(block);

@@ -12,6 +12,12 @@
 
 namespace tilewire {
 
+inline constexpr int64_t kFloatBytes = sizeof(float);
+
+// The places of two axes in ConvProblem::axes and in the image's shape.
+inline constexpr int kHeight = 2;
+inline constexpr int kWidth = 3;
+
 // There are always three spatial axes, of which the leading ones may have length 1. The result's
 // matrix has a row for each position and a column for each output channel, and is not empty.
 struct ConvProblem {

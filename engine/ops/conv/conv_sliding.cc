@@ -11,22 +11,17 @@
 namespace tilewire {
 namespace {
 
-constexpr int kHeight = 2;
-constexpr int kWidth = 3;
 // These limits bound a worker's scratch.
 constexpr int64_t kMostRowElements = int64_t{1} << 18;
 constexpr int64_t kMostWidth = 1024;
 constexpr int64_t kMostTableRows = 64;
 constexpr int64_t kBlockElements = int64_t{1} << 14;
 
-int64_t Span(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + axis.reach();
-}
-
 // A window of one tap, whose positions are the pixels of the padded image.
 ImageWindow::Axes PaddedPixels(ImageWindow::Axes axes) {
   for (const int a : {kHeight, kWidth}) {
-    axes[a] = {.input = axes[a].input, .output = Span(axes[a], axes[a].output), .pad = axes[a].pad};
+    axes[a] = {
+        .input = axes[a].input, .output = axes[a].InputsFor(axes[a].output), .pad = axes[a].pad};
   }
   return axes;
 }
@@ -44,7 +39,7 @@ class Sliding final : public DepthwiseOperator {
         kernel_(KernelFor(problem, cpu.isa)),
         down_(problem.axes[kHeight]),
         width_(problem.axes[kWidth].output),
-        pitch_(Span(problem.axes[kWidth], width_)),
+        pitch_(problem.axes[kWidth].InputsFor(width_)),
         block_rows_(std::clamp<int64_t>(kBlockElements / (width_ * problem.groups), 1,
                                         (kMostTableRows - down_.reach()) / down_.stride + 1)) {
     // A piece lies within one image, and has all the channels.
@@ -60,7 +55,7 @@ class Sliding final : public DepthwiseOperator {
             .column_cost = 0.25});
     ScratchLayout worker;
     worker.Add(sizeof(float), problem.groups);  // One pixel of padding.
-    table_offset_ = worker.Add(sizeof(std::byte*), Span(down_, block_rows_) * pitch_);
+    table_offset_ = worker.Add(sizeof(std::byte*), down_.InputsFor(block_rows_) * pitch_);
     staging_offset_ = worker.Add(this->writer().StagingBytes(block_rows_ * width_, problem.groups));
     Complete("depthwise", worker.bytes());
   }
@@ -74,9 +69,9 @@ class Sliding final : public DepthwiseOperator {
     const int64_t end = task.piece.rows.first + task.piece.rows.count;
     for (int64_t y = task.piece.rows.first; y < end; y += block_rows_) {
       const int64_t rows = std::min(block_rows_, end - y);
-      const int64_t top = task.piece.batch * Span(down_, down_.output) + y * down_.stride;
+      const int64_t top = task.piece.batch * down_.InputsFor(down_.output) + y * down_.stride;
       pixels_.PointInto(task.image + BytesOf(image.dtype, image.view.offset()),
-                        image.view.strides(), top * pitch_, Span(down_, rows) * pitch_,
+                        image.view.strides(), top * pitch_, down_.InputsFor(rows) * pitch_,
                         task.scratch, table);
       const Block block{(task.piece.batch * down_.output + y) * width_, rows * width_, 0, channels};
       const auto compute = [&](BlockOutput& output) {

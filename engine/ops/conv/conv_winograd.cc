@@ -26,7 +26,6 @@
 namespace tilewire {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
 // Output channels that are finished together: whole panels on every instruction set.
 constexpr int64_t kGroupColumns = 64;
 constexpr int64_t kMinPieceTiles = 28;
@@ -41,9 +40,6 @@ constexpr double kTilesThatHideMemory = 10;
 // The inputs in such a part, and the most in all.
 constexpr int64_t kSafeInputs = RoundDown(kIntegerWinogradRange / (9 * 128 * 255), 16);
 constexpr int64_t kMostIntegerInputs = 4 * kSafeInputs;
-
-constexpr int kHeight = 2;
-constexpr int kWidth = 3;
 
 int64_t PointsOf(int64_t tile) { return (tile + 2) * (tile + 2); }
 
@@ -192,13 +188,13 @@ void Winograd::LayOutScratch(const ConvProblem& problem, int threads) {
   sums_stride_ = tiles * gemm_->panel_step_bytes;
   sums_point_stride_ = PaddedStride(group_columns_ / gemm_->tile_columns * sums_stride_);
   ScratchLayout worker;
-  parts_.window = worker.Add(kFloat, elements + kListPadding);
+  parts_.window = worker.Add(kFloatBytes, elements + kListPadding);
   const bool converts = !integers() && window_.dtype() != DType::kFloat32;
   parts_.raw = worker.Add(SizeOf(window_.dtype()), converts ? elements : 0);
   parts_.rows = worker.Add(rows_point_stride_, points_);
   parts_.sums =
       worker.Add(sums_point_stride_, points_ * (integers() ? CeilDiv(inputs_, kSafeInputs) : 1));
-  parts_.pixels = worker.Add(group_columns_ * kFloat, box[kWidth] * tile_ * tile_);
+  parts_.pixels = worker.Add(group_columns_ * kFloatBytes, box[kWidth] * tile_ * tile_);
   parts_.offsets = worker.Add(sizeof(int64_t), tiles);
   parts_.staging = worker.Add(writer_.StagingBytes(box[kWidth] * tile_, group_columns_));
   // Transforming the filters comes first, and has the same scratch to itself.
@@ -277,7 +273,7 @@ void Winograd::Multiply(const std::byte* filters, const std::byte* next_filters,
 // Takes one tile back to pixels.
 void Winograd::TransformSums(const std::byte* sums, int64_t columns, int64_t parts,
                              MutableRows pixels) const {
-  const int64_t pixel_bytes = group_columns_ * kFloat;
+  const int64_t pixel_bytes = group_columns_ * kFloatBytes;
   if (!integers()) {
     return transforms_->output({sums, sums_stride_}, sums_point_stride_, columns, pixels,
                                pixel_bytes);
@@ -294,7 +290,7 @@ absl::Status Winograd::Finish(const RowBox& tiles, Interval columns, int64_t par
                               std::byte* scratch) const {
   const int64_t count = columns.end - columns.begin;
   const int64_t across = tiles.size[kWidth];
-  const int64_t pixel_bytes = group_columns_ * kFloat;
+  const int64_t pixel_bytes = group_columns_ * kFloatBytes;
   const MutableRows pixels{scratch + parts_.pixels, across * tile_ * pixel_bytes};
   const int64_t height = axes_[kHeight].output;
   const int64_t width = axes_[kWidth].output;

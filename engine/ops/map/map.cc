@@ -15,7 +15,7 @@
 namespace tilewire {
 namespace {
 
-constexpr int64_t kBlockElements = 8192;
+constexpr int64_t kMapBlockElements = 8192;
 
 // How the tensors of a map become matrices.
 struct Folding {
@@ -72,9 +72,10 @@ class MapOperator final : public Operator {
     if (size > 0) {
       // Transposed operands and results are moved in blocks that are long both ways.
       const int64_t widest =
-          std::max<int64_t>(kBlockElements / period_, input_.dense_rows() ? 2048 : 128);
+          std::max<int64_t>(kMapBlockElements / period_, input_.dense_rows() ? 2048 : 128);
       columns_ = EvenSplit(folding.shape.back(), 1, widest, 64);
-      rows_ = EvenSplit(period_, 1, std::max<int64_t>(kBlockElements / columns_.longest(), 1), 4);
+      rows_ =
+          EvenSplit(period_, 1, std::max<int64_t>(kMapBlockElements / columns_.longest(), 1), 4);
       pieces_ = size / folding.shape.back() / period_ * rows_.count() * columns_.count();
       info_.threads = static_cast<int>(
           std::min<int64_t>(WorkersFor(16.0 * static_cast<double>(size), cpu.threads), pieces_));

@@ -20,13 +20,13 @@ namespace tilewire {
 namespace {
 
 // Each element takes one operation for the mean, three for the variance and two to standardize.
-constexpr int64_t kOperationsPerElement = 6;
+constexpr int64_t kNormOperations = 6;
 
 class NormOperator final : public CellOperator {
  public:
   NormOperator(const NormProblem& problem, const ResultSpec& result, const Cpu& cpu)
       : CellOperator(problem.algorithm, {&result, 1},
-                     (kOperationsPerElement + std::ssize(problem.terms)) * problem.x.view.size()),
+                     (kNormOperations + std::ssize(problem.terms)) * problem.x.view.size()),
         norm_(problem.norm),
         type_(ArithmeticType(problem.x.dtype)),
         epsilon_(problem.epsilon),
@@ -113,9 +113,9 @@ class NormOperator final : public CellOperator {
     const Cell stretch = {{x.cell.begin.back()}, {x.length}};
     for (size_t i = 0; i < terms_.size(); ++i) {
       const auto& [op, is_one_row, io] = terms_[i];
-      (op == BinaryOperator::kAdd ? bias : scale) = {
-          io.Read(run.operands[1 + i].data, is_one_row ? stretch : x.cell, scratch),
-          is_one_row ? 0 : x.row_bytes};
+      ConstRows& term = op == BinaryOperator::kAdd ? bias : scale;
+      term = {io.Read(run.operands[1 + i].data, is_one_row ? stretch : x.cell, scratch),
+              is_one_row ? 0 : x.row_bytes};
     }
     std::byte* const y = y_.Target(run.results[0], x.cell, scratch);
     for (int64_t r = 0; r < std::ssize(rows); ++r) {

@@ -22,7 +22,7 @@ namespace tilewire {
 namespace {
 
 // The integers, the scales and the zero points.
-using Results = std::array<ResultSpec, 3>;
+using QuantizeResults = std::array<ResultSpec, 3>;
 
 struct Parameters {
   float scale;
@@ -59,7 +59,7 @@ class QuantizeOperator final : public CellOperator {
   // Unless they are `given`, the scales come from the range of x, or of each of `rows`.
   QuantizeOperator(const TensorSpec& x, const std::optional<TensorSpec>& rows,
                    std::optional<Scales> given, std::optional<int> axis, bool symmetric,
-                   const Results& results, const Cpu& cpu)
+                   const QuantizeResults& results, const Cpu& cpu)
       : CellOperator(given.has_value() ? "quantize" : "dynamic_quantize", results,
                      x.view.size() * (given.has_value() ? 2 : 4)),
         kernels_(&KernelsFor(cpu.isa)),
@@ -204,7 +204,7 @@ OperatorOr PlanQuantize(absl::Span<const TensorSpec> operands, const QuantizeOpt
     TW_ASSIGN_OR_RETURN(rows, RowsAlong(x, *axis));
   }
   const Dims list_shape = axis.has_value() ? Dims{x.shape()[*axis]} : Dims();
-  Results results;
+  QuantizeResults results;
   TW_ASSIGN_OR_RETURN(results[0], LayOut(options.dtype, x.shape(), layout));
   TW_ASSIGN_OR_RETURN(results[1], LayOut(DType::kFloat32, list_shape, {}));
   TW_ASSIGN_OR_RETURN(results[2], LayOut(DType::kInt32, list_shape, {}));

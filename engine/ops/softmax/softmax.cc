@@ -17,14 +17,14 @@ namespace tilewire {
 namespace {
 
 // Each element takes a comparison, a subtraction, an exponential, an addition and a division.
-constexpr int64_t kOperationsPerElement = 5;
+constexpr int64_t kSoftmaxOperations = 5;
 
 class SoftmaxOperator final : public CellOperator {
  public:
   SoftmaxOperator(bool takes_log, const TensorSpec& x, const Dims& order, const ResultSpec& result,
                   const Cpu& cpu)
       : CellOperator(takes_log ? "log_softmax" : "softmax", {&result, 1},
-                     kOperationsPerElement * x.view.size()),
+                     kSoftmaxOperations * x.view.size()),
         takes_log_(takes_log),
         elements_(&KernelsFor(cpu.isa).elements),
         kernels_(&RowKernelsFor(x.dtype, cpu.isa)),

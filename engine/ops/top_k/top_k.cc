@@ -19,7 +19,7 @@ namespace tilewire {
 namespace {
 
 // The values and the indices.
-using Results = std::array<ResultSpec, 2>;
+using TopKResults = std::array<ResultSpec, 2>;
 
 // The comparisons that a heap of k makes at worst.
 int64_t Comparisons(const TensorSpec& x, int64_t k) {
@@ -29,7 +29,7 @@ int64_t Comparisons(const TensorSpec& x, int64_t k) {
 class TopKOperator final : public CellOperator {
  public:
   TopKOperator(const TensorSpec& x, const Dims& order, const TopKOptions& options,
-               const Results& results, const Cpu& cpu)
+               const TopKResults& results, const Cpu& cpu)
       : CellOperator("top_k", results, Comparisons(x, options.k)),
         type_(ArithmeticType(x.dtype)),
         k_(options.k),
@@ -111,7 +111,7 @@ OperatorOr PlanTopK(absl::Span<const TensorSpec> operands, const TopKOptions& op
   }
   Dims shape = x.shape();
   shape[axis] = options.k;
-  Results results;
+  TopKResults results;
   TW_ASSIGN_OR_RETURN(results[0], LayOut(x.dtype, shape, layout));
   TW_ASSIGN_OR_RETURN(results[1], LayOut(DType::kInt64, shape, layout));
   return std::make_unique<TopKOperator>(x, OrderEndingIn(x.view, axis), options, results, cpu);

@@ -12,7 +12,7 @@ using enum DType;
 using ::testing::ElementsAre;
 using ::testing::Optional;
 
-constexpr int64_t kLength = 6;
+constexpr int64_t kPadded = 6;
 using Lengths = std::vector<int64_t>;
 
 // Three rows of states, whose masks end after 2, 6 and 4 positions. The last has a hole.
@@ -59,9 +59,9 @@ class Padded : public ::testing::Test {
   }
 
   TestGraph g_;
-  Use x_ = g_.Input({3, kLength, 4});
+  Use x_ = g_.Input({3, kPadded, 4});
   Use mask_ = g_.Input(
-      Store(Array(kBool, {3, kLength}, {1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0})));
+      Store(Array(kBool, {3, kPadded}, {1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0})));
 
  private:
   Lengths Measure(const Positions& positions) const {
@@ -96,7 +96,7 @@ TEST_F(Padded, KeysAreNotHiddenByAMildBias) {
 }
 
 TEST_F(Padded, ARowWithEveryKeyHiddenAttendsToItsPadding) {
-  g_.inputs[1] = Store(Array(kBool, {3, kLength}, {0}));
+  g_.inputs[1] = Store(Array(kBool, {3, kPadded}, {0}));
   const Use states = Attend({.has_mask = true, .mask_value = -10000}, {KeyMask()});
   EXPECT_THAT(LengthsFor(First(states)), Optional(ElementsAre(6, 6, 6)));
 }
@@ -138,7 +138,7 @@ TEST_F(Padded, WhatShowsPaddingIsNotCut) {
   EXPECT_TRUE(shows(g_.Add(SoftmaxOptions{1}, {x_})));
   EXPECT_TRUE(shows(g_.Add(CumSumOptions{.axis = 1, .reverse = true}, {x_})));
   EXPECT_TRUE(shows(g_.Add(QuantizeOptions{}, {x_})));
-  EXPECT_TRUE(shows(g_.Add(BinaryOptions{}, {x_, g_.Weights({kLength, 4})})));
+  EXPECT_TRUE(shows(g_.Add(BinaryOptions{}, {x_, g_.Weights({kPadded, 4})})));
   EXPECT_TRUE(shows(Then(x_, SliceStep{{{}, {.start = -1}}})));
   EXPECT_TRUE(shows(Then(x_, SliceStep{{{}, {.start = 1}}})));
   EXPECT_TRUE(shows(Then(x_, FlipStep{{1}})));
