@@ -1,12 +1,15 @@
 // tilewire-server: prepares the process, serves and reloads until it is told to stop, and drains.
 #include <malloc.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <initializer_list>
 #include <iostream>
+#include <thread>
 #include <variant>
 
 #include "absl/synchronization/mutex.h"
@@ -44,6 +47,16 @@ void TuneMalloc(const Options& options) {
   mallopt(M_MMAP_THRESHOLD, static_cast<int>(std::clamp(kept / 4, 128 * kKiB, 16 * kMiB)));
 }
 
+// A parent that holds the other end of a pipe closes it however it ends, also when it is killed.
+void StopAtEndOfInput() {
+  std::thread([] {
+    std::array<char, 256> ignored = {};
+    while (TEMP_FAILURE_RETRY(read(STDIN_FILENO, ignored.data(), ignored.size())) > 0) {
+    }
+    kill(getpid(), SIGTERM);
+  }).detach();
+}
+
 // Reloads at each SIGHUP, and returns the first other signal.
 int AwaitStop(const sigset_t& signals, Server& server) {
   int signal = 0;
@@ -69,6 +82,7 @@ int Serve(const Options& options) {
   // Debian's Abseil checks the order of gRPC's locks, under one lock for the whole process.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   StartLogging(options.log_level, options.log_format);
+  if (options.exits_with_stdin) StopAtEndOfInput();
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(options);
   if (!server.ok()) {
     // A signal must be able to end the process, should standard error block.

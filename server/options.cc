@@ -92,6 +92,15 @@ absl::StatusOr<Isa> ParseSupportedIsa(const std::string& name) {
       absl::StrJoin(supported, ", ", [](std::string* out, Isa each) { *out += Name(each); }));
 }
 
+std::string DefaultModelCache() {
+  const auto variable = [](const char* name) {
+    return std::string(absl::NullSafeStringView(std::getenv(name)));
+  };
+  if (!variable("XDG_CACHE_HOME").empty())
+    return variable("XDG_CACHE_HOME") + "/tilewire/converted";
+  return variable("HOME").empty() ? "" : variable("HOME") + "/.cache/tilewire/converted";
+}
+
 class FlagParser {
  public:
   FlagParser() {
@@ -99,7 +108,7 @@ class FlagParser {
     app_.footer(
         "Each flag is also an environment variable: --max-queue is TILEWIRE_MAX_QUEUE.\n"
         "A SIZE is such as 512MiB or 8GiB, and a TIME such as 500ms, 30s or 5m.\n"
-        "SIGHUP reloads the tokens and the certificates.");
+        "SIGHUP reloads the tokens and the certificates, and looks for changed models.");
     app_.get_formatter()->column_width(34);
     options_.cpu = DetectCpu();
     options_.listen = {{"127.0.0.1", 50051}};
@@ -108,6 +117,7 @@ class FlagParser {
     AddAddresses();
     AddComputing();
     AddMemory();
+    AddModels();
     AddLimits();
     AddTimeouts();
     AddAccess();
@@ -245,6 +255,8 @@ class FlagParser {
           }
           return absl::OkStatus();
         });
+    AddAddress("--http-listen", options_.http_listen,
+               "Open Inference over HTTP, and the status page [off]");
     AddAddress("--metrics-listen", options_.metrics_listen,
                "Where /metrics is served, or off [127.0.0.1:9464]");
     AddAddress("--health-listen", options_.health_listen,
@@ -290,15 +302,41 @@ class FlagParser {
             "The sum of callers' registered regions [as --memory-limit]");
   }
 
+  void AddModels() {
+    group_ = "Models";
+    ModelOptions& models = options_.models;
+    Add("--model-dir", "DIR", "Serves each NAME.onnx, NAME.tw and NAME/VERSION/model.onnx in it",
+        [&models](const std::string& path) {
+          models.folder = path;
+          if (std::error_code missing; std::filesystem::is_directory(path, missing))
+            return absl::OkStatus();
+          return Invalid(path, " is not a folder");
+        });
+    AddTime("--model-scan-interval", models.scan_interval, 0,
+            "How often it is looked at; 0 leaves that to SIGHUP");
+    models.cache = DefaultModelCache();
+    Add("--model-cache", "DIR", "Keeps converted models, or off [~/.cache/tilewire/converted]",
+        [&models](const std::string& path) {
+          models.cache = path == "off" ? "" : path;
+          return absl::OkStatus();
+        });
+    AddSize("--model-cache-limit", models.cache_limit, 0, "What that folder may hold [8GiB]");
+    AddTime("--convert-timeout", models.convert_timeout, 1, "For converting one model");
+    models.convert_memory_limit = std::max(AvailableMemory() / 2, kGiB);
+    AddSize("--convert-memory-limit", models.convert_memory_limit, kMiB,
+            "For the same, beside --memory-limit [half of the cgroup's or of RAM]");
+  }
+
   void AddLimits() {
     group_ = "Limits";
     Limits& limits = options_.limits;
     AddCount("--max-queue", limits.max_queue, 0, "Calls that wait for memory or workers");
     AddCount("--max-calls", limits.max_calls, 1, "Calls that are open at once");
-    AddCount("--max-connections", limits.max_connections, 1, "Connections, and also regions");
+    AddCount("--max-connections", limits.max_connections, 1,
+             "Connections to each protocol, and also regions");
     AddCount("--max-streams", limits.max_streams, 1, "Calls on one connection at once");
     AddSize("--max-message-size", limits.max_message_size, kKiB,
-            "One received message [8MiB to 1GiB, by --memory-limit]");
+            "One received message or HTTP body [8MiB to 1GiB, by --memory-limit]");
     AddSize("--max-header-size", limits.max_header_size, kKiB,
             "The same without its tensors' data [8MiB]");
     AddCount("--max-rank", limits.max_rank, 1, "Axes of a tensor", kMaxRank);
@@ -319,6 +357,8 @@ class FlagParser {
             "How long new calls are still served after SIGTERM");
     AddTime("--shutdown-grace", timeouts.shutdown_grace, 0,
             "How long accepted calls then have to finish");
+    AddChoice("--exit-with-stdin", options_.exits_with_stdin, {"off", "on"},
+              "Stops when standard input ends, as it does when the parent dies");
   }
 
   void AddAccess() {
@@ -336,9 +376,11 @@ class FlagParser {
     AddChoice("--log-format", options_.log_format, {"text", "json"}, "The form of each line");
     AddChoice("--log-level", options_.log_level, {"debug", "info", "warning", "error"},
               "The least that is logged");
+    AddTime("--slow-call", options_.slow_call, 0, "Calls that take longer are logged; 0 is none");
   }
 
-  CLI::App app_{"Runs matrix products and convolutions for gRPC callers.", "tilewire-server"};
+  CLI::App app_{"Runs matrix products, convolutions and models for remote callers.",
+                "tilewire-server"};
   Options options_;
   std::string group_;
   std::vector<Flag> flags_;

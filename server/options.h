@@ -9,6 +9,7 @@
 
 #include "tilewire/engine/runtime/cpu.h"
 #include "tilewire/server/base/limits.h"
+#include "tilewire/server/loading/model_options.h"
 #include "tilewire/server/net/listener.h"
 #include "tilewire/server/telemetry/log.h"
 
@@ -24,18 +25,22 @@ struct Timeouts {
 
 struct Options {
   std::vector<Address> listen;
+  std::optional<Address> http_listen;
   std::optional<Address> metrics_listen;
   std::optional<Address> health_listen;
   std::optional<Address> shared_memory_socket;
   Cpu cpu;
   Limits limits;
   Timeouts timeouts;
+  ModelOptions models;
   std::string tls_cert;
   std::string tls_key;
   std::string tls_client_ca;
   std::string token_file;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
+  std::chrono::milliseconds slow_call = std::chrono::seconds(1);  // 0 logs none.
+  bool exits_with_stdin = false;
 };
 
 // The options or, once help, the version or an error has been printed, the exit status.

@@ -1,4 +1,4 @@
-// Joins the parts, and says what state they are in.
+// Starts, joins and drains the parts.
 #include "tilewire/server/server.h"
 
 #include <malloc.h>
@@ -9,11 +9,14 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "tilewire/engine/program/self_check.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/http/routes.h"
 #include "tilewire/server/net/exposure.h"
+#include "tilewire/server/rpc/handlers.h"
+#include "tilewire/server/rpc/library_logs.h"
+#include "tilewire/server/start_up_log.h"
+#include "tilewire/server/state_samples.h"
 
 namespace tilewire::server {
 namespace {
@@ -21,10 +24,6 @@ namespace {
 constexpr std::chrono::milliseconds kReclaimPeriod(200);
 constexpr std::chrono::seconds kIdleBufferLife(10);
 constexpr std::chrono::seconds kWaitBeforeGoaway(3);
-
-std::string Show(const std::optional<Address>& address) {
-  return address ? address->ToString() : "";
-}
 
 // Writes the port that the system chose back into `address`.
 absl::StatusOr<std::unique_ptr<Listener>> Listen(const char* flag, Address& address) {
@@ -48,16 +47,6 @@ void LogReload(const char* what, const absl::Status& outcome) {
       {{"what", what}, {"error", std::string(outcome.message())}});
 }
 
-Sample Of(const char* name, int64_t value, const char* help) {
-  return {name, help, static_cast<double>(value)};
-}
-
-Sample Evictions(const char* kind, int64_t count) {
-  Sample sample = Of("tilewire_store_evictions_total", count, "What the store dropped for room.");
-  sample.labels = {{"kind", kind}};
-  return sample;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
@@ -70,11 +59,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
   if (!options.token_file.empty()) {
     TW_RETURN_IF_ERROR(server->LoadTokens());
   }
-  TW_RETURN_IF_ERROR(server->StartCompute());
+  TW_RETURN_IF_ERROR(server->StartFrontEnds());
   TW_RETURN_IF_ERROR(server->StartSharedMemory());
   TW_RETURN_IF_ERROR(server->StartMetrics());
   TW_RETURN_IF_ERROR(server->StartHealth());
-  server->LogStart();
+  server->StartModels();
   return server;
 }
 
@@ -83,7 +72,7 @@ Server::Server(const Options& options)
       resources_(options.limits, options.cpu,
                  options.shared_memory_socket ? options.shared_memory_socket->path : ""),
       open_calls_(options.limits.max_calls, tokens_.tenant_count(), options.timeouts.stall),
-      backend_{resources_, metrics_, tokens_, open_calls_} {
+      backend_{resources_, metrics_, tokens_, open_calls_, is_ready_, options.slow_call} {
   reclaimer_.emplace(
       kReclaimPeriod, [] { return std::vector<pollfd>(); },
       [this](const std::vector<pollfd>&) { ReclaimIdle(); });
@@ -100,6 +89,10 @@ absl::Status Server::ReloadTlsFiles() {
       CheckRereadable({options_.tls_cert, options_.tls_key, options_.tls_client_ca}));
   TW_ASSIGN_OR_RETURN(TlsFiles files,
                       TlsFiles::Read(options_.tls_cert, options_.tls_key, options_.tls_client_ca));
+  if (http_ != nullptr) {
+    TW_ASSIGN_OR_RETURN(HttpServer::TlsContext context, files.MakeContext());
+    http_->ReplaceTls(std::move(context));
+  }
   compute_->ReplaceTlsFiles(std::move(files));
   return absl::OkStatus();
 }
@@ -112,27 +105,40 @@ void Server::Reload() {
     LogReload("tokens", rereadable.ok() ? LoadTokens() : rereadable);
   }
   if (has_tls) LogReload("certificates", ReloadTlsFiles());
-  if (!tokens_.required() && !has_tls) Log(LogLevel::kInfo, "nothing to reload");
+  if (watcher_) watcher_->ScanNow();
+  if (!tokens_.required() && !has_tls && !watcher_) Log(LogLevel::kInfo, "nothing to reload");
 }
 
-absl::Status Server::StartCompute() {
+absl::Status Server::StartFrontEnds() {
   std::optional<TlsFiles> tls;
   if (!options_.tls_cert.empty()) {
     TW_ASSIGN_OR_RETURN(
         tls, TlsFiles::Read(options_.tls_cert, options_.tls_key, options_.tls_client_ca));
   }
-  std::vector<std::unique_ptr<Listener>> listeners;
-  for (Address& address : options_.listen) {
-    TW_ASSIGN_OR_RETURN(listeners.emplace_back(), Listen("--listen", address));
+  const auto listen = [&](const char* flag,
+                          Address& address) -> absl::StatusOr<std::unique_ptr<Listener>> {
+    TW_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listen(flag, address));
     const bool authenticates = tokens_.required() || (tls && !tls->client_ca.empty());
-    if (const std::optional<std::string> warning = WarningFor(
-            {listeners.back()->reaches_beyond_loopback(), tls.has_value(), authenticates})) {
+    if (const std::optional<std::string> warning =
+            WarningFor({listener->reaches_beyond_loopback(), tls.has_value(), authenticates})) {
       Log(LogLevel::kWarning, *warning, {{"listen", address.ToString()}});
     }
+    return listener;
+  };
+  std::vector<std::unique_ptr<Listener>> listeners;
+  for (Address& address : options_.listen) {
+    TW_ASSIGN_OR_RETURN(listeners.emplace_back(), listen("--listen", address));
   }
-  const auto handler = [this](Rpc& rpc) { return HandleRpc(backend_, rpc); };
-  TW_ASSIGN_OR_RETURN(compute_,
-                      Endpoint::Start(std::move(listeners), handler, open_calls_, tls, options_));
+  const auto handle_rpc = [this](Rpc& rpc) { return HandleRpc(backend_, rpc); };
+  TW_ASSIGN_OR_RETURN(
+      compute_, Endpoint::Start(std::move(listeners), handle_rpc, open_calls_, tls, options_));
+  if (!options_.http_listen) return absl::OkStatus();
+
+  TW_ASSIGN_OR_RETURN(auto listener, listen("--http-listen", *options_.http_listen));
+  TW_ASSIGN_OR_RETURN(auto context, tls ? tls->MakeContext() : HttpServer::TlsContext());
+  const auto handle_http = [this](HttpRequest& request) { return HandleHttp(backend_, request); };
+  http_ = std::make_unique<HttpServer>(std::move(listener), handle_http, open_calls_,
+                                       std::move(context), options_);
   return absl::OkStatus();
 }
 
@@ -157,10 +163,44 @@ absl::Status Server::StartSharedMemory() {
 absl::Status Server::StartMetrics() {
   if (!options_.metrics_listen) return absl::OkStatus();
   TW_ASSIGN_OR_RETURN(auto listener, Listen("--metrics-listen", *options_.metrics_listen));
-  const auto scrape = [this] { return metrics_.Scrape(SampleState()); };
-  TW_ASSIGN_OR_RETURN(metrics_server_,
-                      MetricsServer::Start(std::move(listener), options_.timeouts.stall, scrape));
+  // Scrapers must get through when callers have used up --max-connections.
+  Options for_scrapers = options_;
+  for_scrapers.limits.max_connections = Limits().max_connections;
+  metrics_server_ = std::make_unique<HttpServer>(
+      std::move(listener), [this](HttpRequest& request) { return AnswerScraper(request); },
+      open_calls_, nullptr, std::move(for_scrapers));
   return absl::OkStatus();
+}
+
+HttpReply Server::AnswerScraper(const HttpRequest& request) {
+  constexpr char kTextFormat[] = "text/plain; version=0.0.4; charset=utf-8";
+  if (request.method() != "GET" || request.path() != "/metrics") {
+    return {404, wire::Payload("This port answers only GET /metrics.\n"), kTextFormat};
+  }
+  FrontEndCounts counts = {open_calls_.admitted()};
+  for (Acceptor* acceptor : Acceptors()) {
+    counts.connections += acceptor->CountConnections();
+    counts.refused_connections += acceptor->refused();
+  }
+  Metrics::Activities models;
+  for (CatalogEntry& entry : resources_.models.List()) models.push_back(std::move(entry.activity));
+  return {200, wire::Payload(metrics_.Scrape(SampleState(resources_, counts), models)),
+          kTextFormat};
+}
+
+std::vector<Acceptor*> Server::Acceptors() {
+  if (http_ == nullptr) return {&compute_->acceptor()};
+  return {&compute_->acceptor(), &http_->acceptor()};
+}
+
+void Server::StartModels() {
+  const auto become_ready = [this] {
+    SetReady(true);
+    LogServing(options_, resources_, tokens_.required());
+  };
+  if (options_.models.folder.empty()) return become_ready();
+  LogLoading(options_);
+  watcher_.emplace(resources_, options_.models, become_ready);
 }
 
 // Takes back what stalled calls and unused buffers hold.
@@ -173,16 +213,23 @@ void Server::ReclaimIdle() {
   last_trim_ = Clock::now();
 }
 
+void Server::SetReady(bool is_ready) {
+  is_ready_ = is_ready;
+  compute_->SetReady(is_ready);
+  if (health_ != nullptr) health_->SetReady(is_ready);
+}
+
+// The watcher ends first, or the end of its first scan would make the server ready again.
 void Server::WithdrawReadiness() {
-  compute_->WithdrawReadiness();
-  if (health_ != nullptr) health_->WithdrawReadiness();
+  watcher_.reset();
+  SetReady(false);
 }
 
 // gRPC's own shutdown answers CANCELLED to the calls that cross its GOAWAY, and clients do not
 // retry that. A closed connection gives UNAVAILABLE. So the GOAWAY is sent only if peers would
 // otherwise go on being refused for long.
 void Server::Drain(Clock::time_point deadline) {
-  compute_->acceptor().Close();
+  for (Acceptor* acceptor : Acceptors()) acceptor->Close();
   open_calls_.StopAdmitting();
   if (!open_calls_.AwaitNone(std::min(deadline, Clock::now() + kWaitBeforeGoaway))) {
     compute_->BeginShutdown();
@@ -191,75 +238,7 @@ void Server::Drain(Clock::time_point deadline) {
     Log(LogLevel::kWarning, "cancelling the calls that outlasted --shutdown-grace",
         {{"calls", int64_t{open_calls_.admitted()}}});
   }
-  compute_->acceptor().HangUp(deadline);
-}
-
-void Server::LogStart() const {
-  const auto show = [](std::string* out, const Address& address) { *out += address.ToString(); };
-  std::vector<LogField> fields = {
-      {"version", Version()},
-      {"isa", Name(options_.cpu.isa)},
-      {"threads", int64_t{options_.cpu.threads}},
-      {"listen", absl::StrJoin(options_.listen, ",", show)},
-      {"metrics_listen", Show(options_.metrics_listen)},
-      {"health_listen", Show(options_.health_listen)},
-      {"shared_memory_socket", resources_.shared_memory_socket},
-      {"tls", options_.tls_cert.empty()        ? "off"
-              : options_.tls_client_ca.empty() ? "on"
-                                               : "mutual"},
-      {"tokens", tokens_.required() ? "on" : "off"},
-  };
-  for (const auto& [flag, value] : options_.limits.ByFlag()) {
-    fields.push_back({absl::StrReplaceAll(flag, {{"-", "_"}}), value});
-  }
-  Log(LogLevel::kInfo, "serving", fields);
-}
-
-std::vector<Sample> Server::SampleState() {
-  const Limits& limits = resources_.limits;
-  const Scheduler::Stats scheduler = resources_.scheduler.stats();
-  const MemoryBudget::Usage memory = resources_.budget.usage();
-  const Store::Stats store = resources_.store.stats();
-  const PlanCache::Stats plans = resources_.plans.stats();
-  const int64_t unused = limits.BudgetBytes() - memory.reserved() - memory.pooled;
-  const int64_t used = limits.memory_limit - std::max<int64_t>(unused, 0);
-  std::vector<Sample> samples = {
-      {"tilewire_build_info",
-       "Always 1.",
-       1,
-       {{"version", Version()}, {"isa", Name(resources_.cpu.isa)}}},
-      Of("tilewire_workers_busy", scheduler.busy_workers, "Workers that calls occupy."),
-      Of("tilewire_workers_limit", resources_.cpu.threads, "--threads."),
-      Of("tilewire_calls_in_flight", open_calls_.admitted(), "Open calls, in any phase."),
-      Of("tilewire_calls_in_flight_limit", limits.max_calls, "--max-calls."),
-      Of("tilewire_calls_queued", scheduler.queued, "Calls that wait for memory or workers."),
-      Of("tilewire_calls_queued_limit", limits.max_queue, "--max-queue."),
-      Of("tilewire_memory_reserved_bytes", memory.of_calls(), "What calls hold."),
-      Of("tilewire_memory_pooled_bytes", memory.pooled, "Idle buffers, freed on demand."),
-      Of("tilewire_memory_used_bytes", used, "Calls, store, plans, pool and the fixed shares."),
-      Of("tilewire_memory_limit_bytes", limits.memory_limit, "--memory-limit."),
-      Of("tilewire_store_bytes", store.bytes, "Tensors, programs and packed forms."),
-      Of("tilewire_store_limit_bytes", limits.store_limit, "--store-limit."),
-      Of("tilewire_store_entries", store.entries, "Resident tensors and programs."),
-      Of("tilewire_store_hits_total", store.hits, "Handles that were found."),
-      Of("tilewire_store_misses_total", store.misses, "Handles that were not found."),
-      Evictions("tensor", store.evicted_tensors),
-      Evictions("program", store.evicted_programs),
-      Evictions("packed", store.evicted_forms),
-      Of("tilewire_plan_cache_bytes", plans.bytes, "Cached plans."),
-      Of("tilewire_plan_cache_limit_bytes", limits.plan_cache_limit, "--plan-cache-limit."),
-      Of("tilewire_plan_cache_hits_total", plans.hits, "Plans that were found."),
-      Of("tilewire_plan_cache_misses_total", plans.misses, "Plans that had to be made."),
-      Of("tilewire_connections", compute_->acceptor().CountConnections(), "Open connections."),
-      Of("tilewire_connections_limit", limits.max_connections, "--max-connections."),
-      Of("tilewire_connections_refused_total", compute_->acceptor().refused(),
-         "Connections beyond the limit."),
-      Of("tilewire_shared_memory_bytes", resources_.regions.mapped_bytes(), "Callers' regions."),
-      Of("tilewire_shared_memory_limit_bytes", limits.shared_memory_limit,
-         "--shared-memory-limit."),
-  };
-  std::ranges::move(SampleProcess(), std::back_inserter(samples));
-  return samples;
+  for (Acceptor* acceptor : Acceptors()) acceptor->HangUp(deadline);
 }
 
 }  // namespace tilewire::server

@@ -12,6 +12,7 @@
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/codec.h"
 #include "tilewire/wire/handle.h"
+#include "tilewire/wire/protobuf_versions.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::wire {
@@ -64,7 +65,7 @@ absl::StatusOr<v1::SavedProgram> ReadHeader(Reader& reader) {
   TW_ASSIGN_OR_RETURN(const Bytes bytes, reader.Take(size));
 
   // Protobuf would log text that is not UTF-8, which is what damage often makes.
-  const google::protobuf::LogSilencer quiet;
+  const QuietParsing quiet;
   v1::SavedProgram header;
   if (size > kMaxMessageBytes || !header.ParseFromArray(bytes.data(), static_cast<int>(size))) {
     return Invalid("the header is damaged");
@@ -124,6 +125,7 @@ absl::StatusOr<ProgramFile> ParseProgramFile(Bytes file) {
   TW_ASSIGN_OR_RETURN(v1::SavedProgram header, ReadHeader(reader));
   ProgramFile parsed{header.version(), std::move(*header.mutable_program()),
                      header.program_checksum()};
+  parsed.outputs.assign(header.outputs().begin(), header.outputs().end());
   // Version 1 has a weight's handle only where the program uses it.
   std::set<std::string> used;
   if (parsed.version == 1) CollectHandles(parsed.program, used);

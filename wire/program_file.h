@@ -26,6 +26,7 @@ struct ProgramFile {
   v1::Program program;
   std::string checksum;  // For LoadProgramRequest. Version 1 has none.
   std::vector<SavedWeight> weights;
+  std::vector<v1::Input> outputs;  // Only the converter declares them.
 };
 
 // Checks all that the file's version allows, which from version 2 is every byte. The weights point

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstddef>
+#include <new>
+#include <system_error>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/escaping.h"
@@ -34,6 +36,10 @@ constexpr std::array<ReasonTraits, kReasonCount> kReasons = {{
     {"view_steps_limit", Code::kInvalidArgument},
     {"missing_handle", Code::kNotFound},
     {"missing_region", Code::kNotFound},
+    {"missing_model", Code::kNotFound},
+    {"model_loading", Code::kUnavailable, true},
+    {"model_failed", Code::kFailedPrecondition},
+    {"unsupported", Code::kUnimplemented},
     {"overflow", Code::kOutOfRange},
     {"queue_full", Code::kResourceExhausted, true},
     {"memory_busy", Code::kResourceExhausted, true},
@@ -62,14 +68,18 @@ absl::StatusCode CodeOf(Reason reason) { return TraitsOf(reason).code; }
 
 bool RetryCanHelp(Reason reason) { return TraitsOf(reason).transient; }
 
+absl::Status WithReason(Reason reason, absl::string_view message) {
+  absl::Status status(CodeOf(reason), message);
+  status.SetPayload(kReasonKey, absl::Cord(Name(reason)));
+  return status;
+}
+
 absl::Status MakeError(Reason reason, std::string message) {
   const ReasonTraits& traits = TraitsOf(reason);
   if (traits.code == Code::kResourceExhausted) {
     message += traits.transient ? "; a retry may succeed" : "; a retry cannot help";
   }
-  absl::Status status(traits.code, message);
-  status.SetPayload(kReasonKey, absl::Cord(traits.name));
-  return status;
+  return WithReason(reason, message);
 }
 
 Reason ReasonOf(const absl::Status& failure) {
@@ -79,10 +89,21 @@ Reason ReasonOf(const absl::Status& failure) {
     }
   }
   if (failure.code() == Code::kResourceExhausted) return Reason::kAllocationFailed;
-  for (size_t i = 0; i < kReasons.size(); ++i) {
-    if (kReasons[i].code == failure.code()) return static_cast<Reason>(i);
+  for (const Reason reason : {Reason::kInvalidArgument, Reason::kOverflow,
+                              Reason::kDeadlineExceeded, Reason::kCancelled}) {
+    if (CodeOf(reason) == failure.code()) return reason;
   }
   return Reason::kInternal;
+}
+
+absl::Status Guarded(absl::FunctionRef<absl::Status()> work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return Error(Reason::kAllocationFailed, "the system is out of memory, within --memory-limit");
+  } catch (const std::system_error& error) {
+    return Error(Reason::kAllocationFailed, "the system is out of resources: ", error.what());
+  }
 }
 
 absl::Status MissingHandlesError(absl::Span<const std::string> handles) {

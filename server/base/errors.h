@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
@@ -19,6 +20,10 @@ enum class Reason : uint8_t {
   kViewStepsLimit,
   kMissingHandle,
   kMissingRegion,
+  kMissingModel,
+  kModelLoading,
+  kModelFailed,
+  kUnsupported,
   kOverflow,
   kQueueFull,
   kMemoryBusy,
@@ -47,7 +52,10 @@ absl::StatusCode CodeOf(Reason reason);
 // Whether the same call may succeed later, as the load changes.
 bool RetryCanHelp(Reason reason);
 
-// A status with the reason's code. A RESOURCE_EXHAUSTED one also says whether a retry can help.
+// A status with the reason's code.
+absl::Status WithReason(Reason reason, absl::string_view message);
+
+// The same. A RESOURCE_EXHAUSTED one also says whether a retry can help.
 absl::Status MakeError(Reason reason, std::string message);
 
 template <typename... Pieces>
@@ -57,6 +65,9 @@ absl::Status Error(Reason reason, const Pieces&... pieces) {
 
 // The reason given to Error or, for the engine's failures, the one that the code implies.
 Reason ReasonOf(const absl::Status& failure);
+
+// The standard library throws when it gets no memory or no thread. This makes a status of that.
+absl::Status Guarded(absl::FunctionRef<absl::Status()> work);
 
 absl::Status MissingHandlesError(absl::Span<const std::string> handles);
 

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "tilewire/server/base/errors.h"
+
 namespace tilewire::server {
 
 void Limits::SetMemory(int64_t bytes) {
@@ -41,6 +43,11 @@ std::vector<std::pair<std::string, int64_t>> Limits::ByFlag() const {
       {"max-connections", max_connections},
       {"max-streams", max_streams},
   };
+}
+
+absl::Status CheckRank(int64_t rank, const Limits& limits) {
+  if (rank <= limits.max_rank) return absl::OkStatus();
+  return Error(Reason::kRankLimit, "rank ", rank, " exceeds --max-rank of ", limits.max_rank);
 }
 
 }  // namespace tilewire::server

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "tilewire/engine/tensor/shape.h"
 
 namespace tilewire::server {
@@ -43,5 +44,8 @@ struct Limits {
   int max_connections = 1024;
   int max_streams = 1024;
 };
+
+// Refuses a rank beyond --max-rank.
+absl::Status CheckRank(int64_t rank, const Limits& limits);
 
 }  // namespace tilewire::server

@@ -13,6 +13,8 @@
 namespace tilewire::server {
 namespace {
 
+constexpr size_t kMostLoggedShapes = 8;
+
 template <typename Visitor>
 void ForEachOperand(const Task& task, const Visitor& visit) {
   for (const Input& input : task.inputs) visit(input.spec);
@@ -30,6 +32,10 @@ absl::StatusOr<PlanPtr> PlanTask(const Task& task, Call& call) {
 }
 
 absl::Status Computation::CheckAndPlan() {
+  for (const Input& input : task_.inputs) {
+    if (call_.record.shapes.size() < kMostLoggedShapes)
+      call_.record.shapes.push_back(input.spec.shape());
+  }
   TW_ASSIGN_OR_RETURN(plan_, PlanTask(task_, call_));
   TW_RETURN_IF_ERROR(CheckOperations());
   size_ = MeasureSize();
@@ -159,7 +165,15 @@ absl::Status Computation::RunAlone() {
                          ? slabs_->Run(operands, results.front(), context)
                          : plan().Run(operands, results, context, absl::MakeSpan(step_seconds_)));
   RecordRun(plan_->info().algorithm, Seconds(Clock::now() - start), 1);
+  if (task_.sampler != nullptr) task_.sampler->Store(TakeProfile(), /*is_from_a_caller=*/true);
   return absl::OkStatus();
+}
+
+Profile Computation::TakeProfile() const {
+  Profile profile = {
+      .steps = plan().DescribeSteps(), .seconds = step_seconds_, .time = Clock::now()};
+  for (const Input& input : task_.inputs) profile.input_shapes.push_back(input.spec.shape());
+  return profile;
 }
 
 void Computation::RecordRun(const char* algorithm, double seconds, int batch_size) {

@@ -43,9 +43,10 @@ class Computation final : private Job {
 
   const Plan& plan() const { return plan_->plan(); }
 
-  // These two describe the run. Steps are timed only if the task asks for a profile.
+  // These three describe the run. Steps are timed only if the task asks for a profile.
   const char* algorithm() const { return algorithm_; }
   const std::vector<double>& step_seconds() const { return step_seconds_; }
+  Profile TakeProfile() const;
 
  private:
   absl::Status CheckOperations() const;

@@ -146,6 +146,18 @@ int64_t PlanCache::Reclaim(int64_t bytes) {
   return freed;
 }
 
+// The identity of a part of a program, such as its masks, contains that of the whole.
+void PlanCache::Forget(const Program& program) {
+  Entries evicted;
+  const std::lock_guard lock(mutex_);
+  for (Pool* pool : {&ordinary_, &large_}) {
+    for (auto next = pool->by_use.begin(); next != pool->by_use.end();) {
+      const auto entry = next++;
+      if (entry->key.find(program.identity) != std::string::npos) Evict(*pool, entry, evicted);
+    }
+  }
+}
+
 // Returns null if the plan is neither kept nor being made.
 PlanPtr PlanCache::Find(Lock& lock, const std::string& key) {
   PlanPtr plan;

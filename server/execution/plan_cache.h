@@ -84,6 +84,9 @@ class PlanCache {
   // Evicts plans that no call is using until `bytes` are freed, and returns how many were.
   int64_t Reclaim(int64_t bytes);
 
+  // Evicts the plans of a program that will not run again.
+  void Forget(const Program& program);
+
  private:
   struct Entry {
     int64_t bytes() const { return plan->bytes() + memory.bytes(); }

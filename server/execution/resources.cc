@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
 
 namespace tilewire::server {
@@ -29,16 +30,26 @@ Resources::Resources(const Limits& given_limits, const Cpu& given_cpu, std::stri
 
 absl::StatusOr<Reservation> Call::Reserve(int64_t bytes, int64_t pinned_bytes) {
   const int64_t needed = SaturatingSum(bytes, request_bytes + pinned_bytes);
-  if (needed > resources.budget.capacity()) {
+  const int64_t held_by_models = resources.budget.usage().pinned;
+  if (const int64_t room = resources.budget.capacity() - held_by_models; needed > room) {
     return Error(Reason::kMemoryLimit, "the call needs ", FormatBytes(needed),
                  " of memory, but --memory-limit of ", FormatBytes(resources.limits.memory_limit),
-                 " leaves ", FormatBytes(resources.budget.capacity()), " for calls");
+                 " leaves ", FormatBytes(room), " for calls",
+                 held_by_models > 0 ? " beside the models" : "");
   }
   record.phases.Enter(Phase::kQueue);
   absl::StatusOr<Reservation> reservation =
       resources.scheduler.Reserve(caller, bytes, buffered_bytes);
   record.phases.Enter(Phase::kDecode);
   return reservation;
+}
+
+absl::Status Call::ReserveForRequest(int64_t bytes) {
+  TW_ASSIGN_OR_RETURN(Reservation memory, Reserve(bytes));
+  memory.MoveTo(Account::kRequest);
+  request_memory.push_back(std::move(memory));
+  request_bytes += bytes;
+  return absl::OkStatus();
 }
 
 absl::Status Call::Schedule(Job& job) {

@@ -11,6 +11,7 @@
 #include "tilewire/server/execution/plan_cache.h"
 #include "tilewire/server/memory/budget.h"
 #include "tilewire/server/memory/shared_regions.h"
+#include "tilewire/server/models/catalog.h"
 #include "tilewire/server/scheduling/scheduler.h"
 #include "tilewire/server/store/store.h"
 #include "tilewire/server/telemetry/call_record.h"
@@ -33,6 +34,7 @@ struct Resources {
   Store store;
   PlanCache plans;
   Scheduler scheduler;
+  Catalog models;
 };
 
 // One request from a caller, on any front end.
@@ -40,6 +42,9 @@ struct Call {
   // Waits for `bytes`. It refuses at once if they could never be had beside the call's request and
   // `pinned_bytes`, which are the plans and resident tensors that the call is using.
   absl::StatusOr<Reservation> Reserve(int64_t bytes, int64_t pinned_bytes = 0);
+
+  // Waits for memory that the call holds, admitted or not, until it ends.
+  absl::Status ReserveForRequest(int64_t bytes);
 
   // Waits for workers and runs the job, which enters Phase::kCompute when it starts.
   absl::Status Schedule(Job& job);
@@ -53,10 +58,15 @@ struct Call {
   std::string request_id;
   CallRecord record;
 
-  // The front end keeps these up to date: what the parsed request holds in the budget, and what
-  // still waits in the transport's buffers.
-  int64_t request_bytes = 0;
+  // A deadline that the request itself gives, besides any that its transport carries.
+  Clock::time_point deadline = Clock::time_point::max();
+
+  // The front end keeps this up to date: what still waits in the transport's buffers.
   int64_t buffered_bytes = 0;
+
+  // What the parsed request holds in the budget.
+  int64_t request_bytes = 0;
+  absl::InlinedVector<Reservation, 2> request_memory;
 };
 
 // a + b for sizes, or the largest int64 if that overflows.

@@ -8,6 +8,7 @@
 
 #include "tilewire/engine/program/graph.h"
 #include "tilewire/server/execution/inputs.h"
+#include "tilewire/server/execution/profile.h"
 #include "tilewire/server/execution/results.h"
 
 namespace tilewire::server {
@@ -51,6 +52,8 @@ struct Task {
   std::vector<Result> results;
   // Whether each step is timed.
   bool profile = false;
+  // If this is set, so is `profile`, and the times also go there.
+  ProfileSampler* sampler = nullptr;
 };
 
 }  // namespace tilewire::server

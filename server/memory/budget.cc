@@ -82,6 +82,7 @@ MemoryBudget::Usage MemoryBudget::usage() const {
 std::optional<Reservation> MemoryBudget::TryReserve(Account account, int64_t bytes) {
   const std::lock_guard lock(mutex_);
   if (bytes > capacity_ - usage_.reserved()) return std::nullopt;
+  if (account == Account::kPinned && bytes > pinnable() - usage_.pinned) return std::nullopt;
   Balance(account) += bytes;
   return Reservation(this, account, bytes);
 }
@@ -144,6 +145,7 @@ void MemoryBudget::FreeIdleBeyondCapacity() {
 int64_t& MemoryBudget::Balance(Account account) {
   if (account == Account::kRequest) return usage_.requests;
   if (account == Account::kPromised) return usage_.promised;
+  if (account == Account::kPinned) return usage_.pinned;
   return account == Account::kWork ? usage_.work : usage_.cache;
 }
 

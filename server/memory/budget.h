@@ -27,6 +27,8 @@ enum class Account : uint8_t {
   kPromised,
   // The store and the plan cache hold memory here until they evict.
   kCache,
+  // Served models hold memory here for as long as they are served.
+  kPinned,
 };
 
 // The right to allocate a number of bytes. It goes back to the budget when this is destroyed.
@@ -82,12 +84,13 @@ class MemoryBudget {
     int64_t work = 0;
     int64_t promised = 0;
     int64_t cache = 0;
+    int64_t pinned = 0;
     int64_t pooled = 0;
     // This rises whenever memory is returned.
     uint64_t releases = 0;
 
     int64_t of_calls() const { return requests + work + promised; }
-    int64_t reserved() const { return of_calls() + cache; }
+    int64_t reserved() const { return of_calls() + cache + pinned; }
   };
 
   // What Borrow takes from a reservation for `bytes`: at most an eighth more, or a cache line.
@@ -99,6 +102,8 @@ class MemoryBudget {
   ~MemoryBudget();
 
   int64_t capacity() const { return capacity_; }
+  // What served models may hold in all. The rest is kept for calls.
+  int64_t pinnable() const { return capacity_ / 4 * 3; }
   Usage usage() const;
 
   // Idle buffers never stand in the way: they are freed when the memory is allocated.

@@ -9,7 +9,7 @@
 #include <memory>
 #include <mutex>
 
-#include "tilewire/server/rpc/open_calls.h"
+#include "tilewire/server/access/open_calls.h"
 #include "tilewire/server/rpc/rpc.h"
 
 namespace tilewire::server {

@@ -1,9 +1,7 @@
 // Configures gRPC: its limits, timeouts, credentials and standard services.
 #include "tilewire/server/rpc/endpoint.h"
 
-#include <google/protobuf/stubs/logging.h>
 #include <grpc/grpc.h>
-#include <grpc/support/log.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
@@ -17,12 +15,12 @@
 
 #include "tilewire/server/rpc/dispatcher.h"
 #include "tilewire/server/rpc/reloadable_credentials.h"
-#include "tilewire/server/telemetry/log.h"
 
 namespace tilewire::server {
 namespace {
 
-constexpr std::array kReadinessServices = {"", "readiness", "tilewire.v1.ComputeService"};
+constexpr std::array kReadinessServices = {"", "readiness", "tilewire.v1.ComputeService",
+                                           "inference.GRPCInferenceService"};
 constexpr char kLivenessService[] = "liveness";
 
 // With less, gRPC cannot keep even a few chunks in flight.
@@ -63,17 +61,6 @@ void SetTimeouts(grpc::ServerBuilder& builder, const Timeouts& timeouts) {
 
 }  // namespace
 
-void CaptureLibraryLogs() {
-  gpr_set_log_function([](gpr_log_func_args* line) {
-    LogSparingly(line->severity == GPR_LOG_SEVERITY_ERROR ? LogLevel::kWarning : LogLevel::kDebug,
-                 "grpc", {{"text", line->message}});
-  });
-  google::protobuf::SetLogHandler(
-      [](google::protobuf::LogLevel, const char*, int, const std::string& message) {
-        LogSparingly(LogLevel::kWarning, "protobuf", {{"text", message}});
-      });
-}
-
 Endpoint::Endpoint() = default;
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
@@ -99,9 +86,8 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
 
   endpoint->server_ = builder.BuildAndStart();
   if (endpoint->server_ == nullptr) return absl::InternalError("gRPC could not start");
-  grpc::HealthCheckServiceInterface& health = *endpoint->server_->GetHealthCheckService();
-  health.SetServingStatus(kLivenessService, true);
-  for (const char* name : kReadinessServices) health.SetServingStatus(name, true);
+  endpoint->server_->GetHealthCheckService()->SetServingStatus(kLivenessService, true);
+  endpoint->SetReady(false);
 
   if (endpoint->dispatcher_ != nullptr) endpoint->dispatcher_->Start();
   endpoint->acceptor_ =
@@ -129,9 +115,9 @@ Endpoint::~Endpoint() {
 
 void Endpoint::ReplaceTlsFiles(TlsFiles files) { tls_->Offer(std::move(files)); }
 
-void Endpoint::WithdrawReadiness() {
+void Endpoint::SetReady(bool is_ready) {
   for (const char* name : kReadinessServices) {
-    server_->GetHealthCheckService()->SetServingStatus(name, false);
+    server_->GetHealthCheckService()->SetServingStatus(name, is_ready);
   }
 }
 

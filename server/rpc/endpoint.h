@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tilewire/server/access/open_calls.h"
+#include "tilewire/server/access/tls_files.h"
 #include "tilewire/server/net/acceptor.h"
 #include "tilewire/server/options.h"
-#include "tilewire/server/rpc/open_calls.h"
 #include "tilewire/server/rpc/rpc.h"
-#include "tilewire/server/rpc/tls_files.h"
 
 namespace grpc {
 class CallbackGenericService;
@@ -22,9 +22,6 @@ namespace tilewire::server {
 
 class Dispatcher;
 class ReloadableCredentials;
-
-// Sends what gRPC and protobuf have to say to our log.
-void CaptureLibraryLogs();
 
 class Endpoint {
  public:
@@ -41,8 +38,8 @@ class Endpoint {
   // New connections use these files, and open ones carry on. The endpoint must have TLS.
   void ReplaceTlsFiles(TlsFiles files);
 
-  // Every health service but "liveness" turns NOT_SERVING.
-  void WithdrawReadiness();
+  // Sets every health service but "liveness". At first they are NOT_SERVING.
+  void SetReady(bool is_ready);
 
   // Stops listening and asks peers to go away. Open calls carry on.
   void BeginShutdown();

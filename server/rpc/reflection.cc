@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "grpc/reflection/v1/reflection.pb.h"
+#include "protocols/reflection.pb.h"
 #include "tilewire/engine/tensor/status.h"
 
 namespace tilewire::server {
@@ -23,7 +23,7 @@ using Response = grpc::reflection::v1::ServerReflectionResponse;
 
 constexpr std::array kServices = {"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection",
                                   "grpc.reflection.v1alpha.ServerReflection",
-                                  "tilewire.v1.ComputeService"};
+                                  "inference.GRPCInferenceService", "tilewire.v1.ComputeService"};
 
 // A request holds no more than a name, and anybody may send one.
 constexpr int64_t kLongestRequest = 4096;
@@ -62,10 +62,10 @@ Response Answer(const Request& request) {
     SetFiles(response, pool.FindFileByName(request.file_by_filename()));
   } else if (request.has_file_containing_symbol()) {
     SetFiles(response, pool.FindFileContainingSymbol(request.file_containing_symbol()));
-  } else if (const auto* type =
-                 pool.FindMessageTypeByName(request.all_extension_numbers_of_type())) {
+  } else if (pool.FindMessageTypeByName(request.all_extension_numbers_of_type()) != nullptr) {
     // None of the server's messages has extensions.
-    response.mutable_all_extension_numbers_response()->set_base_type_name(type->full_name());
+    response.mutable_all_extension_numbers_response()->set_base_type_name(
+        request.all_extension_numbers_of_type());
   } else {
     SetNotFound(response);
   }

@@ -11,7 +11,7 @@
 #include <string>
 #include <utility>
 
-#include "tilewire/server/rpc/tls_files.h"
+#include "tilewire/server/access/tls_files.h"
 
 namespace tilewire::server {
 

@@ -109,7 +109,8 @@ absl::StatusOr<Reservation> Scheduler::AwaitMemory(const Caller& caller, int64_t
 
 std::optional<Reservation> Scheduler::ReclaimAndReserve(TenantId tenant, int64_t bytes) {
   const MemoryBudget::Usage usage = budget_.usage();
-  const int64_t lacking_even_alone = bytes - (budget_.capacity() - usage.cache - usage.requests);
+  const int64_t lacking_even_alone =
+      bytes - (budget_.capacity() - usage.cache - usage.pinned - usage.requests);
   if (lacking_even_alone > 0) reclaim_(tenant, lacking_even_alone);
   return budget_.TryReserve(Account::kWork, bytes);
 }

@@ -7,6 +7,7 @@
 #include "tilewire/server/execution/computation.h"
 #include "tilewire/server/service/programs.h"
 #include "tilewire/server/service/read_task.h"
+#include "tilewire/wire/protobuf_versions.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::server {
@@ -144,7 +145,8 @@ class ComputeCall {
         info.add_kept(task_.inputs[i].resident->content().handle);
       }
     }
-    if (task_.profile) {
+    if (call_.record.model != nullptr) info.set_model_version(call_.record.model->id().version);
+    if (exchange_.request().run().profile()) {
       DescribeSteps(computation_.plan(), computation_.step_seconds(), *info.mutable_steps());
     }
 
@@ -198,8 +200,7 @@ absl::Status Compute(Call& call, Exchange& exchange) {
 
 absl::Status GetMaterialized(Call& call, Exchange& exchange) {
   const v1::GetTensorRequest& request = exchange.request().get_tensor();
-  auto& materialize =
-      *google::protobuf::Arena::CreateMessage<v1::MaterializeRequest>(request.GetArena());
+  auto& materialize = *wire::NewMessage<v1::MaterializeRequest>(request.GetArena());
   materialize.mutable_x()->set_handle(request.handle());
   *materialize.mutable_result() = request.result();
   TW_ASSIGN_OR_RETURN(RequestedTask requested,
@@ -217,6 +218,7 @@ absl::Status Explain(Call& call, Exchange& exchange) {
   TW_ASSIGN_OR_RETURN(
       const RequestedTask requested,
       ReadTask(Submessage(request, request.call_case()), Purpose::kExplain, call, exchange));
+  call.record.model = nullptr;  // A plan is no call of the model.
   const Task& task = requested.task;
   TW_ASSIGN_OR_RETURN(const PlanPtr plan, PlanTask(task, call));
   // The text is held here, by the message and by its serialized form.

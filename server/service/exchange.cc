@@ -9,19 +9,17 @@
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
 #include "tilewire/wire/codec.h"
+#include "tilewire/wire/protobuf_versions.h"
 
 namespace tilewire::server {
 namespace {
 
-using google::protobuf::Arena;
 using google::protobuf::Message;
 
 constexpr int kFirstCallField = v1::ExecuteRequest::kMatmulFieldNumber;
-static_assert(kFirstCallField + static_cast<int>(Method::kGetInfo) ==
-              v1::ExecuteRequest::kGetInfoFieldNumber);
+static_assert(kFirstCallField + static_cast<int>(Method::kListPrograms) ==
+              v1::ExecuteRequest::kListProgramsFieldNumber);
 
-// Room for a reply's layouts, names and CallInfo.
-constexpr int64_t kReplyMargin = 64 * kMiB;
 constexpr int64_t kLargestResultInHeader = 64 * kKiB;
 
 // A chunk has few fields. This bounds what a message that only resembles one can cost to parse.
@@ -29,12 +27,6 @@ constexpr int64_t kMostStructureInChunk = 64 * kKiB;
 
 Message& PartFor(Method method, Message& execute_message) {
   return Submessage(execute_message, kFirstCallField + static_cast<int>(method));
-}
-
-absl::Status CheckFitsOneMessage(int64_t bytes, const char* advice) {
-  if (bytes <= wire::kMaxMessageBytes - kReplyMargin) return absl::OkStatus();
-  return Error(Reason::kMessageLimit, "a reply of ", FormatBytes(bytes),
-               " does not fit protobuf's limit of 2 GiB for one message, so ", advice);
 }
 
 template <typename... Pieces>
@@ -110,23 +102,16 @@ Exchange::Exchange(Call& call, int64_t largest_inline_result)
     : call_(call),
       largest_inline_result_(largest_inline_result),
       arena_(arena_start_.data(), arena_start_.size()),
-      request_(Arena::CreateMessage<v1::ExecuteRequest>(&arena_)),
-      response_(Arena::CreateMessage<v1::ExecuteResponse>(&arena_)) {}
+      request_(wire::NewMessage<v1::ExecuteRequest>(&arena_)),
+      response_(wire::NewMessage<v1::ExecuteResponse>(&arena_)) {}
 
 absl::Status Exchange::Admit(const wire::Payload& serialized,
                              const google::protobuf::Descriptor& type, LargeTensors large_tensors) {
   TW_ASSIGN_OR_RETURN(request_cost_,
                       MeasureMessage(serialized, type, large_tensors, call_.resources.limits));
   call_.buffered_bytes = serialized.size();
-  TW_RETURN_IF_ERROR(ReserveForRequest(request_cost_.total()));
+  TW_RETURN_IF_ERROR(call_.ReserveForRequest(request_cost_.total()));
   call_.buffered_bytes = 0;
-  return absl::OkStatus();
-}
-
-absl::Status Exchange::ReserveForRequest(int64_t bytes) {
-  TW_ASSIGN_OR_RETURN(request_memory_.emplace_back(), call_.Reserve(bytes));
-  request_memory_.back().MoveTo(Account::kRequest);
-  call_.request_bytes += bytes;
   return absl::OkStatus();
 }
 

@@ -10,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "google/protobuf/arena.h"
@@ -45,9 +44,6 @@ class Exchange {
 
   // The field `result` of the response to an op or to GetTensor.
   v1::Tensor& response_result();
-
-  // Waits for memory that the call holds, admitted or not, until it ends.
-  absl::Status ReserveForRequest(int64_t bytes);
 
   virtual absl::Status CheckStreamed(const v1::StreamedData& streamed) const = 0;
   virtual absl::Status CheckReplySize(int64_t data_bytes, int64_t value_bytes) const = 0;
@@ -91,7 +87,6 @@ class Exchange {
   Call& call_;
   int64_t largest_inline_result_;
   MessageCost request_cost_;
-  absl::InlinedVector<Reservation, 2> request_memory_;
   alignas(std::max_align_t) std::array<char, kArenaBytes> arena_start_;
   google::protobuf::Arena arena_;
   v1::ExecuteRequest* request_;

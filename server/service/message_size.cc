@@ -22,6 +22,9 @@ constexpr int64_t kBytesForTensor = 1024;  // This covers its views.
 // A list doubles its capacity as it is parsed, and is then copied into an op's options.
 constexpr int64_t kCopiesOfContent = 3;
 
+// The Open Inference message whose lists of numbers are a tensor's elements.
+constexpr char kTypedElements[] = "InferTensorContents";
+
 class CostCounter {
  public:
   CostCounter(const wire::Payload& serialized, int64_t max_header_size)
@@ -45,6 +48,7 @@ class CostCounter {
       } else if (declared != nullptr && declared->type() == FieldDescriptor::TYPE_BYTES) {
         SkipElements(*field, large_tensors);
       } else {
+        if (type.name() == kTypedElements) element_bytes_ += field->size();
         SkipOther(*field, declared);
       }
       if (reader_.position() - element_bytes_ > max_header_size_) return HeaderTooLarge();
@@ -63,7 +67,8 @@ class CostCounter {
 
   void SkipOther(const wire::Field& field, const FieldDescriptor* declared) {
     const bool holds_varints = declared != nullptr && declared->is_packable() &&
-                               declared->type() != FieldDescriptor::TYPE_DOUBLE;
+                               declared->type() != FieldDescriptor::TYPE_DOUBLE &&
+                               declared->type() != FieldDescriptor::TYPE_FLOAT;
     cost_.structure_bytes += field.size() * (holds_varints ? 8 : 1) * kCopiesOfContent;
     reader_.Skip(field);
   }
@@ -85,13 +90,21 @@ class CostCounter {
 absl::StatusOr<MessageCost> MeasureMessage(const wire::Payload& serialized, const Descriptor& type,
                                            LargeTensors large_tensors, const Limits& limits) {
   if (serialized.size() > std::min(limits.max_message_size, wire::kMaxMessageBytes)) {
+    const bool is_ours = type.file()->package() == v1::Tensor::descriptor()->file()->package();
     return Error(Reason::kMessageLimit, "a message of ", FormatBytes(serialized.size()),
                  " exceeds --max-message-size of ", FormatBytes(limits.max_message_size),
-                 ", so its tensors must go through Execute in smaller chunks");
+                 is_ours ? ", so its tensors must go through Execute in smaller chunks" : "");
   }
   CostCounter counter(serialized, limits.max_header_size);
   TW_RETURN_IF_ERROR(counter.Walk(type, serialized.size(), large_tensors));
   return counter.cost();
+}
+
+absl::Status CheckFitsOneMessage(int64_t bytes, const char* advice) {
+  constexpr int64_t kRoomForOtherFields = 64 * kMiB;
+  if (bytes <= wire::kMaxMessageBytes - kRoomForOtherFields) return absl::OkStatus();
+  return Error(Reason::kMessageLimit, "a reply of ", FormatBytes(bytes),
+               " does not fit protobuf's limit of 2 GiB for one message, so ", advice);
 }
 
 }  // namespace tilewire::server

@@ -29,4 +29,7 @@ absl::StatusOr<MessageCost> MeasureMessage(const wire::Payload& serialized,
                                            const google::protobuf::Descriptor& type,
                                            LargeTensors large_tensors, const Limits& limits);
 
+// Refuses a reply whose tensors would not fit one message. The error ends with the advice.
+absl::Status CheckFitsOneMessage(int64_t bytes, const char* advice);
+
 }  // namespace tilewire::server

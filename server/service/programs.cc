@@ -136,10 +136,10 @@ absl::StatusOr<Store::Insertion> StoreProgram(const v1::Program& program,
 }
 
 absl::Status UseLoadedProgram(const std::shared_ptr<Resident>& entry, InputReader& reader,
-                              Exchange& exchange, Task& task) {
+                              Call& call, Task& task) {
   const LoadedProgram& loaded = *entry->content().program;
   const std::span<const Source> constants = loaded.constants();
-  TW_RETURN_IF_ERROR(exchange.ReserveForRequest(std::ssize(constants) * kBytesForConstant));
+  TW_RETURN_IF_ERROR(call.ReserveForRequest(std::ssize(constants) * kBytesForConstant));
   task.resident_constants.reserve(constants.size());
   for (const Source& source : constants) {
     const v1::Tensor& tensor = *source.tensor;

@@ -47,6 +47,6 @@ absl::StatusOr<Store::Insertion> StoreProgram(const v1::Program& program,
 // Gives the task the program in the store's `entry`, and those of its constants that are resident.
 // It fails if any handle is missing, among them those that the reader has met before.
 absl::Status UseLoadedProgram(const std::shared_ptr<Resident>& entry, InputReader& reader,
-                              Exchange& exchange, Task& task);
+                              Call& call, Task& task);
 
 }  // namespace tilewire::server

@@ -6,8 +6,9 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/base/errors.h"
+#include "tilewire/server/models/model.h"
 #include "tilewire/server/service/programs.h"
 #include "tilewire/wire/handle.h"
 #include "tilewire/wire/tensor.h"
@@ -61,35 +62,36 @@ absl::Status AddResult(std::string label, const v1::ResultOptions& options, Purp
   return absl::OkStatus();
 }
 
-// Refuses a key of `given` that names none of `declared`.
-template <typename Map, typename Declarations>
-absl::Status CheckKeys(const Map& given, const Declarations& declared, const char* what) {
-  std::set<std::string_view> names;
-  for (const auto& declaration : declared) names.insert(declaration.name());
+// Refuses a key of `given` that is not among the names.
+template <typename Map, typename Names>
+absl::Status CheckKeys(const Map& given, const Names& declared, const char* what) {
+  const std::set<std::string_view> names(declared.begin(), declared.end());
   for (const auto& [name, value] : given) {
-    if (names.contains(name)) continue;
-    return Invalid("run: the program has no ", what, " \"", absl::Utf8SafeCEscape(name), "\"");
+    if (!names.contains(name)) return Invalid("run: the program has no ", what, " ", Quoted(name));
   }
   return absl::OkStatus();
 }
 
-// Reads everything but the program. `sources` begin with the inputs that it declares.
-absl::StatusOr<RequestedTask> ReadArguments(const v1::RunRequest& run, const v1::Program& program,
+// Reads everything but the program. `sources` begin with the inputs that the graph declares.
+absl::StatusOr<RequestedTask> ReadArguments(const v1::RunRequest& run, const Graph& graph,
                                             std::vector<Source> sources, InputReader& reader,
                                             Purpose purpose, Call& call) {
-  TW_RETURN_IF_ERROR(CheckKeys(run.inputs(), program.inputs(), "input"));
-  TW_RETURN_IF_ERROR(CheckKeys(run.results(), program.outputs(), "output"));
+  const auto input_names = std::span(graph.input_names).first(graph.declarations.size());
+  std::vector<std::string_view> output_names;
+  for (const Output& output : graph.outputs) output_names.push_back(output.name);
+  TW_RETURN_IF_ERROR(CheckKeys(run.inputs(), input_names, "input"));
+  TW_RETURN_IF_ERROR(CheckKeys(run.results(), output_names, "output"));
   RequestedTask requested = {.task = {.profile = run.profile()}, .sources = std::move(sources)};
   auto source = requested.sources.begin();
-  for (const v1::Input& input : program.inputs()) {
-    const auto given = run.inputs().find(input.name());
+  for (const std::string& name : input_names) {
+    const auto given = run.inputs().find(name);
     if (given == run.inputs().end()) return Invalid("run: ", source->label, " is missing");
     (source++)->tensor = &given->second;
   }
-  for (const v1::Output& output : program.outputs()) {
-    const auto given = run.results().find(output.name());
+  for (const Output& output : graph.outputs) {
+    const auto given = run.results().find(output.name);
     TW_RETURN_IF_ERROR(AddResult(
-        absl::StrCat("output \"", absl::Utf8SafeCEscape(output.name()), "\""),
+        "output " + Quoted(output.name),
         given != run.results().end() ? given->second : v1::ResultOptions::default_instance(),
         purpose, call, requested));
   }
@@ -101,6 +103,7 @@ absl::StatusOr<RequestedTask> ReadArguments(const v1::RunRequest& run, const v1:
 absl::StatusOr<RequestedTask> ReadLoadedRun(const v1::RunRequest& run, Purpose purpose, Call& call,
                                             Exchange& exchange) {
   TW_RETURN_IF_ERROR(Annotate(CheckHandle(run.handle()), "run"));
+  call.record.program = run.handle();
   InputReader reader(call, exchange, purpose);
   const std::shared_ptr<Resident> entry = reader.Find(run.handle());
   TW_RETURN_IF_ERROR(reader.CheckNoneMissing());
@@ -108,11 +111,27 @@ absl::StatusOr<RequestedTask> ReadLoadedRun(const v1::RunRequest& run, Purpose p
   if (loaded == nullptr) return Invalid("run: the handle is a tensor's, not a program's");
 
   const std::span<const Source> inputs = loaded->inputs();
+  TW_ASSIGN_OR_RETURN(RequestedTask requested,
+                      ReadArguments(run, *loaded->translation.graph, {inputs.begin(), inputs.end()},
+                                    reader, purpose, call));
+  if (inputs.empty()) requested.answers_in_values = HasValues(loaded->constants());
+  TW_RETURN_IF_ERROR(UseLoadedProgram(entry, reader, call, requested.task));
+  return requested;
+}
+
+absl::StatusOr<RequestedTask> ReadModelRun(const v1::RunRequest& run, Purpose purpose, Call& call,
+                                           Exchange& exchange) {
+  TW_ASSIGN_OR_RETURN(const ModelPtr model,
+                      UseModel(run.model().name(), run.model().version(), call));
+  std::vector<Source> sources;
+  for (const NamedDeclaration& input : model->inputs)
+    sources.push_back({"input " + Quoted(input.name)});
+  InputReader reader(call, exchange, purpose);
   TW_ASSIGN_OR_RETURN(
       RequestedTask requested,
-      ReadArguments(run, loaded->message, {inputs.begin(), inputs.end()}, reader, purpose, call));
-  if (inputs.empty()) requested.answers_in_values = HasValues(loaded->constants());
-  TW_RETURN_IF_ERROR(UseLoadedProgram(entry, reader, exchange, requested.task));
+      ReadArguments(run, *model->program.graph, std::move(sources), reader, purpose, call));
+  TW_RETURN_IF_ERROR(reader.CheckNoneMissing());
+  SetProgram(requested.task, model);
   return requested;
 }
 
@@ -122,13 +141,14 @@ absl::StatusOr<RequestedTask> ReadInlineRun(const v1::RunRequest& run, Purpose p
   const v1::Program& program = run.program();
   TW_ASSIGN_OR_RETURN(Translation translation, TranslateProgram(program, call.resources.limits));
   InputReader reader(call, exchange, purpose);
-  TW_ASSIGN_OR_RETURN(
-      RequestedTask requested,
-      ReadArguments(run, program, std::move(translation.sources), reader, purpose, call));
+  TW_ASSIGN_OR_RETURN(RequestedTask requested,
+                      ReadArguments(run, *translation.graph, std::move(translation.sources), reader,
+                                    purpose, call));
   TW_RETURN_IF_ERROR(reader.CheckNoneMissing());
   requested.task.program = std::make_shared<const Program>(
       Program{program.ByteSizeLong() <= kLargestHashedProgram ? wire::ProgramHandle(program) : "",
               std::move(translation.graph), exchange.request_cost().structure_bytes});
+  call.record.program = requested.task.program->identity;
   if (run.keep()) requested.program_to_keep = &program;
   return requested;
 }
@@ -150,7 +170,7 @@ absl::StatusOr<RequestedTask> ReadOpTask(Message& op, Purpose purpose, Call& cal
 
   // What is left of the op says all that there is to say about its graph.
   DetachTensors(op);
-  std::string identity = op.GetDescriptor()->name() + ":";
+  std::string identity = absl::StrCat(op.GetDescriptor()->name(), ":");
   op.AppendToString(&identity);
   requested.task.program = std::make_shared<const Program>(Program{
       std::move(identity), std::move(translation.graph), exchange.request_cost().structure_bytes});
@@ -167,7 +187,8 @@ absl::StatusOr<RequestedTask> ReadTask(Message& request, Purpose purpose, Call& 
   const auto& run = static_cast<const v1::RunRequest&>(request);
   if (run.has_handle()) return ReadLoadedRun(run, purpose, call, exchange);
   if (run.has_program()) return ReadInlineRun(run, purpose, call, exchange);
-  return Invalid("run: neither program nor handle is set");
+  if (run.has_model()) return ReadModelRun(run, purpose, call, exchange);
+  return Invalid("run: neither program nor handle nor model is set");
 }
 
 }  // namespace tilewire::server

@@ -1,15 +1,13 @@
 // Sends each request to the code that answers it.
 #include "tilewire/server/service/service.h"
 
-#include <exception>
-#include <new>
-#include <system_error>
 #include <utility>
 
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/server/base/errors.h"
 #include "tilewire/server/service/compute_calls.h"
 #include "tilewire/server/service/exchange.h"
+#include "tilewire/server/service/list_calls.h"
 #include "tilewire/server/service/store_calls.h"
 
 namespace tilewire::server {
@@ -59,6 +57,10 @@ absl::Status Dispatch(Call& call, Exchange& exchange) {
       return DeleteTensor(call, exchange);
     case Request::kGetInfo:
       return GetInfo(call, exchange);
+    case Request::kListModels:
+      return ListModels(call, exchange);
+    case Request::kListPrograms:
+      return ListPrograms(call, exchange);
     case Request::kChunk:
     case Request::PART_NOT_SET:
       break;
@@ -66,34 +68,19 @@ absl::Status Dispatch(Call& call, Exchange& exchange) {
   return Error(Reason::kInternal, "the exchange holds no call");
 }
 
-// The standard library throws when it gets no memory or no thread. That fails this call alone.
-absl::Status Guarded(absl::FunctionRef<absl::Status()> serve) {
-  try {
-    return serve();
-  } catch (const std::bad_alloc&) {
-    return Error(Reason::kAllocationFailed, "the system is out of memory, within --memory-limit");
-  } catch (const std::system_error& error) {
-    return Error(Reason::kAllocationFailed, "the system is out of resources: ", error.what());
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<wire::Payload> ServeUnary(Call& call, wire::Payload request) {
   UnaryExchange exchange(call);
-  TW_RETURN_IF_ERROR(Guarded([&]() -> absl::Status {
-    TW_RETURN_IF_ERROR(exchange.Open(std::move(request)));
-    return Dispatch(call, exchange);
-  }));
+  TW_RETURN_IF_ERROR(exchange.Open(std::move(request)));
+  TW_RETURN_IF_ERROR(Dispatch(call, exchange));
   return exchange.TakeReply();
 }
 
 absl::Status ServeStream(Call& call, MessageStream& stream) {
-  return Guarded([&]() -> absl::Status {
-    StreamExchange exchange(call, stream);
-    TW_RETURN_IF_ERROR(exchange.Open());
-    return Dispatch(call, exchange);
-  });
+  StreamExchange exchange(call, stream);
+  TW_RETURN_IF_ERROR(exchange.Open());
+  return Dispatch(call, exchange);
 }
 
 }  // namespace tilewire::server

@@ -9,22 +9,12 @@
 #include "tilewire/server/base/errors.h"
 #include "tilewire/server/execution/computation.h"
 #include "tilewire/server/service/compute_calls.h"
+#include "tilewire/server/service/list_calls.h"
 #include "tilewire/server/service/programs.h"
 #include "tilewire/wire/tensor.h"
 
 namespace tilewire::server {
 namespace {
-
-constexpr int kLargestPage = 1000;
-
-void Describe(const Resident& resident, v1::TensorInfo& info) {
-  const Content& content = resident.content();
-  info.set_handle(content.handle);
-  info.set_dtype(wire::ToProto(content.dtype));
-  wire::Assign(content.shape, info.mutable_shape());
-  info.set_bytes(content.bytes);
-  info.set_packed_bytes(resident.packed_bytes());
-}
 
 // Receives the task's inputs, and returns `extra_bytes` that were reserved along with theirs.
 absl::StatusOr<Reservation> Receive(Task& task, std::span<const Source> sources,
@@ -63,7 +53,7 @@ absl::Status PutTensor(Call& call, Exchange& exchange) {
   TW_RETURN_IF_ERROR(Receive(task, sources, 0, call, exchange).status());
   const Input& input = task.inputs.front();
   TW_RETURN_IF_ERROR(input.store_status);
-  Describe(*input.resident, *exchange.response().mutable_put_tensor()->mutable_tensor());
+  DescribeResident(*input.resident, *exchange.response().mutable_put_tensor()->mutable_tensor());
   return exchange.Finish();
 }
 
@@ -84,7 +74,7 @@ absl::Status GetTensor(Call& call, Exchange& exchange) {
   }
   call.record.dtype = content.dtype;
 
-  Describe(*resident, *response.mutable_tensor());
+  DescribeResident(*resident, *response.mutable_tensor());
   if (!request.info_only() && request.result().ByteSizeLong() > 0) {
     return GetMaterialized(call, exchange);
   }
@@ -96,28 +86,6 @@ absl::Status GetTensor(Call& call, Exchange& exchange) {
     exchange.Attach(result, resident->elements(), resident);
   }
   call.record.phases.Enter(Phase::kEncode);
-  return exchange.Finish();
-}
-
-absl::Status ListTensors(Call& call, Exchange& exchange) {
-  const v1::ListTensorsRequest& request = exchange.request().list_tensors();
-  if (request.page_size() < 0) return Invalid("list_tensors: page_size is ", request.page_size());
-  if (!request.page_token().empty() && !CheckHandle(request.page_token()).ok()) {
-    return Invalid("list_tensors: page_token is not one that this service returned");
-  }
-  TW_RETURN_IF_ERROR(exchange.Receive({}));
-  const auto page_size = static_cast<size_t>(
-      request.page_size() == 0 ? kLargestPage : std::min(request.page_size(), kLargestPage));
-  auto page =
-      call.resources.store.ListTensors(call.caller.tenant, request.page_token(), page_size + 1);
-
-  v1::ListTensorsResponse& response = *exchange.response().mutable_list_tensors();
-  if (page.size() > page_size) {
-    page.pop_back();
-    response.set_next_page_token(page.back()->content().handle);
-  }
-  for (const auto& resident : page) Describe(*resident, *response.add_tensors());
-  page.clear();
   return exchange.Finish();
 }
 

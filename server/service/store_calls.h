@@ -7,7 +7,6 @@ namespace tilewire::server {
 
 absl::Status PutTensor(Call& call, Exchange& exchange);
 absl::Status GetTensor(Call& call, Exchange& exchange);
-absl::Status ListTensors(Call& call, Exchange& exchange);
 absl::Status DeleteTensor(Call& call, Exchange& exchange);
 absl::Status LoadProgram(Call& call, Exchange& exchange);
 

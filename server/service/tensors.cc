@@ -87,11 +87,6 @@ absl::Status InputReader::ReadOne(const Source& source, Input& input) {
 absl::Status InputReader::FindStorage(const v1::Tensor& tensor, Input& input) const {
   const TensorSpec& spec = input.spec;
   const int64_t needed = StorageBytes(spec);
-  if (tensor.has_data()) {
-    // A string's bytes are aligned for any element, so they are used where they are.
-    input.bytes = std::as_bytes(std::span(tensor.data()));
-    return CheckAmount(tensor.layout(), spec, std::ssize(input.bytes), needed, "bytes");
-  }
   if (tensor.has_streamed()) {
     TW_RETURN_IF_ERROR(exchange_.CheckStreamed(tensor.streamed()));
     input.incoming_bytes = tensor.streamed().size();
@@ -104,13 +99,27 @@ absl::Status InputReader::FindStorage(const v1::Tensor& tensor, Input& input) co
     input.bytes = shared.bytes;
     return absl::OkStatus();
   }
+  TW_RETURN_IF_ERROR(CheckInlineStorage(tensor, spec));
+  if (tensor.has_data()) {
+    // A string's bytes are aligned for any element, so they are used where they are.
+    input.bytes = std::as_bytes(std::span(tensor.data()));
+  } else {
+    input.incoming_bytes = tensor.values_size() * SizeOf(spec.dtype);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckInlineStorage(const v1::Tensor& tensor, const TensorSpec& spec) {
+  const int64_t needed = StorageBytes(spec);
+  if (tensor.has_data()) {
+    return CheckAmount(tensor.layout(), spec, std::ssize(tensor.data()), needed, "bytes");
+  }
   if (tensor.values().empty() && needed > 0) {
     return Invalid("the tensor has no data, values, handle or other storage");
   }
   if (IsBlockFormat(spec.dtype) && !tensor.values().empty()) {
     return Invalid(Name(spec.dtype), " cannot be given as values");
   }
-  input.incoming_bytes = tensor.values_size() * SizeOf(spec.dtype);
   return CheckAmount(tensor.layout(), spec, tensor.values_size(), needed / SizeOf(spec.dtype),
                      "values");
 }
@@ -136,14 +145,18 @@ absl::Status FillInputs(std::span<Input> inputs, std::span<const Source> sources
 absl::StatusOr<TensorSpec> ResidentSpec(const v1::Tensor& tensor, const Resident& resident) {
   const Content& content = resident.content();
   if (content.program != nullptr) return Invalid("the handle is a program's, not a tensor's");
+  return SpecBesideHandle(tensor, content.dtype, content.shape);
+}
+
+absl::StatusOr<TensorSpec> SpecBesideHandle(const v1::Tensor& tensor, DType dtype, DimSpan shape) {
   const v1::Layout& layout = tensor.layout();
   const bool agrees =
-      (tensor.dtype() == v1::DTYPE_UNSPECIFIED || tensor.dtype() == wire::ToProto(content.dtype)) &&
-      (layout.shape().empty() || std::ranges::equal(layout.shape(), content.shape)) &&
+      (tensor.dtype() == v1::DTYPE_UNSPECIFIED || tensor.dtype() == wire::ToProto(dtype)) &&
+      (layout.shape().empty() || std::ranges::equal(layout.shape(), shape)) &&
       layout.strides().empty() && layout.offset() == 0 && !layout.has_tiling();
-  if (agrees) return TensorSpec{content.dtype, View(content.shape), true};
+  if (agrees) return TensorSpec{dtype, View(shape), true};
   return Invalid("dtype and layout must be unset beside a handle, which is a row-major ",
-                 Name(content.dtype), " ", ToString(content.shape));
+                 Name(dtype), " ", ToString(shape));
 }
 
 absl::Status ConvertValues(const v1::Tensor& tensor, DType dtype, std::byte* out) {

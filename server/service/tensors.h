@@ -51,6 +51,10 @@ absl::Status FillInputs(std::span<Input> inputs, std::span<const Source> sources
 
 // What a tensor that names the resident's handle is before its steps.
 absl::StatusOr<TensorSpec> ResidentSpec(const v1::Tensor& tensor, const Resident& resident);
+absl::StatusOr<TensorSpec> SpecBesideHandle(const v1::Tensor& tensor, DType dtype, DimSpan shape);
+
+// Checks that the tensor's `data`, or else its `values`, are as many as `spec` needs.
+absl::Status CheckInlineStorage(const v1::Tensor& tensor, const TensorSpec& spec);
 
 // Writes the tensor's `values` as elements of `dtype`.
 absl::Status ConvertValues(const v1::Tensor& tensor, DType dtype, std::byte* out);

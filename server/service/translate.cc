@@ -21,24 +21,19 @@ namespace {
 constexpr size_t kLongestName = 1024;
 
 // The name of the field that holds such a request in a node, such as "matmul".
-const std::string& NodeFieldName(const google::protobuf::Descriptor& request) {
+std::string NodeFieldName(const google::protobuf::Descriptor& request) {
   const google::protobuf::OneofDescriptor& ops = *v1::Node::descriptor()->oneof_decl(0);
   int index = 0;
   while (ops.field(index)->message_type() != &request) ++index;
-  return ops.field(index)->name();
+  return std::string(ops.field(index)->name());
 }
 
 std::string LabelOf(const v1::Node& node) {
   const auto* op = v1::Node::descriptor()->FindFieldByNumber(node.op_case());
   std::string label = "node " + Quoted(node.name());
   if (op == nullptr) return label;
-  const std::string& name = node.has_named() ? node.named().name() : op->name();
+  const std::string name = node.has_named() ? node.named().name() : std::string(op->name());
   return absl::StrCat(label, " (", absl::Utf8SafeCEscape(name.substr(0, kLongestName)), ")");
-}
-
-absl::Status CheckRank(int rank, const Limits& limits) {
-  if (rank <= limits.max_rank) return absl::OkStatus();
-  return Error(Reason::kRankLimit, "rank ", rank, " exceeds --max-rank of ", limits.max_rank);
 }
 
 class ProgramTranslator {
@@ -182,7 +177,7 @@ class ProgramTranslator {
 }  // namespace
 
 absl::StatusOr<Translation> TranslateOp(const google::protobuf::Message& request) {
-  const std::string& name = NodeFieldName(*request.GetDescriptor());
+  const std::string name = NodeFieldName(*request.GetDescriptor());
   const auto graph = std::make_shared<Graph>();
   Node& node = graph->nodes.emplace_back();
   std::vector<Source> sources;

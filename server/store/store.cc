@@ -26,6 +26,11 @@ int64_t Resident::packed_bytes() const {
   return bytes;
 }
 
+Clock::time_point Resident::last_use() const {
+  const std::lock_guard lock(store_.mutex_);
+  return last_use_;
+}
+
 absl::StatusOr<std::shared_ptr<const Buffer>> Resident::GetOrBuild(const std::string& key,
                                                                    int64_t bytes, Builder build) {
   {
@@ -80,6 +85,14 @@ std::shared_ptr<Resident> Store::Find(TenantId tenant, const std::string& handle
   return found->second;
 }
 
+std::shared_ptr<const Resident> Store::Peek(TenantId tenant, const std::string& handle) const {
+  const std::lock_guard lock(mutex_);
+  const auto held = tenants_.find(tenant);
+  if (held == tenants_.end()) return nullptr;
+  const auto found = held->second.by_handle.find(handle);
+  return found == held->second.by_handle.end() ? nullptr : found->second;
+}
+
 Store::Insertion Store::Insert(TenantId tenant, Content content) {
   const auto resident = std::make_shared<Resident>(*this, tenant, std::move(content));
   const std::string& handle = resident->content().handle;
@@ -118,16 +131,17 @@ bool Store::Erase(TenantId tenant, const std::string& handle) {
   return true;
 }
 
-std::vector<std::shared_ptr<const Resident>> Store::ListTensors(TenantId tenant,
-                                                                const std::string& after,
-                                                                size_t count) const {
+std::vector<std::shared_ptr<const Resident>> Store::List(TenantId tenant, Kind kind,
+                                                         const std::string& after,
+                                                         size_t count) const {
   std::vector<std::shared_ptr<const Resident>> page;
   const std::lock_guard lock(mutex_);
   const auto held = tenants_.find(tenant);
   if (held == tenants_.end()) return page;
   const auto& entries = held->second.by_handle;
   for (auto it = entries.upper_bound(after); it != entries.end() && page.size() < count; ++it) {
-    if (it->second->content().program == nullptr) page.push_back(it->second);
+    const bool is_program = it->second->content().program != nullptr;
+    if (is_program == (kind == Kind::kProgram)) page.push_back(it->second);
   }
   return page;
 }

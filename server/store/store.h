@@ -47,6 +47,7 @@ class Resident final : public PackCache {
     return {content_.memory.data(), static_cast<size_t>(content_.bytes)};
   }
   int64_t packed_bytes() const;
+  Clock::time_point last_use() const;
 
   absl::StatusOr<std::shared_ptr<const Buffer>> GetOrBuild(const std::string& key, int64_t bytes,
                                                            Builder build) override;
@@ -97,6 +98,9 @@ class Store {
   // Returns null if it is not there. Finding an entry counts as using it.
   std::shared_ptr<Resident> Find(TenantId tenant, const std::string& handle);
 
+  // The same, for a report, which does not count as a use.
+  std::shared_ptr<const Resident> Peek(TenantId tenant, const std::string& handle) const;
+
   struct Insertion {
     // The entry with this handle, which may be an older one. It is usable whatever the status.
     std::shared_ptr<Resident> resident;
@@ -106,10 +110,11 @@ class Store {
 
   bool Erase(TenantId tenant, const std::string& handle);
 
-  // Up to `count` tensors whose handles come after `after`, in order.
-  std::vector<std::shared_ptr<const Resident>> ListTensors(TenantId tenant,
-                                                           const std::string& after,
-                                                           size_t count) const;
+  enum class Kind : uint8_t { kTensor, kProgram };
+
+  // Up to `count` entries whose handles come after `after`, in order.
+  std::vector<std::shared_ptr<const Resident>> List(TenantId tenant, Kind kind,
+                                                    const std::string& after, size_t count) const;
 
   // Frees up to `bytes` of the memory budget for a call of `tenant`, from entries that no call is
   // using.

@@ -4,14 +4,20 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 
+#include "absl/container/inlined_vector.h"
 #include "tilewire/engine/tensor/dtype.h"
+#include "tilewire/engine/tensor/shape.h"
 #include "tilewire/server/base/clock.h"
 
 namespace tilewire::server {
 
-// In the order of their fields in ExecuteRequest.
+class ModelActivity;
+
+// ComputeService's methods come first, in the order of their fields in ExecuteRequest.
 enum class Method : uint8_t {
   kMatMul,
   kConv,
@@ -29,15 +35,21 @@ enum class Method : uint8_t {
   kListTensors,
   kDeleteTensor,
   kGetInfo,
+  kListModels,
+  kListPrograms,
   kExecute,  // Until its header says which call it carries.
+  // The Open Inference Protocol, over gRPC or HTTP, and the data of the status page.
+  kInfer,
+  kMetadata,
+  kStatus,
 };
 
 struct MethodNames {
-  const char* path;
+  const char* path;  // Null outside ComputeService.
   const char* label;
 };
 
-inline constexpr std::array<MethodNames, 17> kMethods = {{
+inline constexpr std::array<MethodNames, 22> kMethods = {{
     {"/tilewire.v1.ComputeService/MatMul", "matmul"},
     {"/tilewire.v1.ComputeService/Conv", "conv"},
     {"/tilewire.v1.ComputeService/Pack", "pack"},
@@ -54,7 +66,12 @@ inline constexpr std::array<MethodNames, 17> kMethods = {{
     {"/tilewire.v1.ComputeService/ListTensors", "list_tensors"},
     {"/tilewire.v1.ComputeService/DeleteTensor", "delete_tensor"},
     {"/tilewire.v1.ComputeService/GetInfo", "get_info"},
+    {"/tilewire.v1.ComputeService/ListModels", "list_models"},
+    {"/tilewire.v1.ComputeService/ListPrograms", "list_programs"},
     {"/tilewire.v1.ComputeService/Execute", "execute"},
+    {nullptr, "infer"},
+    {nullptr, "metadata"},
+    {nullptr, "status"},
 }};
 
 inline const char* Name(Method method) { return kMethods.at(static_cast<size_t>(method)).label; }
@@ -92,6 +109,11 @@ struct CallRecord {
   PhaseTimer phases;
   int64_t received_bytes = 0;
   int64_t sent_bytes = 0;
+
+  // What was run, for the log: a served model or a program's handle, and its first inputs' shapes.
+  std::shared_ptr<ModelActivity> model;
+  std::string program;
+  absl::InlinedVector<Dims, 3> shapes;
 
   // Set once a plan has run. The calls of a batch share its time equally.
   int64_t operations = 0;

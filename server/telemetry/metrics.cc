@@ -7,11 +7,13 @@
 #include <prometheus/summary.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <array>
 #include <mutex>
 #include <string_view>
 
 #include "tilewire/server/base/errors.h"
+#include "tilewire/server/telemetry/model_activity.h"
 
 namespace tilewire::server {
 namespace {
@@ -23,21 +25,17 @@ using prometheus::Histogram;
 constexpr size_t kCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
 constexpr size_t kDTypes = kDTypeCount + 1;  // With one for none.
 
-Histogram::BucketBoundaries SecondsBuckets() {
-  return {25e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05,
-          0.1,   0.25, 0.5,    1,    2.5,  5,      10,   30,   120};
-}
-
 void AppendSamples(const std::vector<Sample>& samples,
                    std::vector<prometheus::MetricFamily>& families) {
   for (const Sample& sample : samples) {
-    if (families.empty() || families.back().name != sample.name) {
+    auto family = std::ranges::find(families, sample.name, &prometheus::MetricFamily::name);
+    if (family == families.end()) {
       const bool counts = std::string_view(sample.name).ends_with("_total");
-      families.push_back(
-          {sample.name, sample.help,
-           counts ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge});
+      family = families.insert(
+          family, {sample.name, sample.help,
+                   counts ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge});
     }
-    prometheus::ClientMetric& metric = families.back().metric.emplace_back();
+    prometheus::ClientMetric& metric = family->metric.emplace_back();
     metric.counter.value = metric.gauge.value = sample.value;
     for (const auto& [name, value] : sample.labels) metric.label.push_back({name, value});
   }
@@ -55,10 +53,11 @@ class Metrics::Series {
     }
   }
 
-  std::string Scrape(const std::vector<Sample>& samples) {
+  std::string Scrape(const std::vector<Sample>& samples, const Activities& models) {
     const Clock::time_point start = Clock::now();
     std::vector<prometheus::MetricFamily> families = registry_->Collect();
     AppendSamples(samples, families);
+    for (const auto& model : models) model->Collect(families);
     std::string text = prometheus::TextSerializer().Serialize(families);
     scrapes_.Increment();
     scraped_bytes_.Increment(static_cast<double>(text.size()));
@@ -146,7 +145,7 @@ class Metrics::Series {
   Counter& sent_ = Counters("tilewire_sent_bytes_total", "Bytes of replies.").Add({});
   Histogram& batch_size_ =
       Histograms("tilewire_batch_size", "For each call that computed, how many ran as one.")
-          .Add({}, Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32, 64, 128});
+          .Add({}, BatchBuckets());
   Counter& scrapes_ = Counters("exposer_scrapes_total", "Scrapes of /metrics.").Add({});
   Counter& scraped_bytes_ =
       Counters("exposer_transferred_bytes_total", "Bytes of scrapes.").Add({});
@@ -166,8 +165,11 @@ Metrics::~Metrics() = default;
 
 void Metrics::Record(const CallRecord& call, const absl::Status& status) {
   series_->Record(call, status);
+  if (call.model != nullptr) call.model->Record(call, status);
 }
 
-std::string Metrics::Scrape(const std::vector<Sample>& samples) { return series_->Scrape(samples); }
+std::string Metrics::Scrape(const std::vector<Sample>& samples, const Activities& models) {
+  return series_->Scrape(samples, models);
+}
 
 }  // namespace tilewire::server

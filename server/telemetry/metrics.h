@@ -22,7 +22,7 @@ struct Sample {
 // CPU time, memory and start time, under the names that all exporters use.
 std::vector<Sample> SampleProcess();
 
-// Every label's values come from an enum, so callers cannot add series.
+// Every label's values come from an enum or from the model folder, so callers cannot add series.
 class Metrics {
  public:
   Metrics();
@@ -30,8 +30,10 @@ class Metrics {
 
   void Record(const CallRecord& call, const absl::Status& status);
 
-  // The text of /metrics, with the samples added. Samples of one name are next to each other.
-  std::string Scrape(const std::vector<Sample>& samples);
+  using Activities = std::vector<std::shared_ptr<const ModelActivity>>;
+
+  // The text of /metrics, with the samples and the models' series added.
+  std::string Scrape(const std::vector<Sample>& samples, const Activities& models);
 
  private:
   class Series;

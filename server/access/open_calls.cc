@@ -1,5 +1,5 @@
 // The limit on open calls, and the timeout for peers.
-#include "tilewire/server/rpc/open_calls.h"
+#include "tilewire/server/access/open_calls.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,5 +1,5 @@
 // Checks certificates and keys with OpenSSL.
-#include "tilewire/server/rpc/tls_files.h"
+#include "tilewire/server/access/tls_files.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "tilewire/engine/tensor/status.h"
-#include "tilewire/server/rpc/credential_file.h"
+#include "tilewire/server/access/credential_file.h"
 #include "tilewire/server/telemetry/log.h"
 
 namespace tilewire::server {
@@ -42,13 +42,21 @@ absl::StatusOr<std::vector<Owned<X509>>> ParseCertificates(const char* flag,
   return certificates;
 }
 
+// Null if there is none.
+Owned<EVP_PKEY> ParseKey(const std::string& text) {
+  return {PEM_read_bio_PrivateKey(ReaderOf(text).get(), nullptr, NoPassword, nullptr),
+          EVP_PKEY_free};
+}
+
+Owned<SSL_CTX> NewContext() { return {SSL_CTX_new(TLS_server_method()), SSL_CTX_free}; }
+
 // OpenSSL refuses a certificate whose key or signature is too weak.
-absl::Status CheckUsable(const std::string& path, const std::vector<Owned<X509>>& chain) {
-  const Owned<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+absl::Status UseChain(SSL_CTX* context, const std::string& path,
+                      const std::vector<Owned<X509>>& chain) {
   for (const Owned<X509>& certificate : chain) {
     const bool accepted = certificate == chain.front()
-                              ? SSL_CTX_use_certificate(context.get(), certificate.get()) == 1
-                              : SSL_CTX_add1_chain_cert(context.get(), certificate.get()) == 1;
+                              ? SSL_CTX_use_certificate(context, certificate.get()) == 1
+                              : SSL_CTX_add1_chain_cert(context, certificate.get()) == 1;
     if (accepted) continue;
     return Invalid("--tls-cert: OpenSSL refuses ", path, ": ",
                    absl::NullSafeStringView(ERR_reason_error_string(ERR_peek_last_error())));
@@ -71,14 +79,12 @@ absl::StatusOr<TlsFiles> TlsFiles::Read(const std::string& cert, const std::stri
   TW_ASSIGN_OR_RETURN(files.cert, ReadCredentialFile("--tls-cert", cert));
   TW_ASSIGN_OR_RETURN(files.key, ReadCredentialFile("--tls-key", key));
   TW_ASSIGN_OR_RETURN(const auto chain, ParseCertificates("--tls-cert", cert, files.cert));
-  const Owned<EVP_PKEY> private_key(
-      PEM_read_bio_PrivateKey(ReaderOf(files.key).get(), nullptr, NoPassword, nullptr),
-      EVP_PKEY_free);
+  const Owned<EVP_PKEY> private_key = ParseKey(files.key);
   if (private_key == nullptr) return Invalid("--tls-key: ", key, " holds no unencrypted PEM key");
   if (X509_check_private_key(chain.front().get(), private_key.get()) != 1) {
     return Invalid("--tls-key: ", key, " is not the key of ", cert);
   }
-  TW_RETURN_IF_ERROR(CheckUsable(cert, chain));
+  TW_RETURN_IF_ERROR(UseChain(NewContext().get(), cert, chain));
   if (!client_ca.empty()) {
     TW_ASSIGN_OR_RETURN(files.client_ca, ReadCredentialFile("--tls-client-ca", client_ca));
     TW_RETURN_IF_ERROR(ParseCertificates("--tls-client-ca", client_ca, files.client_ca).status());
@@ -92,6 +98,32 @@ absl::StatusOr<TlsFiles> TlsFiles::Read(const std::string& cert, const std::stri
           std::string(absl::NullSafeStringView(EVP_PKEY_get0_type_name(private_key.get())))}});
   }
   return files;
+}
+
+absl::StatusOr<std::shared_ptr<SSL_CTX>> TlsFiles::MakeContext() const {
+  const std::shared_ptr<SSL_CTX> owner = NewContext();
+  SSL_CTX* const context = owner.get();
+  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  // A resumed session would outlast the authority that vouched for it.
+  SSL_CTX_set_options(context,
+                      SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(context, 0);
+  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
+  TW_ASSIGN_OR_RETURN(const auto chain, ParseCertificates("--tls-cert", "the file", cert));
+  TW_RETURN_IF_ERROR(UseChain(context, "the file", chain));
+  if (SSL_CTX_use_PrivateKey(context, ParseKey(key).get()) != 1) {
+    return Invalid("--tls-key: OpenSSL refuses the key");
+  }
+  if (client_ca.empty()) return owner;
+  TW_ASSIGN_OR_RETURN(const auto authorities,
+                      ParseCertificates("--tls-client-ca", "the file", client_ca));
+  for (const Owned<X509>& authority : authorities) {
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority.get());
+    SSL_CTX_add_client_CA(context, authority.get());
+  }
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  return owner;
 }
 
 }  // namespace tilewire::server

@@ -1,5 +1,5 @@
 // Parses the token file, and keeps only digests of its tokens.
-#include "tilewire/server/rpc/tokens.h"
+#include "tilewire/server/access/tokens.h"
 
 #include <openssl/crypto.h>
 
@@ -12,8 +12,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/access/credential_file.h"
 #include "tilewire/server/base/errors.h"
-#include "tilewire/server/rpc/credential_file.h"
 #include "tilewire/wire/handle.h"
 #include "tilewire/wire/trailers.h"
 
