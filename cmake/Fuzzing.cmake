@@ -41,7 +41,7 @@ target_link_libraries(tilewire_fuzz_service_headers PRIVATE tilewire::proto)
 
 foreach(target IN LISTS TILEWIRE_TARGETS)
   get_target_property(type ${target} TYPE)
-  if(target MATCHES "^tilewire_(proto|stubs)$")
+  if(target MATCHES "^tilewire_(proto|inference_proto|stubs)$")
     target_compile_options(${target} PRIVATE -O0)
   elseif(target MATCHES "^tilewire_(portable|avx.*|neon.*)$")
     # Their loops would spend all their time reporting comparisons.

@@ -10,11 +10,13 @@ namespace {
 constexpr int kUsageError = 2;
 
 constexpr char kFooter[] =
-    R"(An operand is a .npy file, or @HANDLE for a resident tensor. A LIST is numbers with commas
-between them, or a .npy file. A file named - is standard input or output.
+    R"(An operand is a .npy file, FILE.npz:NAME, FILE.safetensors:NAME, or @HANDLE for a resident tensor.
+A LIST is numbers with commas between them, or a .npy file. A file named - is standard input or output.
 `tilewire COMMAND --help` shows a command's options.
 
 Examples:
+  tilewire models
+  tilewire run resnet18 image.npy -o logits.npy
   tilewire matmul a.npy b.npy --bias bias.npy --activation relu -o c.npy
   tilewire matmul x.npy @$(tilewire put w.npy --as q4_0) --transpose-b -o y.npy
   tilewire conv x.npy w.npy --strides 2 --pads same_upper -o y.npy
@@ -179,13 +181,14 @@ class Commands {
     CLI::App& get = Add("get", "Fetch a resident tensor");
     get.add_option("handle", a_.first.source, "As `put` printed it")->required();
     AddOutput(get);
-    AddJson(Add("list", "List the resident tensors"));
+    AddJson(Add("list", "List the resident tensors and the loaded programs"));
     Add("delete", "Drop resident tensors or programs")
         .add_option("handles", a_.handles, "As `put` printed them")
         ->required();
   }
 
   void AddServer() {
+    AddJson(Add("models", "List the served models, with their inputs and outputs"));
     AddJson(Add("info", "Describe the server and its limits"));
     Add("health", "Exit with 0 only if the server is serving")
         .add_option("--service", a_.service, "liveness or readiness (the default)")
@@ -274,11 +277,13 @@ class Commands {
   }
 
   void AddRun() {
-    CLI::App& run = Add("run", "Run a saved program or an ONNX model");
-    run.add_option("program", a_.run.program, "A file that a client saved, or one named *.onnx")
-        ->type_name("FILE")
+    CLI::App& run = Add("run", "Run a served model, a saved program or an ONNX model");
+    run.add_option("program", a_.run.program,
+                   "A served model, a saved program, or a file named *.onnx")
+        ->type_name("NAME|FILE")
         ->required();
-    run.add_option("inputs", a_.run.inputs, "NAME= may be left out if there is one input")
+    run.add_option("inputs", a_.run.inputs,
+                   "NAME= may be left out for a lone input, or an archive of them")
         ->type_name("NAME=OPERAND");
     run.add_option("--as", a_.run.casts, "Cast an input to this type; NAME= likewise")
         ->type_name("NAME=DTYPE")
@@ -287,6 +292,9 @@ class Commands {
         ->type_name("NAME=FILE")
         ->allow_extra_args(false)
         ->required(!explain_);
+    run.add_option("--model-version", a_.run.model_version, "Of a served model (the highest)")
+        ->type_name("N")
+        ->check(CLI::PositiveNumber);
     run.add_flag("--profile", a_.run.profile, "Print each step's time");
     run.add_option("--math", a_.run.math, "For ONNX: strict (the default) or fast")
         ->type_name("MODE");

@@ -1,6 +1,7 @@
 // What the command line says, before any file is read. An empty string is an option left out.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <variant>
@@ -24,7 +25,7 @@ struct ConnectionArguments {
 };
 
 struct OperandArguments {
-  std::string source;  // A .npy file, or @HANDLE.
+  std::string source;  // A file, ARCHIVE:NAME or @HANDLE.
   std::string as;
   std::string view;
   bool transpose = false;
@@ -96,6 +97,7 @@ struct RunArguments {
   std::vector<std::string> casts;    // NAME=DTYPE.
   std::vector<std::string> outputs;  // NAME=FILE.
   bool profile = false;
+  int64_t model_version = 0;
   // These three go to the converter.
   std::string math;
   std::vector<std::string> shapes;

@@ -10,7 +10,7 @@ namespace tilewire::cli {
 struct Invocation {
   const Arguments& arguments;
   const Client& client;
-  CallOptions call;
+  CallOptions call;  // Its `progress` is set if long work is to be shown.
 };
 
 // compute_commands.cc. RunOp takes any command that is one op. It also explains.
@@ -26,6 +26,9 @@ absl::Status List(const Invocation& invocation);
 absl::Status Delete(const Invocation& invocation);
 absl::Status Info(const Invocation& invocation);
 absl::Status Health(const Invocation& invocation);
+
+// models_command.cc.
+absl::Status Models(const Invocation& invocation);
 
 // load_command.cc.
 absl::Status GenerateLoad(const Invocation& invocation);

@@ -175,8 +175,8 @@ absl::Status RunOp(const Invocation& invocation) {
 
 absl::Status Get(const Invocation& invocation) {
   const auto& [arguments, client, call] = invocation;
-  TW_ASSIGN_OR_RETURN(const Resident resident,
-                      client.LookUp(BareHandle(arguments.first.source), call));
+  TW_ASSIGN_OR_RETURN(const std::string handle, WholeHandle(client, arguments.first.source));
+  TW_ASSIGN_OR_RETURN(const Resident resident, client.LookUp(handle, call));
   const auto find_rank = [&] { return static_cast<int>(resident.shape().size()); };
   TW_ASSIGN_OR_RETURN(const ResultOptions options, ReadResultOptions(invocation, find_rank));
   TW_ASSIGN_OR_RETURN(const Tensor tensor, client.Get(resident, options));

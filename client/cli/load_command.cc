@@ -12,6 +12,7 @@
 #include "tilewire/cli/load_generator.h"
 #include "tilewire/cli/op_options.h"
 #include "tilewire/cli/operands.h"
+#include "tilewire/cli/progress_bar.h"
 #include "tilewire/cli/reports.h"
 #include "tilewire/cli/values.h"
 #include "tilewire/engine/tensor/status.h"
@@ -158,7 +159,10 @@ absl::Status GenerateLoad(const Invocation& invocation) {
   CallInfo warm_up;
   TW_RETURN_IF_ERROR(caller(warm_up));
 
+  std::optional<WorkTimer> timer;
+  if (invocation.call.progress) timer.emplace("calling", pace.duration);
   const LoadReport report = RunLoad(pace, caller);
+  timer.reset();
   if (invocation.arguments.json) {
     std::cout << Summarize(report) << "\n";
   } else {

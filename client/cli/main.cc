@@ -11,6 +11,7 @@
 #include "tilewire/cli/commands.h"
 #include "tilewire/cli/op_options.h"
 #include "tilewire/cli/progress_bar.h"
+#include "tilewire/cli/tensor_files.h"
 #include "tilewire/cli/values.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/trailers.h"
@@ -35,8 +36,9 @@ absl::StatusOr<Client> Connect(const Arguments& arguments) {
 
 absl::Status Dispatch(const Invocation& invocation) {
   const std::map<std::string, absl::Status (*)(const Invocation&)> commands = {
-      {"run", RunProgram}, {"put", Put},   {"get", Get},       {"list", List},
-      {"delete", Delete},  {"info", Info}, {"health", Health}, {"load", GenerateLoad}};
+      {"run", RunProgram}, {"put", Put},           {"get", Get},
+      {"list", List},      {"delete", Delete},     {"info", Info},
+      {"health", Health},  {"load", GenerateLoad}, {"models", Models}};
   const auto found = commands.find(invocation.arguments.command);
   return found == commands.end() ? RunOp(invocation) : found->second(invocation);
 }
@@ -46,6 +48,7 @@ absl::Status Run(const Arguments& arguments) {
   if (when != "auto" && when != "always" && when != "never") {
     return BadValue("--progress", when, "auto, always or never");
   }
+  TW_RETURN_IF_ERROR(CheckOutputName(arguments.output));
   ProgressBar bar(when == "always" ? std::chrono::milliseconds(0) : kLongTransfer);
   CallOptions call;
   if (when == "always" || (when == "auto" && isatty(STDERR_FILENO) != 0)) {

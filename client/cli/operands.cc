@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <numeric>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -11,7 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "tilewire/cli/npy.h"
+#include "tilewire/cli/tensor_files.h"
 #include "tilewire/cli/values.h"
 #include "tilewire/engine/tensor/status.h"
 
@@ -131,10 +132,11 @@ absl::StatusOr<TensorView> OpenSource(const Client& client, const OperandArgumen
   if (operand.source.starts_with('@')) {
     if (!operand.as.empty())
       return Invalid("a resident tensor keeps the dtype that it was put with");
-    TW_ASSIGN_OR_RETURN(Resident resident, client.LookUp(BareHandle(operand.source)));
+    TW_ASSIGN_OR_RETURN(const std::string handle, WholeHandle(client, operand.source));
+    TW_ASSIGN_OR_RETURN(Resident resident, client.LookUp(handle));
     return resident;
   }
-  TW_ASSIGN_OR_RETURN(const Tensor file, ReadNpy(operand.source));
+  TW_ASSIGN_OR_RETURN(const Tensor file, ReadTensor(operand.source));
   TW_ASSIGN_OR_RETURN(const DType dtype,
                       ParseDTypeOr("the type to read as", operand.as, file.dtype()));
   TW_ASSIGN_OR_RETURN(Tensor converted, Annotate(Convert(file, dtype), operand.source));
@@ -163,8 +165,31 @@ absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype) {
   return Invalid(Name(from), " cannot be read as ", Name(dtype));
 }
 
-std::string BareHandle(const std::string& text) {
-  return std::string(absl::StripPrefix(text, "@"));
+absl::StatusOr<std::string> WholeHandle(const Client& client, const std::string& text) {
+  constexpr size_t kFewestDigits = 8;
+  constexpr size_t kAllDigits = 64;
+  const std::string start(absl::StripPrefix(text, "@"));
+  // The server says what is wrong with anything else.
+  if (start.size() < kFewestDigits || start.size() >= kAllDigits ||
+      !std::ranges::all_of(start, absl::ascii_isxdigit))
+    return start;
+  TW_ASSIGN_OR_RETURN(const std::vector<TensorInfo> tensors, client.ListTensors());
+  TW_ASSIGN_OR_RETURN(const std::vector<ProgramInfo> programs, ProgramsIfListed(client, {}));
+  std::set<std::string> handles;
+  for (const TensorInfo& tensor : tensors) handles.insert(tensor.handle);
+  for (const ProgramInfo& program : programs) handles.insert(program.handle);
+  std::erase_if(handles, [&](const std::string& handle) { return !handle.starts_with(start); });
+  if (handles.size() == 1) return *handles.begin();
+  if (handles.empty())
+    return absl::NotFoundError("no replica holds a handle that starts with " + start);
+  return Invalid(handles.size(), " handles start with ", start, "; give more of its digits");
+}
+
+absl::StatusOr<std::vector<ProgramInfo>> ProgramsIfListed(const Client& client,
+                                                          const CallOptions& call) {
+  absl::StatusOr<std::vector<ProgramInfo>> programs = client.ListPrograms(call);
+  if (absl::IsUnimplemented(programs.status())) return std::vector<ProgramInfo>();
+  return programs;
 }
 
 }  // namespace tilewire::cli

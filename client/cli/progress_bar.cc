@@ -1,6 +1,9 @@
 // Draws the progress bar, at most ten times a second.
 #include "tilewire/cli/progress_bar.h"
 
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -42,5 +45,27 @@ void ProgressBar::Update(const Progress& progress) {
 void ProgressBar::Finish() {
   if (std::exchange(line_open_, false)) absl::FPrintF(stderr, "\n");
 }
+
+WorkTimer::WorkTimer(std::string label, std::optional<std::chrono::duration<double>> expected)
+    : thread_([label = std::move(label), expected](const std::stop_token& stop) {
+        const auto start = std::chrono::steady_clock::now();
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any never;
+        bool has_drawn = false;
+        for (auto wait = 3 * kRedrawInterval;
+             !never.wait_for(lock, stop, wait, [&] { return stop.stop_requested(); });
+             wait = kRedrawInterval) {
+          const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+          std::string bar;
+          if (expected)
+            bar = absl::StrFormat(
+                " [%-*s]", kWidth,
+                std::string(static_cast<size_t>(std::min(taken / *expected, 1.0) * kWidth), '#'));
+          absl::FPrintF(stderr, "\r%s%s  %.1f s", label, bar, taken.count());
+          has_drawn = true;
+        }
+        if (has_drawn) absl::FPrintF(stderr, "\n");
+      }) {}
 
 }  // namespace tilewire::cli

@@ -1,7 +1,10 @@
-// Shows a transfer's progress on one line of standard error.
+// Shows the progress of a transfer, or of other long work, on one line of standard error.
 #pragma once
 
 #include <chrono>
+#include <optional>
+#include <string>
+#include <thread>
 
 #include "tilewire/client/options.h"
 
@@ -25,6 +28,17 @@ class ProgressBar {
   Clock::time_point started_;
   Clock::time_point next_draw_;
   bool line_open_ = false;
+};
+
+// While it lives, shows how long some work has taken, once that is more than a moment.
+class WorkTimer {
+ public:
+  // With `expected`, it shows a bar too.
+  explicit WorkTimer(std::string label,
+                     std::optional<std::chrono::duration<double>> expected = std::nullopt);
+
+ private:
+  std::jthread thread_;
 };
 
 }  // namespace tilewire::cli

@@ -21,20 +21,38 @@ absl::Status Put(const Invocation& invocation) {
 absl::Status List(const Invocation& invocation) {
   TW_ASSIGN_OR_RETURN(const std::vector<TensorInfo> tensors,
                       invocation.client.ListTensors(invocation.call));
+  TW_ASSIGN_OR_RETURN(const std::vector<ProgramInfo> programs,
+                      ProgramsIfListed(invocation.client, invocation.call));
   if (!invocation.arguments.json) {
     for (const TensorInfo& tensor : tensors) {
       absl::PrintF("%s  %-8s  %s  %d bytes, %d packed\n", tensor.handle, Name(tensor.dtype),
                    ToString(tensor.shape), tensor.bytes, tensor.packed_bytes);
+    }
+    for (const ProgramInfo& program : programs) {
+      absl::PrintF("%s  program   %d nodes  %d bytes, %d packed, last used %.0f s ago\n",
+                   program.handle, program.nodes, program.bytes, program.packed_bytes,
+                   program.idle_seconds);
     }
     return absl::OkStatus();
   }
   nlohmann::json list = nlohmann::json::array();
   for (const TensorInfo& tensor : tensors) {
     list.push_back({{"handle", tensor.handle},
+                    {"kind", "tensor"},
                     {"dtype", Name(tensor.dtype)},
                     {"shape", tensor.shape},
                     {"bytes", tensor.bytes},
                     {"packed_bytes", tensor.packed_bytes}});
+  }
+  for (const ProgramInfo& program : programs) {
+    list.push_back({{"handle", program.handle},
+                    {"kind", "program"},
+                    {"dtype", nullptr},
+                    {"shape", nullptr},
+                    {"nodes", program.nodes},
+                    {"bytes", program.bytes},
+                    {"packed_bytes", program.packed_bytes},
+                    {"idle_seconds", program.idle_seconds}});
   }
   std::cout << list << "\n";
   return absl::OkStatus();
@@ -43,8 +61,10 @@ absl::Status List(const Invocation& invocation) {
 absl::Status Delete(const Invocation& invocation) {
   std::vector<std::string> absent;
   for (const std::string& handle : invocation.arguments.handles) {
+    const absl::StatusOr<std::string> whole = WholeHandle(invocation.client, handle);
+    if (!whole.ok() && !absl::IsNotFound(whole.status())) return whole.status();
     TW_ASSIGN_OR_RETURN(const bool deleted,
-                        invocation.client.Delete(BareHandle(handle), invocation.call));
+                        whole.ok() ? invocation.client.Delete(*whole, invocation.call) : false);
     if (!deleted) absent.push_back(handle);
   }
   if (absent.empty()) return absl::OkStatus();

@@ -6,6 +6,7 @@ tilewire_library(
   client
   SOURCES client.cc
           graph.cc
+          model.cc
           named_ops.cc
           operation.cc
           program.cc

@@ -2,6 +2,7 @@
 #include "tilewire/client/client.h"
 
 #include <map>
+#include <tuple>
 
 #include "absl/strings/escaping.h"
 #include "tilewire/client/internal/graph_state.h"
@@ -55,18 +56,30 @@ absl::StatusOr<Tensor> ContentOf(Session& session, const TensorView& view,
   return Compute(session, Operation::Materialize(view), options);
 }
 
-absl::Status ListReplica(Session& session, const Destination& to,
-                         std::map<std::string, TensorInfo>& found) {
-  Request request;
-  v1::ListTensorsRequest& list = *request.header.mutable_list_tensors();
-  do {
-    TW_ASSIGN_OR_RETURN(const Reply reply, session.Send(request, to));
-    for (const v1::TensorInfo& tensor : reply.header.list_tensors().tensors()) {
-      TW_ASSIGN_OR_RETURN(found[tensor.handle()], internal::FromProto(tensor));
-    }
-    list.set_page_token(reply.header.list_tensors().next_page_token());
-  } while (!list.page_token().empty());
-  return absl::OkStatus();
+// Reads every page at every replica. `list` is part of `request`, and `page_of` gives a reply's
+// entries with the token for the next page.
+template <typename Info, typename ListRequest, typename PageOf>
+absl::StatusOr<std::vector<Info>> ListAll(Session& session, const CallOptions& options,
+                                          Request& request, ListRequest& list,
+                                          const PageOf& page_of) {
+  std::map<std::string, Info> found;
+  TW_RETURN_IF_ERROR(session.OnAll(options, [&](const Destination& to) -> absl::Status {
+    list.clear_page_token();
+    do {
+      TW_ASSIGN_OR_RETURN(const Reply reply, session.Send(request, to));
+      const auto [entries, token] = page_of(reply.header);
+      for (const auto& entry : entries) {
+        TW_ASSIGN_OR_RETURN(found[entry.handle()],
+                            absl::StatusOr<Info>(internal::FromProto(entry)));
+      }
+      list.set_page_token(token);
+    } while (!list.page_token().empty());
+    return absl::OkStatus();
+  }));
+  std::vector<Info> entries;
+  entries.reserve(found.size());
+  for (auto& [handle, entry] : found) entries.push_back(std::move(entry));
+  return entries;
 }
 
 }  // namespace
@@ -145,13 +158,32 @@ absl::StatusOr<Tensor> Client::Get(const Resident& tensor, const ResultOptions& 
 }
 
 absl::StatusOr<std::vector<TensorInfo>> Client::ListTensors(const CallOptions& options) const {
-  std::map<std::string, TensorInfo> found;
-  TW_RETURN_IF_ERROR(session_->OnAll(
-      options, [&](const Destination& to) { return ListReplica(*session_, to, found); }));
-  std::vector<TensorInfo> tensors;
-  tensors.reserve(found.size());
-  for (auto& [handle, tensor] : found) tensors.push_back(std::move(tensor));
-  return tensors;
+  Request request;
+  return ListAll<TensorInfo>(*session_, options, request, *request.header.mutable_list_tensors(),
+                             [](const v1::ExecuteResponse& reply) {
+                               return std::tie(reply.list_tensors().tensors(),
+                                               reply.list_tensors().next_page_token());
+                             });
+}
+
+absl::StatusOr<std::vector<ProgramInfo>> Client::ListPrograms(const CallOptions& options) const {
+  Request request;
+  return ListAll<ProgramInfo>(*session_, options, request, *request.header.mutable_list_programs(),
+                              [](const v1::ExecuteResponse& reply) {
+                                return std::tie(reply.list_programs().programs(),
+                                                reply.list_programs().next_page_token());
+                              });
+}
+
+absl::StatusOr<std::vector<ModelInfo>> Client::ListModels(const CallOptions& options) const {
+  Request request;
+  request.header.mutable_list_models();
+  TW_ASSIGN_OR_RETURN(const Reply reply, session_->Call(request, options));
+  std::vector<ModelInfo> models;
+  for (const v1::ModelInfo& model : reply.header.list_models().models()) {
+    TW_ASSIGN_OR_RETURN(models.emplace_back(), internal::FromProto(model));
+  }
+  return models;
 }
 
 absl::StatusOr<bool> Client::Delete(const Resident& tensor, const CallOptions& options) const {

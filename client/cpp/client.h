@@ -15,6 +15,7 @@
 #include "tilewire/client/future.h"
 #include "tilewire/client/graph.h"
 #include "tilewire/client/info.h"
+#include "tilewire/client/model.h"
 #include "tilewire/client/operation.h"
 #include "tilewire/client/options.h"
 #include "tilewire/client/program.h"
@@ -108,6 +109,16 @@ class Client {
   // The same for a file from Program::Save or from the Python client. The file stays mapped, and
   // its weights serve as snapshots until someone writes to it.
   absl::StatusOr<Program> LoadFile(const std::string& path, const CallOptions& options = {}) const;
+
+  // The programs that any replica in reach holds, in the order of their handles.
+  absl::StatusOr<std::vector<ProgramInfo>> ListPrograms(const CallOptions& options = {}) const;
+
+  // The models that one replica serves, in the order of their names and versions.
+  absl::StatusOr<std::vector<ModelInfo>> ListModels(const CallOptions& options = {}) const;
+  // Makes no call. Version 0 stands for the highest that is ready.
+  ServedModel Model(std::string name, int64_t version = 0) const {
+    return {session_, std::move(name), version};
+  }
 
   // An uninitialized tensor that a server on this host reads and writes in place, as it does any
   // part of it. For other servers it is an ordinary tensor.

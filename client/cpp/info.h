@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "tilewire/engine/output/math.h"
 #include "tilewire/engine/tensor/tensor.h"
 
 namespace tilewire {
@@ -39,6 +40,7 @@ struct CallInfo {
   double encode_seconds = 0;
   int batch_size = 0;           // How many calls ran as one.
   std::vector<StepInfo> steps;  // With RunOptions::profile.
+  int64_t model_version = 0;    // That answered, if the call named a model.
 };
 
 // How a call would run.
@@ -64,6 +66,40 @@ struct TensorInfo {
   int64_t bytes = 0;
   int64_t packed_bytes = 0;  // Of the packed forms beside the elements.
 };
+
+struct ProgramInfo {
+  std::string handle;
+  int64_t nodes = 0;
+  int64_t bytes = 0;  // With its resident weights, which other programs may share.
+  int64_t packed_bytes = 0;
+  double idle_seconds = 0;  // Since it was last loaded or run.
+};
+
+// One version of a served model.
+struct ModelInfo {
+  enum class State : uint8_t { kLoading, kReady, kFailed };
+
+  struct Declaration {
+    std::string name;
+    DType dtype = DType::kFloat32;
+    Dims shape;                           // With -1 where it may vary.
+    std::vector<std::string> axis_names;  // None, or one for each axis, which may be empty.
+  };
+
+  std::string name;
+  int64_t version = 0;
+  State state = State::kLoading;
+  // Why its present file could not be loaded. A model that is ready still serves an earlier one.
+  std::string error;
+  // The rest is set only if it is ready.
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
+  Math math = Math::kStrict;
+  int64_t bytes = 0;
+};
+
+// "loading", "ready" or "failed".
+const char* Name(ModelInfo::State state);
 
 struct ServerInfo {
   std::string version;

@@ -7,6 +7,7 @@
 #include "tilewire/client/internal/program_file.h"
 #include "tilewire/client/internal/reports.h"
 #include "tilewire/client/internal/session.h"
+#include "tilewire/client/internal/start_run.h"
 #include "tilewire/engine/tensor/status.h"
 #include "tilewire/wire/tensor.h"
 
@@ -43,22 +44,10 @@ absl::Status DescribeRun(const ProgramState& program, const NamedTensors& inputs
                          const RunOptions& options, Request& request) {
   request.program = &program.source;
   request.result_bytes = program.last_result_bytes;
-  v1::RunRequest& run = *request.header.mutable_run();
-  run.set_handle(program.handle);
-  run.set_profile(options.profile);
-  for (const auto& [name, value] : inputs) {
-    if (run.inputs().contains(name)) return Invalid("the input ", name, " is given twice");
-    TW_RETURN_IF_ERROR(request.Bind(name, value, &(*run.mutable_inputs())[name]));
-  }
+  request.header.mutable_run()->set_handle(program.handle);
   TW_RETURN_IF_ERROR(CheckOutputNames("out", options.out, program));
   TW_RETURN_IF_ERROR(CheckOutputNames("out_layouts", options.out_layouts, program));
-  for (const std::string& name : program.output_names) {
-    TW_RETURN_IF_ERROR(request.AddDownload(
-        name, &(*run.mutable_results())[name],
-        options.out_layouts.contains(name) ? options.out_layouts.at(name) : ResultLayout(),
-        options.out.contains(name) ? std::optional(options.out.at(name)) : std::nullopt));
-  }
-  return absl::OkStatus();
+  return request.SetRun(inputs, program.output_names, options);
 }
 
 }  // namespace
@@ -107,14 +96,7 @@ absl::StatusOr<Program::Outputs> Program::Run(const NamedTensors& inputs,
 }
 
 Future<Program::Outputs> Program::Start(NamedTensors inputs, RunOptions options) const {
-  std::stop_token outer = options.call.stop;
-  return Future<Outputs>(
-      [program = *this, inputs = std::move(inputs),
-       options = std::move(options)](std::stop_token stop) mutable {
-        options.call.stop = std::move(stop);
-        return program.Run(inputs, options);
-      },
-      std::move(outer));
+  return internal::StartRun(*this, std::move(inputs), std::move(options));
 }
 
 absl::StatusOr<CallPlan> Program::Explain(const NamedTensors& inputs,

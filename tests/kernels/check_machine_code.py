@@ -35,13 +35,13 @@ def functions():
 
 
 def straight_loops(code):
-    """The bodies of the loops that hold no other branch."""
+    """The stretches without a branch that end a loop. Clang starts some loops with a branch."""
     run = []
     for address, text in code.items():
         run.append(address)
         if branch := BRANCH.match(text):
             target = int(branch[1], 16)
-            if target in run:
+            if target <= address:
                 yield [code[inside] for inside in run if inside >= target]
             run = []
 

@@ -1,5 +1,5 @@
 // Who gets in once --max-calls is reached.
-#include "tilewire/server/rpc/open_calls.h"
+#include "tilewire/server/access/open_calls.h"
 
 #include <gtest/gtest.h>
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "tilewire/server/base/errors.h"
 #include "tilewire/tests/server/harness.h"
+#include "tilewire/wire/protobuf_versions.h"
 
 namespace tilewire::server {
 namespace {
@@ -205,7 +206,7 @@ TEST(RequestTest, FirstRowsAreSentWhileLaterOnesAreComputed) {
 }
 
 TEST(RequestTest, MutatedRequestsNeverCrashOrLeak) {
-  const google::protobuf::LogSilencer about_invalid_utf8;
+  const wire::QuietParsing about_invalid_utf8;
   Harness server([](Limits& limits) {
     limits.SetMemory(16 * kMiB);
     limits.max_operations = 1'000'000;

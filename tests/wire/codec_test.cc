@@ -11,6 +11,7 @@
 #include "tilewire/tests/support/random.h"
 #include "tilewire/tests/support/tensors.h"
 #include "tilewire/v1/service.pb.h"
+#include "tilewire/wire/protobuf_versions.h"
 #include "tilewire/wire/slices.h"
 
 namespace tilewire::wire {
@@ -137,7 +138,7 @@ TEST(Codec, MergesRepeatedFieldsAsProtobufDoes) {
 }
 
 TEST(Codec, AgreesWithProtobufOnDamagedBytes) {
-  const google::protobuf::LogSilencer silencer;
+  const QuietParsing silencer;
   Random random(4);
   const std::string whole = SampleRequest(random).SerializeAsString();
   int refused = 0;

@@ -59,10 +59,12 @@ grpc::ChannelArguments ArgumentsFor(const std::string& authority, const Pings& p
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // Every filter costs each call a little, and only the one for deadlines is needed.
+  // Every filter costs each call a little. Old releases of gRPC need the one for deadlines.
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
+#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS
   arguments.SetInt(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1);
+#endif
   return arguments;
 }
 

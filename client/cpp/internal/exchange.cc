@@ -131,7 +131,7 @@ class Attempt {
   absl::Status Place(const Download& download) {
     if (download.spec) TW_RETURN_IF_ERROR(CheckFits(download, *download.spec));
     TW_RETURN_IF_ERROR(AskForLayout(download));
-    if (!download.spec) {
+    if (!download.spec || request_.names_model()) {
       guessing_ = true;
       return absl::OkStatus();
     }
@@ -221,8 +221,11 @@ class Attempt {
   // The place for the bytes of a result that comes over the socket.
   absl::StatusOr<std::span<std::byte>> Receive(const std::string& name, const v1::Tensor& message,
                                                int64_t size) {
-    const auto download = std::ranges::find(request_.downloads, name, &Download::name);
-    if (download == request_.downloads.end()) return BadReply("nothing asked for " + name);
+    const auto asked = std::ranges::find(request_.downloads, name, &Download::name);
+    const bool is_asked = asked != request_.downloads.end();
+    if (!is_asked && !request_.names_model()) return BadReply("nothing asked for " + name);
+    const Download plain = {};
+    const Download* download = is_asked ? &*asked : &plain;
     const absl::StatusOr<TensorSpec> spec = wire::StoredSpec(message);
     if (!spec.ok()) return BadReply(spec.status().message());
     TW_RETURN_IF_ERROR(CheckFits(*download, *spec));

@@ -3,6 +3,7 @@
 
 #include "tilewire/client/internal/channel.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/wire/options.h"
 #include "tilewire/wire/tensor.h"
 #include "tilewire/wire/trailers.h"
 
@@ -11,6 +12,11 @@ namespace tilewire {
 const char* Name(Transport transport) {
   if (transport == Transport::kUnary) return "unary";
   return transport == Transport::kStream ? "stream" : "shared memory";
+}
+
+const char* Name(ModelInfo::State state) {
+  if (state == ModelInfo::State::kReady) return "ready";
+  return state == ModelInfo::State::kLoading ? "loading" : "failed";
 }
 
 std::string ReasonOf(const absl::Status& status) {
@@ -36,6 +42,19 @@ std::vector<StepInfo> StepsOf(const google::protobuf::RepeatedPtrField<v1::StepI
   return steps;
 }
 
+absl::StatusOr<std::vector<ModelInfo::Declaration>> DeclarationsOf(
+    const google::protobuf::RepeatedPtrField<v1::Input>& messages) {
+  std::vector<ModelInfo::Declaration> declarations;
+  for (const v1::Input& tensor : messages) {
+    TW_ASSIGN_OR_RETURN(const DType dtype, wire::FromProto(tensor.dtype()));
+    declarations.push_back({tensor.name(),
+                            dtype,
+                            wire::ToDims(tensor.shape()),
+                            {tensor.axis_names().begin(), tensor.axis_names().end()}});
+  }
+  return declarations;
+}
+
 }  // namespace
 
 CallInfo FromProto(const v1::CallInfo& message) {
@@ -48,7 +67,8 @@ CallInfo FromProto(const v1::CallInfo& message) {
           .compute_seconds = message.compute_seconds(),
           .encode_seconds = message.encode_seconds(),
           .batch_size = message.batch_size(),
-          .steps = StepsOf(message.steps())};
+          .steps = StepsOf(message.steps()),
+          .model_version = message.model_version()};
 }
 
 ServerInfo FromProto(const v1::GetInfoResponse& message) {
@@ -77,6 +97,24 @@ absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message) {
   TW_RETURN_IF_ERROR(CheckShape(message.shape()));
   return TensorInfo{message.handle(), dtype, wire::ToDims(message.shape()), message.bytes(),
                     message.packed_bytes()};
+}
+
+ProgramInfo FromProto(const v1::ProgramInfo& message) {
+  return {message.handle(), message.nodes(), message.bytes(), message.packed_bytes(),
+          message.idle_seconds()};
+}
+
+absl::StatusOr<ModelInfo> FromProto(const v1::ModelInfo& message) {
+  ModelInfo info = {.name = message.name(),
+                    .version = message.version(),
+                    .error = message.error(),
+                    .bytes = message.bytes()};
+  if (message.state() == v1::MODEL_STATE_READY) info.state = ModelInfo::State::kReady;
+  if (message.state() == v1::MODEL_STATE_FAILED) info.state = ModelInfo::State::kFailed;
+  TW_ASSIGN_OR_RETURN(info.inputs, DeclarationsOf(message.inputs()));
+  TW_ASSIGN_OR_RETURN(info.outputs, DeclarationsOf(message.outputs()));
+  TW_ASSIGN_OR_RETURN(info.math, wire::FromProto(message.math()));
+  return info;
 }
 
 }  // namespace internal

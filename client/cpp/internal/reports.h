@@ -11,5 +11,7 @@ CallInfo FromProto(const v1::CallInfo& message);
 ServerInfo FromProto(const v1::GetInfoResponse& message);
 absl::StatusOr<CallPlan> FromProto(const v1::ExplainResponse& message);
 absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message);
+ProgramInfo FromProto(const v1::ProgramInfo& message);
+absl::StatusOr<ModelInfo> FromProto(const v1::ModelInfo& message);
 
 }  // namespace tilewire::internal

@@ -48,6 +48,23 @@ absl::Status Request::SetOperation(const OperationState& operation) {
                      operation.result.out_layout, operation.result.out);
 }
 
+absl::Status Request::SetRun(const NamedTensors& inputs, std::span<const std::string> outputs,
+                             const RunOptions& options) {
+  v1::RunRequest& run = *header.mutable_run();
+  run.set_profile(options.profile);
+  for (const auto& [name, value] : inputs) {
+    if (run.inputs().contains(name)) return Invalid("the input ", name, " is given twice");
+    TW_RETURN_IF_ERROR(Bind(name, value, &(*run.mutable_inputs())[name]));
+  }
+  for (const std::string& name : outputs) {
+    TW_RETURN_IF_ERROR(AddDownload(
+        name, &(*run.mutable_results())[name],
+        options.out_layouts.contains(name) ? options.out_layouts.at(name) : ResultLayout(),
+        options.out.contains(name) ? std::optional(options.out.at(name)) : std::nullopt));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Request::AddDownload(std::string name, v1::ResultOptions* message, ResultLayout layout,
                                   std::optional<Tensor> out) {
   if (out) TW_RETURN_IF_ERROR(Annotate(CheckOut(*out, layout), "out"));
@@ -62,7 +79,7 @@ absl::Status Request::AddDownload(std::string name, v1::ResultOptions* message, 
 
 v1::ExplainRequest Request::ToExplain() {
   v1::ExplainRequest message;
-  FieldNamed(message, ChosenField(header)->name()).CopyFrom(PartOf(header));
+  FieldNamed(message, std::string(ChosenField(header)->name())).CopyFrom(PartOf(header));
   if (message.has_run()) message.mutable_run()->clear_keep();
   return message;
 }

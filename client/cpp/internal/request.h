@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tilewire/client/graph.h"
 #include "tilewire/client/internal/describe.h"
 #include "tilewire/client/internal/resident_state.h"
 #include "tilewire/v1/service.pb.h"
@@ -52,8 +54,14 @@ class Request final : public Binder {
   ~Request() = default;
 
   absl::Status SetOperation(const OperationState& operation);
+  // Fills in all of a RunRequest but its program, with a download for each of `outputs`.
+  absl::Status SetRun(const NamedTensors& inputs, std::span<const std::string> outputs,
+                      const RunOptions& options);
   absl::Status AddDownload(std::string name, v1::ResultOptions* message, ResultLayout layout,
                            std::optional<Tensor> out);
+
+  // A served model can be replaced at any time, so only the reply tells its results for sure.
+  bool names_model() const { return header.run().has_model(); }
 
   // The same call as an ExplainRequest. Its uploads have no storage yet.
   v1::ExplainRequest ToExplain();

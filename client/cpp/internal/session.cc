@@ -263,7 +263,7 @@ absl::StatusOr<Reply> Session::Send(Request& request, const Destination& to) {
 absl::StatusOr<Reply> Session::SendOnce(Request& request, const Destination& to) {
   TW_ASSIGN_OR_RETURN(SharedSocket socket, SharedSocketFor(request, to));
   const auto unknown = [&](const Download& download) {
-    return NeedsShape(download) || (socket && !download.spec);
+    return NeedsShape(download) || (socket && !download.spec && !request.names_model());
   };
   if (std::ranges::any_of(request.downloads, unknown))
     TW_RETURN_IF_ERROR(LearnResults(request, to));
@@ -367,7 +367,7 @@ absl::Status Session::LearnResults(Request& request, const Destination& to) {
   const std::string key = hash.Finish();
 
   std::unique_lock lock(mutex_);
-  if (!known_results_.contains(key)) {
+  if (!known_results_.contains(key) || request.names_model()) {
     lock.unlock();
     TW_ASSIGN_OR_RETURN(const Reply reply, Explain(std::move(question), to));
     TW_ASSIGN_OR_RETURN(CallPlan plan, FromProto(reply.header.explain()));

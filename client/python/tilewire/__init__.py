@@ -1,4 +1,4 @@
-"""The client for Tilewire, a gRPC service that runs matrix products and convolutions on CPUs."""
+"""The client for Tilewire, a gRPC service that runs matrix products and whole models on CPUs."""
 
 import importlib
 from types import ModuleType
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tilewire import stages
 from tilewire._channels import Tls
 from tilewire._lengths import Length
+from tilewire._local import LocalClient, local
 from tilewire._transfer import CallInfo
 from tilewire._value import Value
 from tilewire.aio import AsyncClient, AsyncProgram
@@ -14,6 +15,7 @@ from tilewire.blocks import Blocks
 from tilewire.client import Client, Program
 from tilewire.errors import Error
 from tilewire.graph import Graph
+from tilewire.models import AsyncModel, Model, ModelInfo
 from tilewire.quantization import Quantization, Quantized, Requantize
 from tilewire.resident import Resident
 from tilewire.tiles import Tiled, Tiling, tiled
@@ -23,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AsyncClient",
+    "AsyncModel",
     "AsyncProgram",
     "Blocks",
     "CallInfo",
@@ -30,6 +33,9 @@ __all__ = [
     "Error",
     "Graph",
     "Length",
+    "LocalClient",
+    "Model",
+    "ModelInfo",
     "Operand",
     "Program",
     "Quantization",
@@ -41,6 +47,7 @@ __all__ = [
     "Tls",
     "Value",
     "View",
+    "local",
     "stages",
     "tiled",
     "view",

@@ -36,6 +36,8 @@ def as_array(name: str, value: Any) -> Array:
         refuse_masks(name, value)
         if _is_negated(value):
             value = value.resolve_neg()
+        if _has_gradient(value):
+            value = value.detach()
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
             return _from_dlpack(value)
         array = np.asanyarray(value)
@@ -68,12 +70,19 @@ def _is_negated(value: Any) -> bool:
     return hasattr(type(value), "is_neg") and bool(value.is_neg())
 
 
+def _has_gradient(value: Any) -> bool:
+    """PyTorch does not export such a tensor, as any layer's weight is."""
+    return getattr(value, "requires_grad", False) is True
+
+
 def as_writable(name: str, value: Any) -> Array:
     """A NumPy array through which to write to the memory of `value`."""
     if not hasattr(value, "__dlpack__"):
         raise invalid(f"{name} is a {type(value).__name__}, not a NumPy or DLPack array")
     if _is_negated(value):
         raise invalid(f"{name} has a pending negation; pass the result of resolve_neg()")
+    if _has_gradient(value):
+        raise invalid(f"{name} requires a gradient, which writing to it would not give")
     array, is_foreign = as_array(name, value), not isinstance(value, np.ndarray)
     if is_foreign and _is_immutable(value, array.ndim):
         raise invalid(f"{name} is read-only: its type, {type(value).__name__}, is immutable")
@@ -130,12 +139,34 @@ def _from_dlpack(value: Any) -> Array:
     except (BufferError, RuntimeError):
         # NumPy refuses bfloat16, so import those bits as uint16.
         capsule = value.__dlpack__()
-        tensor = _capsule_pointer(capsule, b"dltensor")
-        type_code = ctypes.c_uint8.from_address(tensor + _DLPACK_TYPE_CODE_OFFSET)
+        type_code = _type_code_of(capsule)
         if type_code.value != _DLPACK_BFLOAT:
             raise
         type_code.value = _DLPACK_UINT
         return np.from_dlpack(_Exported(capsule)).view(_dtypes.to_numpy(_dtypes.BFLOAT16))
+
+
+def _type_code_of(capsule: Any) -> ctypes.c_uint8:
+    tensor = _capsule_pointer(capsule, b"dltensor")
+    return ctypes.c_uint8.from_address(tensor + _DLPACK_TYPE_CODE_OFFSET)
+
+
+class BFloat16Array(np.ndarray[Any, np.dtype[Any]]):
+    """A NumPy array that `torch.from_dlpack` takes. NumPy itself refuses to export bfloat16."""
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if self.dtype.name != "bfloat16":
+            return super().__dlpack__(**options)
+        # A producer may answer with the older, unversioned capsule, whose layout is known here.
+        options.pop("max_version", None)
+        capsule = np.asarray(self).view(np.uint16).__dlpack__(**options)
+        _type_code_of(capsule).value = _DLPACK_BFLOAT
+        return capsule
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from it is an ordinary array."""
+        plain = np.asarray(array)
+        return plain[()] if plain.ndim == 0 else plain
 
 
 @dataclass

@@ -193,7 +193,8 @@ def conv(
         x: [batch, channels, *spatial], or [batch, *spatial, channels] with `channels_last`.
         w: [out, in / groups, *kernel]. Other orders are a `permute` away.
         strides: One integer, or one for each spatial axis.
-        pads: As `strides`; or [(before, after), ...], "valid", "same_upper" or "same_lower".
+        pads: As `strides`; or [(before, after), ...], "valid", "same", "same_upper" or
+            "same_lower". "same" is "same_upper".
         dilations: As `strides`.
         groups: Independent groups of channels.
         channels_last: Applies to `x` and the result.

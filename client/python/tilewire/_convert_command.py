@@ -5,17 +5,27 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 import tilewire
+from tilewire import _dtypes, _files
 from tilewire._definition import Definition
+from tilewire._lengths import Length
+from tilewire._shapes import Spec
+from tilewire._value import Value
 from tilewire.errors import Error, invalid
+from tilewire.v1 import program_pb2
+from tilewire.views import as_view
 
 if TYPE_CHECKING:
     import onnx
@@ -37,11 +47,15 @@ def main() -> int:
         signal.signal(number, _exit_on_signal)
     try:
         with contextlib.redirect_stdout(sys.stderr):  # Standard output may be the program file.
-            definition = _convert(arguments)
+            if arguments.list_weights:
+                parts = _weight_files(arguments.model)
+            else:
+                with _showing_time(f"converting {_printable(arguments.model)}"):
+                    parts = _convert(arguments).encode()
     except Exception as error:  # A damaged model brings exceptions of every kind.
         return _report(arguments.model, error)
     try:
-        _write(definition, arguments.output, arguments.model)
+        _write(parts, arguments.output, arguments.model)
     except (Error, OSError) as error:
         return _report(arguments.output, error)
     return 0
@@ -77,6 +91,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="fix an input to a .npy file, or to a number or list in JSON",
     )
+    parser.add_argument(
+        "--list-weights",
+        action="store_true",
+        help="write only the names of the external weight files, each ending in a zero byte",
+    )
     parser.add_argument("--version", action="version", version=tilewire.__version__)
     return parser
 
@@ -108,8 +127,58 @@ def _convert(arguments: argparse.Namespace) -> Definition:
     model = arguments.model
     if arguments.shape:
         model = _with_shapes(model, dict(arguments.shape))
-    graph, outputs = onnx_import.convert(model, constants)
-    return graph._builder.finish(outputs, arguments.math)
+    graph, outputs = onnx_import.convert(model, constants, keep_unread_inputs=True)
+    definition = graph._builder.finish(outputs, arguments.math)
+    specs = {
+        name: x._spec if isinstance(x, Value) else as_view(name, x)._spec
+        for name, x in outputs.items()
+    }
+    if any(dtype == _dtypes.UNKNOWN or shape is None for dtype, shape in specs.values()):
+        return definition
+    return replace(definition, outputs=tuple(_declaration(*item) for item in specs.items()))
+
+
+def _declaration(name: str, spec: Spec) -> program_pb2.Input:
+    shape = spec.shape or ()
+    return program_pb2.Input(
+        name=name,
+        dtype=spec.dtype,
+        shape=[n if isinstance(n, int) else -1 for n in shape],
+        axis_names=[
+            str(n) if isinstance(n, Length) and str(n).isidentifier() else "" for n in shape
+        ],
+    )
+
+
+def _weight_files(model: str) -> list[bytes | memoryview]:
+    """A further zero byte ends the list, so that a reader knows that it is whole."""
+    from tilewire.onnx_import._reading import weight_files
+
+    return [*(os.fsencode(name) + b"\0" for name in weight_files(model)), b"\0"]
+
+
+@contextlib.contextmanager
+def _showing_time(label: str) -> Iterator[None]:
+    """On a terminal, counts the seconds of work that takes more than a moment."""
+    start, done = time.monotonic(), threading.Event()
+
+    def draw() -> None:
+        if not sys.stderr.isatty() or done.wait(0.3):
+            return None
+        while True:
+            print(
+                f"\r{label}  {time.monotonic() - start:.1f} s", end="", file=sys.stderr, flush=True
+            )
+            if done.wait(0.1):
+                return print(file=sys.stderr)
+
+    drawing = threading.Thread(target=draw)
+    drawing.start()
+    try:
+        yield
+    finally:
+        done.set()
+        drawing.join()
 
 
 def _constant(name: str, text: str) -> Any:
@@ -142,14 +211,15 @@ def _with_shapes(path: str, shapes: Mapping[str, Sequence[int | None]]) -> onnx.
     return model
 
 
-def _write(definition: Definition, output: str, model: str) -> None:
+def _write(parts: list[bytes | memoryview], output: str, model: str) -> None:
     if output == "-":
         with open(sys.stdout.fileno(), "wb", closefd=False) as file:
-            file.writelines(definition.encode())
+            file.writelines(parts)
     elif Path(output).exists() and Path(output).samefile(model):
         raise invalid("the output is the model itself")
     else:
-        definition.save(output)
+        with _files.replacing(Path(output)) as file:
+            file.writelines(parts)
 
 
 def _report(path: str, error: Exception) -> int:
@@ -165,7 +235,10 @@ def _report(path: str, error: Exception) -> int:
     if not cause.startswith(f"{path} "):
         cause = f"{path}: {cause}"
     line = " ".join(part.strip() for part in cause.splitlines())
-    # A model's names must not reach a terminal as control characters.
-    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-    print(f"{_NAME}: {printable}", file=sys.stderr)
+    print(f"{_NAME}: {_printable(line)}", file=sys.stderr)
     return 1
+
+
+def _printable(text: str) -> str:
+    """A model's names must not reach a terminal as control characters."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

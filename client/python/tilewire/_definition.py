@@ -51,6 +51,7 @@ class Definition:
     program: program_pb2.Program
     weights: dict[str, Resident]
     checksum: str = ""  # Of the program, if it came from a file that has one.
+    outputs: tuple[program_pb2.Input, ...] = ()  # Their types and shapes, if the file is to say.
 
     def save(self, path: FilePath) -> None:
         """Writes the program file. A failure leaves an existing file as it was."""
@@ -61,7 +62,10 @@ class Definition:
     def encode(self) -> list[bytes | memoryview]:
         """The parts of the program file, in order."""
         header = program_pb2.SavedProgram(
-            version=_VERSION, program=self.program, program_checksum=checksum_of(self.program)
+            version=_VERSION,
+            program=self.program,
+            program_checksum=checksum_of(self.program),
+            outputs=self.outputs,
         )
         for handle, weight in self.weights.items():
             weight._describe_content(header.tensors.add(handle=handle))
@@ -89,7 +93,7 @@ class Definition:
         except Error as error:
             raise invalid(f"{os.fspath(path)}: {error.message}") from None
         by_handle = {weight.handle: weight for weight in weights}
-        return cls(header.program, by_handle, header.program_checksum)
+        return cls(header.program, by_handle, header.program_checksum, tuple(header.outputs))
 
 
 def _padding_at(position: int) -> bytes:

@@ -44,7 +44,9 @@ def name_of(dtype: Dtype) -> str:
 
 
 def parse(name: str, dtype: npt.DTypeLike) -> Dtype:
-    """The wire's number for anything that NumPy takes as a dtype, and for "bfloat16"."""
+    """The wire's number for "bfloat16", and for anything that NumPy or PyTorch takes as a dtype."""
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype in _BY_NAME:
         return _BY_NAME[dtype]
     try:

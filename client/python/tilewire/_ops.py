@@ -23,11 +23,14 @@ from tilewire.v1 import ops_pb2
 from tilewire.views import Operand, Viewable
 
 Math: TypeAlias = Literal["strict", "fast"]
-Pads: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["valid", "same_upper", "same_lower"]
+Pads: TypeAlias = (
+    int | Sequence[int | Sequence[int]] | Literal["valid", "same", "same_upper", "same_lower"]
+)
 
 _MATHS = _fields.enum_names(ops_pb2.Math, "MATH_")
 _AUTO_PADS = {
     "valid": ops_pb2.AUTO_PAD_UNSPECIFIED,
+    "same": ops_pb2.AUTO_PAD_SAME_UPPER,  # As PyTorch and TensorFlow mean it.
     **_fields.enum_names(ops_pb2.AutoPad, "AUTO_PAD_"),
 }
 
@@ -112,6 +115,29 @@ def conv(
     op.math = parse_math(math)
     dtype = pipeline.write(op.stages, bind, _dtypes.of_product(x.dtype, w.dtype))
     return Spec(dtype, _shapes.conv(x.shape, w.shape, op))
+
+
+def conv_transpose(
+    op: ops_pb2.ConvTranspose,
+    bind: Bind,
+    operands: tuple[Operand, Operand],
+    pipeline: Pipeline,
+    math: Math | None,
+    *,
+    window: Window,
+    output_padding: Integers,
+    groups: int,
+    channels_last: bool,
+) -> Spec:
+    """A transposed convolution."""
+    x, w = bind(op.x, "x", operands[0]), bind(op.w, "w", operands[1])
+    window.write(op.window)
+    op.output_padding.extend(_fields.integers("output_padding", output_padding))
+    op.groups = _fields.integer("groups", groups)
+    op.channels_last = bool(channels_last)
+    op.math = parse_math(math)
+    dtype = pipeline.write(op.stages, bind, _dtypes.of_product(x.dtype, w.dtype))
+    return Spec(dtype, _shapes.conv_transpose(x.shape, w.shape, op))
 
 
 def pack(op: ops_pb2.PackRequest, bind: Bind, x: Operand, tiling: Tiling, pad_value: float) -> Spec:

@@ -79,6 +79,9 @@ class LoadedProgram:
         """Writes the program and its weights to a file, for `Client.load` and `tilewire run`."""
         self._definition.save(path)
 
+    def _handles(self) -> list[str]:
+        return [self.handle]
+
     def _remember(self, signature: _Signature, outputs: Mapping[str, Tensor]) -> None:
         if len(self._output_specs) >= _MOST_REMEMBERED_SHAPES:
             self._output_specs.clear()
@@ -87,13 +90,8 @@ class LoadedProgram:
 
     def _request(self, inputs: Mapping[str, Operand]) -> tuple[Request, _Signature]:
         """A call on `inputs`, and their types and shapes."""
-        if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
-            raise invalid(f"inputs must map the names {self.inputs} to tensors")
         request = _ProgramRequest(service_pb2.RunRequest(handle=self.handle), self._definition)
-        return request, frozenset(
-            (name, request.bind(request.message.inputs[name], f"input {name!r}", operand))
-            for name, operand in inputs.items()
-        )
+        return request, frozenset(request.bind_inputs(inputs).items())
 
 
 def load(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +77,15 @@ class Request:
         elif isinstance(view._source, Resident):
             self.refer(tensor, view._source)
         return view._spec
+
+    def bind_inputs(self, inputs: Mapping[str, Operand]) -> dict[str, Spec]:
+        """Gives a run its inputs."""
+        if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+            raise invalid("inputs must map the names of the inputs to tensors")
+        return {
+            name: self.bind(self.message.inputs[name], f"input {name!r}", operand)
+            for name, operand in inputs.items()
+        }
 
     def refer(self, tensor: Tensor, resident: Resident) -> None:
         """Notes what a handle in the message stands for, in case the replica lacks it."""

@@ -97,7 +97,10 @@ class Download:
                 self.out[...] = self._interpret(tensor, content)
             return self._returned
         assert content is not None
-        return self._interpret(tensor, content.copy() if borrowed else content)
+        result = self._interpret(tensor, content.copy() if borrowed else content)
+        if tensor.dtype == _dtypes.BFLOAT16 and isinstance(result, np.ndarray):
+            return result.view(_arrays.BFloat16Array)
+        return result
 
     def _adopt(self, out: Array, dtype: _dtypes.Dtype, shape: tuple[int, ...]) -> None:
         _check_out(out, dtype, shape)
@@ -121,6 +124,10 @@ class Download:
             return np.ndarray(shape, dtype, content.data, layout.offset * dtype.itemsize, strides)
         except (TypeError, ValueError) as error:
             raise malformed_reply(f"{content.size} bytes for shape {list(shape)}") from error
+
+
+# Any result, row-major and in memory of its own.
+AS_IT_COMES = Download(ResultOptions(), *UNKNOWN_RESULT)
 
 
 def _check_out(out: Array, dtype: _dtypes.Dtype, shape: tuple[int, ...]) -> None:

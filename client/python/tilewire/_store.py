@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from grpc import StatusCode
@@ -134,19 +134,34 @@ def get(
     )
 
 
+@runtime_checkable
+class Deletable(Protocol):
+    """A program, which may be loaded under several handles."""
+
+    def _handles(self) -> list[str]: ...
+
+
 def delete(
     self: HasSession,
-    tensor: Resident | str,
+    tensor: Resident | Deletable | str,
     *,
     timeout: float | None = None,
     metadata: Metadata | None = None,
 ) -> Procedure[bool]:
-    """Drops a tensor at every address, and its snapshot. Returns whether any server held it."""
-    session, handle = self._session, _handle_of(tensor)
+    """Drops a tensor or a program at every address. Returns whether any server held it.
+
+    A tensor also loses its snapshot. A program's weights stay until they are evicted, since other
+    programs may share them, and running the program loads it again.
+    """
+    session = self._session
+    handles = tensor._handles() if isinstance(tensor, Deletable) else [_handle_of(tensor)]
 
     def drop(context: CallContext) -> Procedure[bool]:
-        request = Request(service_pb2.DeleteTensorRequest(handle=handle))
-        return bool((yield from session.send(request, context)).message.deleted)
+        was_held = False
+        for handle in handles:
+            request = Request(service_pb2.DeleteTensorRequest(handle=handle))
+            was_held |= (yield from session.send(request, context)).message.deleted
+        return was_held
 
     deleted = yield from session.on_all(session.begin(timeout, metadata), drop)
     if isinstance(tensor, Resident):
@@ -154,24 +169,38 @@ def delete(
     return any(deleted)
 
 
+def _list(session: Session, message: Any, field: str, context: CallContext) -> Procedure[list[Any]]:
+    """The entries of every page at every address, in the order of their handles."""
+
+    def read_pages(there: CallContext) -> Procedure[list[Any]]:
+        entries, request = [], Request(message())
+        while True:
+            page = (yield from session.send(request, there)).message
+            entries += getattr(page, field)
+            if not page.next_page_token:
+                return entries
+            request.message.page_token = page.next_page_token
+
+    lists = yield from session.on_all(context, read_pages)
+    found = {entry.handle: entry for entries in lists for entry in entries}
+    return [found[handle] for handle in sorted(found)]
+
+
 def list_tensors(
     self: HasSession, *, timeout: float | None = None, metadata: Metadata | None = None
 ) -> Procedure[list[Resident]]:
     """The caller's resident tensors at all addresses, in the order of their handles."""
-    session = self._session
+    context = self._session.begin(timeout, metadata)
+    tensors = yield from _list(self._session, service_pb2.ListTensorsRequest, "tensors", context)
+    return [Resident(tensor.handle, tensor.dtype, tensor.shape) for tensor in tensors]
 
-    def read_pages(context: CallContext) -> Procedure[list[service_pb2.TensorInfo]]:
-        tensors, request = [], Request(service_pb2.ListTensorsRequest())
-        while True:
-            page = (yield from session.send(request, context)).message
-            tensors += page.tensors
-            if not page.next_page_token:
-                return tensors
-            request.message.page_token = page.next_page_token
 
-    lists = yield from session.on_all(session.begin(timeout, metadata), read_pages)
-    found = {t.handle: Resident(t.handle, t.dtype, t.shape) for tensors in lists for t in tensors}
-    return [found[handle] for handle in sorted(found)]
+def list_programs(
+    self: HasSession, *, timeout: float | None = None, metadata: Metadata | None = None
+) -> Procedure[list[service_pb2.ProgramInfo]]:
+    """The caller's loaded programs at all addresses, each with its size and its last use."""
+    context = self._session.begin(timeout, metadata)
+    return _list(self._session, service_pb2.ListProgramsRequest, "programs", context)
 
 
 def info(

@@ -13,7 +13,7 @@ from tilewire import _arrays, _channels, _effects, _wire
 from tilewire._arrays import Bytes
 from tilewire._effects import Headers, Procedure, Stream, Unary
 from tilewire._request import Request, Upload, method_of, part_of
-from tilewire._results import Download
+from tilewire._results import AS_IT_COMES, Download
 from tilewire._sharing import Sharing
 from tilewire.errors import malformed_reply
 from tilewire.v1 import service_pb2
@@ -40,6 +40,7 @@ class CallInfo:
         operations: Arithmetic by the textbook count: a multiply-add is two.
         batch_size: How many calls ran together as one, this one included.
         steps: Each step's time, if a program was run with `profile=True`.
+        model_version: The version that answered, if the call named a model.
     """
 
     address: str
@@ -54,6 +55,7 @@ class CallInfo:
     encode_seconds: float
     batch_size: int
     steps: tuple[service_pb2.StepInfo, ...]
+    model_version: int | None = None
 
 
 class Reply(NamedTuple):
@@ -80,6 +82,7 @@ class Reply(NamedTuple):
             info.encode_seconds,
             info.batch_size,
             tuple(info.steps),
+            info.model_version or None,
         )
 
 
@@ -124,7 +127,7 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
 
     def collect() -> dict[str, Any]:
         results = {}
-        for name, download in request.downloads.items():
+        for name, download in _with_unasked(request.downloads, message).items():
             tensor = _result_tensor(message, name)
             if sharing and name in sharing.downloads:
                 results[name] = download.finish(tensor, sharing.downloads[name], borrowed=True)
@@ -146,10 +149,17 @@ def send_encoded(
     """Makes an attempt at a small unary call that is already serialized."""
     message, contents = yield from _unary(method, encoded, route)
     results = {}
-    for name, download in downloads.items():
+    for name, download in _with_unasked(downloads, message).items():
         tensor = _result_tensor(message, name)
         results[name] = download.finish(tensor, _content_of(tensor, contents), borrowed=True)
     return Reply(message, results, route.address, "unary")
+
+
+def _with_unasked(downloads: Mapping[str, Download], reply: Any) -> Mapping[str, Download]:
+    """A call to a served model names only the outputs that it places, and takes all."""
+    if type(reply) is not service_pb2.RunResponse or len(reply.outputs) <= len(downloads):
+        return downloads
+    return {**dict.fromkeys(sorted(reply.outputs), AS_IT_COMES), **downloads}
 
 
 def _content_of(tensor: Tensor, contents: Mapping[int, Bytes]) -> Bytes:
@@ -245,7 +255,7 @@ class _Receiver:
         if response.WhichOneof("part") != self._part:
             raise malformed_reply(f"the stream does not start with {self._part}")
         self._reply = getattr(response, self._part)
-        for name, download in self._targets.items():
+        for name, download in _with_unasked(self._targets, self._reply).items():
             tensor = _result_tensor(self._reply, name)
             if tensor.HasField("streamed"):
                 self._contents[tensor.streamed.id] = download.storage(tensor.streamed.size)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from tilewire import _channels, _compute, _programs, _store
+from tilewire import _channels, _compute, _one_node, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
 from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, awaitable
@@ -22,6 +22,7 @@ from tilewire._ops import Math
 from tilewire._programs import AsyncProgram as AsyncProgram
 from tilewire._session import Metadata
 from tilewire.graph import Graph
+from tilewire.models import AsyncModel, list_models
 from tilewire.views import Operand
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class AsyncClient(BaseClient):
 
     matmul = awaitable(_compute.matmul)
     conv = awaitable(_compute.conv)
+    conv_transpose = awaitable(_one_node.conv_transpose)
     materialize = awaitable(_compute.materialize)
     pack = awaitable(_compute.pack)
     unpack = awaitable(_compute.unpack)
@@ -45,7 +47,13 @@ class AsyncClient(BaseClient):
     delete = awaitable(_store.delete)
     look_up = awaitable(_store.look_up)
     list_tensors = awaitable(_store.list_tensors)
+    list_programs = awaitable(_store.list_programs)
     info = awaitable(_store.info)
+    models = awaitable(list_models)
+
+    def model(self, name: str, version: int | None = None) -> AsyncModel:
+        """A model that the server serves, by default in its highest version. This makes no call."""
+        return AsyncModel(self, name, version)
 
     async def load(
         self,

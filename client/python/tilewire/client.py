@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 
-from tilewire import _channels, _compute, _programs, _store
+from tilewire import _channels, _compute, _one_node, _programs, _store
 from tilewire._base import BaseClient
 from tilewire._definition import FilePath
 from tilewire._effects import Effect, Procedure, Sleep, Stream, Unary, Work, blocking
@@ -17,6 +17,7 @@ from tilewire._ops import Math
 from tilewire._programs import Program as Program
 from tilewire._session import Metadata
 from tilewire.graph import Graph
+from tilewire.models import Model, list_models
 from tilewire.views import Operand
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Client(BaseClient):
 
     matmul = blocking(_compute.matmul)
     conv = blocking(_compute.conv)
+    conv_transpose = blocking(_one_node.conv_transpose)
     materialize = blocking(_compute.materialize)
     pack = blocking(_compute.pack)
     unpack = blocking(_compute.unpack)
@@ -46,7 +48,13 @@ class Client(BaseClient):
     delete = blocking(_store.delete)
     look_up = blocking(_store.look_up)
     list_tensors = blocking(_store.list_tensors)
+    list_programs = blocking(_store.list_programs)
     info = blocking(_store.info)
+    models = blocking(list_models)
+
+    def model(self, name: str, version: int | None = None) -> Model:
+        """A model that the server serves, by default in its highest version. This makes no call."""
+        return Model(self, name, version)
 
     def load(
         self,

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tilewire import _dtypes, _fields, _ops, _shapes
+from tilewire import _dtypes, _ops
 from tilewire._fields import Integers
 from tilewire._lists import IntegerList
 from tilewire._ops import Math, Pads, Window
 from tilewire._pipeline import Pipeline, PipelineOptions
-from tilewire._shapes import Spec
 from tilewire._value import Value
 from tilewire.graph import _inference
 from tilewire.graph._base import Ops
@@ -87,17 +86,18 @@ class Products(Ops):
     ) -> Value:
         """A transposed convolution. `w` is [in, out / groups, *kernel], and `pads` crop."""
         with self._builder.node("conv_transpose", name) as node:
-            op = node.conv_transpose
-            image, filters = self._bind(op.x, "x", x), self._bind(op.w, "w", w)
-            Window(strides, pads, dilations).write(op.window)
-            op.output_padding.extend(_fields.integers("output_padding", output_padding))
-            op.groups = _fields.integer("groups", groups)
-            op.channels_last = bool(channels_last)
-            op.math = _ops.parse_math(math)
-            sums = _dtypes.of_product(image.dtype, filters.dtype)
-            dtype = Pipeline(**options).write(op.stages, self._bind, sums)
-            shape = _shapes.conv_transpose(image.shape, filters.shape, op)
-            return self._builder.result(node, Spec(dtype, shape))
+            spec = _ops.conv_transpose(
+                node.conv_transpose,
+                self._bind,
+                (x, w),
+                Pipeline(**options),
+                math,
+                window=Window(strides, pads, dilations),
+                output_padding=output_padding,
+                groups=groups,
+                channels_last=channels_last,
+            )
+            return self._builder.result(node, spec)
 
     def einsum(self, equation: str, *operands: Operand, name: str | None = None) -> Value:
         """Sums of products of floats, in the notation of numpy.einsum."""

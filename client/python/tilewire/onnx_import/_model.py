@@ -68,7 +68,8 @@ class Model:
     inputs: dict[str, Input]
     outputs: list[str]
     constants: dict[str, Array]
-    unread_inputs: frozenset[str] = frozenset()  # A call may give them, and they are not sent.
+    # A call may give these, and they are not sent.
+    unread_inputs: Mapping[str, Input] = field(default_factory=dict)
 
     def with_constants(self, given: Mapping[str, npt.ArrayLike]) -> Model:
         """The model with values in the place of some inputs or initializers."""
@@ -81,7 +82,8 @@ class Model:
                 raise invalid(f"constants holds {name!r}; the inputs are {list(self.inputs)}")
             constants[name] = _typed(name, value, declared.dtype)
         inputs = {name: spec for name, spec in self.inputs.items() if name not in given}
-        return replace(self, inputs=inputs, constants=constants)
+        unread = {name: spec for name, spec in self.unread_inputs.items() if name not in given}
+        return replace(self, inputs=inputs, constants=constants, unread_inputs=unread)
 
     def check_shapes(self, shapes: Mapping[str, Shape]) -> str:
         """Refuses inputs of another rank or fixed length than the declared one.

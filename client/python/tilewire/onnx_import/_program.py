@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 from collections import OrderedDict
@@ -34,8 +35,12 @@ _KEPT_SHAPES = 1024
 _KEPT_PROGRAMS = 8  # Each holds a snapshot of the weights.
 
 
-def convert(model: ModelSource, constants: Constants | None = None) -> Converted:
+def convert(
+    model: ModelSource, constants: Constants | None = None, *, keep_unread_inputs: bool = False
+) -> Converted:
     """The model as a `Graph` and its outputs. It needs no server.
+
+    With `keep_unread_inputs`, the graph takes the inputs that other runtimes ask their callers for.
 
     Raises:
         Error: If the model has unsupported parts, or one graph cannot serve all of its calls.
@@ -43,6 +48,13 @@ def convert(model: ModelSource, constants: Constants | None = None) -> Converted
     checked = _read_checked(model, constants)
     if (converted := _for_every_call(checked)) is None:
         raise invalid(_why_specialized(checked))
+    for name, (dtype, shape) in checked.unread_inputs.items() if keep_unread_inputs else ():
+        # One whose type or rank no graph can declare is left out.
+        if dtype is not None and shape is not None:
+            with contextlib.suppress(Error):
+                converted.graph.input(
+                    name, dtype, [n if isinstance(n, int) else None for n in shape]
+                )
     return converted
 
 
@@ -96,6 +108,11 @@ class OnnxProgram:
         """The server's plan for these inputs, as `Program.explain` gives it."""
         with self._program_for(inputs, options) as (program, operands):
             return program.explain(operands, **options)
+
+    def _handles(self) -> list[str]:
+        with self._lock:
+            programs = [self._program, *self._variants.values()]
+        return [program.handle for program in programs if program is not None]
 
     def save(self, path: FilePath, inputs: Mapping[str, Operand] | None = None) -> None:
         """Writes the program file. A model that is converted for each call needs its `inputs`."""

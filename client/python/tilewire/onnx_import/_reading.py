@@ -20,7 +20,7 @@ from tilewire.onnx_import._errors import blaming
 from tilewire.onnx_import._functions import Inliner, Opsets, domain_of, inliner, opsets_of
 from tilewire.onnx_import._model import Input, Model, Node, numpy_type
 from tilewire.onnx_import._schemas import find_schema, form_problems
-from tilewire.onnx_import._tensors import to_array
+from tilewire.onnx_import._tensors import locations_in, relative_path, to_array
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
 
@@ -39,7 +39,15 @@ def read(source: ModelSource) -> Model:
         model = _model(_parse(source), folder).pruned()
     used = {*model.outputs, *(name for node in model.nodes for name in node.inputs)}
     inputs = {name: declared for name, declared in model.inputs.items() if name in used}
-    return replace(model, inputs=inputs, unread_inputs=frozenset(model.inputs.keys() - used))
+    unread = {name: declared for name, declared in model.inputs.items() if name not in used}
+    return replace(model, inputs=inputs, unread_inputs=unread)
+
+
+def weight_files(path: str) -> list[str]:
+    """The names of the files that hold the model's external weights, whether or not they exist."""
+    Path(path).stat()
+    with blaming(f"{path} cannot be read as ONNX"):
+        return sorted({str(relative_path(location)) for location in locations_in(_parse(path))})
 
 
 def _parse(source: ModelSource) -> onnx.ModelProto:

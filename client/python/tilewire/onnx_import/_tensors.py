@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from google.protobuf.message import Message
 from onnx import TensorProto, numpy_helper
 
 from tilewire._arrays import Array
@@ -26,16 +28,33 @@ def to_array(tensor: TensorProto, folder: Path | None) -> Array:
             return numpy_helper.to_array(inline)
 
 
-def _path(folder: Path | None, location: str) -> Path:
+def locations_in(message: Message) -> Iterator[str]:
+    """Where each external tensor of a model, or of a part of one, says that its bytes lie."""
+    if isinstance(message, TensorProto):
+        if message.data_location == TensorProto.EXTERNAL:
+            yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for child in [value] if isinstance(value, Message) else value:
+                yield from locations_in(child)
+
+
+def relative_path(location: str) -> Path:
     """Only the name must stay inside the folder, since download caches link to files outside it.
 
     The onnx package's own loader refuses links.
     """
-    if folder is None:
-        raise invalid("a model with external weights must be given by its path")
     relative = Path(os.path.normpath(location))
     if relative.anchor or ".." in relative.parts:
-        raise invalid("it lies outside the model's folder")
+        raise invalid(f"{location!r} lies outside the model's folder")
+    return relative
+
+
+def _path(folder: Path | None, location: str) -> Path:
+    if folder is None:
+        raise invalid("a model with external weights must be given by its path")
+    relative = relative_path(location)
     if not (folder / relative).is_file():
         raise invalid(f"there is no such file in {folder}")
     return folder / relative

@@ -82,13 +82,15 @@ class Program(_message.Message):
     def __init__(self, inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., math: _Optional[_Union[_ops_pb2.Math, str]] = ...) -> None: ...
 
 class SavedProgram(_message.Message):
-    __slots__ = ["program", "program_checksum", "tensors", "version"]
+    __slots__ = ["outputs", "program", "program_checksum", "tensors", "version"]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     TENSORS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    outputs: _containers.RepeatedCompositeFieldContainer[Input]
     program: Program
     program_checksum: str
     tensors: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Tensor]
     version: int
-    def __init__(self, version: _Optional[int] = ..., program: _Optional[_Union[Program, _Mapping]] = ..., tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., program_checksum: _Optional[str] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., program: _Optional[_Union[Program, _Mapping]] = ..., tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., program_checksum: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ...) -> None: ...

@@ -2,14 +2,19 @@ from tilewire.v1 import ops_pb2 as _ops_pb2
 from tilewire.v1 import program_pb2 as _program_pb2
 from tilewire.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+MODEL_STATE_FAILED: ModelState
+MODEL_STATE_LOADING: ModelState
+MODEL_STATE_READY: ModelState
+MODEL_STATE_UNSPECIFIED: ModelState
 
 class CallInfo(_message.Message):
-    __slots__ = ["algorithm", "batch_size", "compute_seconds", "decode_seconds", "encode_seconds", "isa", "kept", "operations", "queue_seconds", "request_id", "steps"]
+    __slots__ = ["algorithm", "batch_size", "compute_seconds", "decode_seconds", "encode_seconds", "isa", "kept", "model_version", "operations", "queue_seconds", "request_id", "steps"]
     ALGORITHM_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     COMPUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +22,7 @@ class CallInfo(_message.Message):
     ENCODE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     ISA_FIELD_NUMBER: _ClassVar[int]
     KEPT_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     OPERATIONS_FIELD_NUMBER: _ClassVar[int]
     QUEUE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
@@ -28,11 +34,12 @@ class CallInfo(_message.Message):
     encode_seconds: float
     isa: str
     kept: _containers.RepeatedScalarFieldContainer[str]
+    model_version: int
     operations: int
     queue_seconds: float
     request_id: str
     steps: _containers.RepeatedCompositeFieldContainer[StepInfo]
-    def __init__(self, request_id: _Optional[str] = ..., algorithm: _Optional[str] = ..., isa: _Optional[str] = ..., operations: _Optional[int] = ..., decode_seconds: _Optional[float] = ..., queue_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ..., encode_seconds: _Optional[float] = ..., batch_size: _Optional[int] = ..., kept: _Optional[_Iterable[str]] = ..., steps: _Optional[_Iterable[_Union[StepInfo, _Mapping]]] = ...) -> None: ...
+    def __init__(self, request_id: _Optional[str] = ..., algorithm: _Optional[str] = ..., isa: _Optional[str] = ..., operations: _Optional[int] = ..., decode_seconds: _Optional[float] = ..., queue_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ..., encode_seconds: _Optional[float] = ..., batch_size: _Optional[int] = ..., kept: _Optional[_Iterable[str]] = ..., steps: _Optional[_Iterable[_Union[StepInfo, _Mapping]]] = ..., model_version: _Optional[int] = ...) -> None: ...
 
 class Chunk(_message.Message):
     __slots__ = ["data", "id"]
@@ -71,7 +78,7 @@ class DequantizeResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., info: _Optional[_Union[CallInfo, _Mapping]] = ...) -> None: ...
 
 class ExecuteRequest(_message.Message):
-    __slots__ = ["chunk", "conv", "delete_tensor", "dequantize", "explain", "get_info", "get_tensor", "list_tensors", "load_program", "materialize", "matmul", "pack", "put_tensor", "quantize", "requantize", "run", "unpack"]
+    __slots__ = ["chunk", "conv", "delete_tensor", "dequantize", "explain", "get_info", "get_tensor", "list_models", "list_programs", "list_tensors", "load_program", "materialize", "matmul", "pack", "put_tensor", "quantize", "requantize", "run", "unpack"]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     CONV_FIELD_NUMBER: _ClassVar[int]
     DELETE_TENSOR_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +86,8 @@ class ExecuteRequest(_message.Message):
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     GET_INFO_FIELD_NUMBER: _ClassVar[int]
     GET_TENSOR_FIELD_NUMBER: _ClassVar[int]
+    LIST_MODELS_FIELD_NUMBER: _ClassVar[int]
+    LIST_PROGRAMS_FIELD_NUMBER: _ClassVar[int]
     LIST_TENSORS_FIELD_NUMBER: _ClassVar[int]
     LOAD_PROGRAM_FIELD_NUMBER: _ClassVar[int]
     MATERIALIZE_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +105,8 @@ class ExecuteRequest(_message.Message):
     explain: ExplainRequest
     get_info: GetInfoRequest
     get_tensor: GetTensorRequest
+    list_models: ListModelsRequest
+    list_programs: ListProgramsRequest
     list_tensors: ListTensorsRequest
     load_program: LoadProgramRequest
     materialize: _ops_pb2.MaterializeRequest
@@ -106,10 +117,10 @@ class ExecuteRequest(_message.Message):
     requantize: _ops_pb2.RequantizeRequest
     run: RunRequest
     unpack: _ops_pb2.UnpackRequest
-    def __init__(self, chunk: _Optional[_Union[Chunk, _Mapping]] = ..., matmul: _Optional[_Union[_ops_pb2.MatMulRequest, _Mapping]] = ..., conv: _Optional[_Union[_ops_pb2.ConvRequest, _Mapping]] = ..., pack: _Optional[_Union[_ops_pb2.PackRequest, _Mapping]] = ..., unpack: _Optional[_Union[_ops_pb2.UnpackRequest, _Mapping]] = ..., materialize: _Optional[_Union[_ops_pb2.MaterializeRequest, _Mapping]] = ..., quantize: _Optional[_Union[_ops_pb2.QuantizeRequest, _Mapping]] = ..., dequantize: _Optional[_Union[_ops_pb2.DequantizeRequest, _Mapping]] = ..., requantize: _Optional[_Union[_ops_pb2.RequantizeRequest, _Mapping]] = ..., run: _Optional[_Union[RunRequest, _Mapping]] = ..., load_program: _Optional[_Union[LoadProgramRequest, _Mapping]] = ..., explain: _Optional[_Union[ExplainRequest, _Mapping]] = ..., put_tensor: _Optional[_Union[PutTensorRequest, _Mapping]] = ..., get_tensor: _Optional[_Union[GetTensorRequest, _Mapping]] = ..., list_tensors: _Optional[_Union[ListTensorsRequest, _Mapping]] = ..., delete_tensor: _Optional[_Union[DeleteTensorRequest, _Mapping]] = ..., get_info: _Optional[_Union[GetInfoRequest, _Mapping]] = ...) -> None: ...
+    def __init__(self, chunk: _Optional[_Union[Chunk, _Mapping]] = ..., matmul: _Optional[_Union[_ops_pb2.MatMulRequest, _Mapping]] = ..., conv: _Optional[_Union[_ops_pb2.ConvRequest, _Mapping]] = ..., pack: _Optional[_Union[_ops_pb2.PackRequest, _Mapping]] = ..., unpack: _Optional[_Union[_ops_pb2.UnpackRequest, _Mapping]] = ..., materialize: _Optional[_Union[_ops_pb2.MaterializeRequest, _Mapping]] = ..., quantize: _Optional[_Union[_ops_pb2.QuantizeRequest, _Mapping]] = ..., dequantize: _Optional[_Union[_ops_pb2.DequantizeRequest, _Mapping]] = ..., requantize: _Optional[_Union[_ops_pb2.RequantizeRequest, _Mapping]] = ..., run: _Optional[_Union[RunRequest, _Mapping]] = ..., load_program: _Optional[_Union[LoadProgramRequest, _Mapping]] = ..., explain: _Optional[_Union[ExplainRequest, _Mapping]] = ..., put_tensor: _Optional[_Union[PutTensorRequest, _Mapping]] = ..., get_tensor: _Optional[_Union[GetTensorRequest, _Mapping]] = ..., list_tensors: _Optional[_Union[ListTensorsRequest, _Mapping]] = ..., delete_tensor: _Optional[_Union[DeleteTensorRequest, _Mapping]] = ..., get_info: _Optional[_Union[GetInfoRequest, _Mapping]] = ..., list_models: _Optional[_Union[ListModelsRequest, _Mapping]] = ..., list_programs: _Optional[_Union[ListProgramsRequest, _Mapping]] = ...) -> None: ...
 
 class ExecuteResponse(_message.Message):
-    __slots__ = ["chunk", "conv", "delete_tensor", "dequantize", "explain", "get_info", "get_tensor", "info", "list_tensors", "load_program", "materialize", "matmul", "pack", "put_tensor", "quantize", "requantize", "run", "unpack"]
+    __slots__ = ["chunk", "conv", "delete_tensor", "dequantize", "explain", "get_info", "get_tensor", "info", "list_models", "list_programs", "list_tensors", "load_program", "materialize", "matmul", "pack", "put_tensor", "quantize", "requantize", "run", "unpack"]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     CONV_FIELD_NUMBER: _ClassVar[int]
     DELETE_TENSOR_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +129,8 @@ class ExecuteResponse(_message.Message):
     GET_INFO_FIELD_NUMBER: _ClassVar[int]
     GET_TENSOR_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
+    LIST_MODELS_FIELD_NUMBER: _ClassVar[int]
+    LIST_PROGRAMS_FIELD_NUMBER: _ClassVar[int]
     LIST_TENSORS_FIELD_NUMBER: _ClassVar[int]
     LOAD_PROGRAM_FIELD_NUMBER: _ClassVar[int]
     MATERIALIZE_FIELD_NUMBER: _ClassVar[int]
@@ -136,6 +149,8 @@ class ExecuteResponse(_message.Message):
     get_info: GetInfoResponse
     get_tensor: GetTensorResponse
     info: CallInfo
+    list_models: ListModelsResponse
+    list_programs: ListProgramsResponse
     list_tensors: ListTensorsResponse
     load_program: LoadProgramResponse
     materialize: MaterializeResponse
@@ -146,7 +161,7 @@ class ExecuteResponse(_message.Message):
     requantize: RequantizeResponse
     run: RunResponse
     unpack: UnpackResponse
-    def __init__(self, chunk: _Optional[_Union[Chunk, _Mapping]] = ..., info: _Optional[_Union[CallInfo, _Mapping]] = ..., matmul: _Optional[_Union[MatMulResponse, _Mapping]] = ..., conv: _Optional[_Union[ConvResponse, _Mapping]] = ..., pack: _Optional[_Union[PackResponse, _Mapping]] = ..., unpack: _Optional[_Union[UnpackResponse, _Mapping]] = ..., materialize: _Optional[_Union[MaterializeResponse, _Mapping]] = ..., quantize: _Optional[_Union[QuantizeResponse, _Mapping]] = ..., dequantize: _Optional[_Union[DequantizeResponse, _Mapping]] = ..., requantize: _Optional[_Union[RequantizeResponse, _Mapping]] = ..., run: _Optional[_Union[RunResponse, _Mapping]] = ..., load_program: _Optional[_Union[LoadProgramResponse, _Mapping]] = ..., explain: _Optional[_Union[ExplainResponse, _Mapping]] = ..., put_tensor: _Optional[_Union[PutTensorResponse, _Mapping]] = ..., get_tensor: _Optional[_Union[GetTensorResponse, _Mapping]] = ..., list_tensors: _Optional[_Union[ListTensorsResponse, _Mapping]] = ..., delete_tensor: _Optional[_Union[DeleteTensorResponse, _Mapping]] = ..., get_info: _Optional[_Union[GetInfoResponse, _Mapping]] = ...) -> None: ...
+    def __init__(self, chunk: _Optional[_Union[Chunk, _Mapping]] = ..., info: _Optional[_Union[CallInfo, _Mapping]] = ..., matmul: _Optional[_Union[MatMulResponse, _Mapping]] = ..., conv: _Optional[_Union[ConvResponse, _Mapping]] = ..., pack: _Optional[_Union[PackResponse, _Mapping]] = ..., unpack: _Optional[_Union[UnpackResponse, _Mapping]] = ..., materialize: _Optional[_Union[MaterializeResponse, _Mapping]] = ..., quantize: _Optional[_Union[QuantizeResponse, _Mapping]] = ..., dequantize: _Optional[_Union[DequantizeResponse, _Mapping]] = ..., requantize: _Optional[_Union[RequantizeResponse, _Mapping]] = ..., run: _Optional[_Union[RunResponse, _Mapping]] = ..., load_program: _Optional[_Union[LoadProgramResponse, _Mapping]] = ..., explain: _Optional[_Union[ExplainResponse, _Mapping]] = ..., put_tensor: _Optional[_Union[PutTensorResponse, _Mapping]] = ..., get_tensor: _Optional[_Union[GetTensorResponse, _Mapping]] = ..., list_tensors: _Optional[_Union[ListTensorsResponse, _Mapping]] = ..., delete_tensor: _Optional[_Union[DeleteTensorResponse, _Mapping]] = ..., get_info: _Optional[_Union[GetInfoResponse, _Mapping]] = ..., list_models: _Optional[_Union[ListModelsResponse, _Mapping]] = ..., list_programs: _Optional[_Union[ListProgramsResponse, _Mapping]] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
     __slots__ = ["conv", "dequantize", "materialize", "matmul", "pack", "quantize", "requantize", "run", "unpack"]
@@ -242,6 +257,32 @@ class GetTensorResponse(_message.Message):
     tensor: TensorInfo
     def __init__(self, result: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., tensor: _Optional[_Union[TensorInfo, _Mapping]] = ...) -> None: ...
 
+class ListModelsRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class ListModelsResponse(_message.Message):
+    __slots__ = ["models"]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    models: _containers.RepeatedCompositeFieldContainer[ModelInfo]
+    def __init__(self, models: _Optional[_Iterable[_Union[ModelInfo, _Mapping]]] = ...) -> None: ...
+
+class ListProgramsRequest(_message.Message):
+    __slots__ = ["page_size", "page_token"]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    page_size: int
+    page_token: str
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListProgramsResponse(_message.Message):
+    __slots__ = ["next_page_token", "programs"]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    PROGRAMS_FIELD_NUMBER: _ClassVar[int]
+    next_page_token: str
+    programs: _containers.RepeatedCompositeFieldContainer[ProgramInfo]
+    def __init__(self, programs: _Optional[_Iterable[_Union[ProgramInfo, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
 class ListTensorsRequest(_message.Message):
     __slots__ = ["page_size", "page_token"]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -288,6 +329,34 @@ class MaterializeResponse(_message.Message):
     result: _tensor_pb2.Tensor
     def __init__(self, result: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., info: _Optional[_Union[CallInfo, _Mapping]] = ...) -> None: ...
 
+class ModelInfo(_message.Message):
+    __slots__ = ["bytes", "error", "inputs", "math", "name", "outputs", "state", "version"]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    MATH_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    bytes: int
+    error: str
+    inputs: _containers.RepeatedCompositeFieldContainer[_program_pb2.Input]
+    math: _ops_pb2.Math
+    name: str
+    outputs: _containers.RepeatedCompositeFieldContainer[_program_pb2.Input]
+    state: ModelState
+    version: int
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., state: _Optional[_Union[ModelState, str]] = ..., error: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[_program_pb2.Input, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[_program_pb2.Input, _Mapping]]] = ..., math: _Optional[_Union[_ops_pb2.Math, str]] = ..., bytes: _Optional[int] = ...) -> None: ...
+
+class ModelName(_message.Message):
+    __slots__ = ["name", "version"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
+
 class PackResponse(_message.Message):
     __slots__ = ["info", "result"]
     INFO_FIELD_NUMBER: _ClassVar[int]
@@ -295,6 +364,20 @@ class PackResponse(_message.Message):
     info: CallInfo
     result: _tensor_pb2.Tensor
     def __init__(self, result: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., info: _Optional[_Union[CallInfo, _Mapping]] = ...) -> None: ...
+
+class ProgramInfo(_message.Message):
+    __slots__ = ["bytes", "handle", "idle_seconds", "nodes", "packed_bytes"]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    HANDLE_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    PACKED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    bytes: int
+    handle: str
+    idle_seconds: float
+    nodes: int
+    packed_bytes: int
+    def __init__(self, handle: _Optional[str] = ..., nodes: _Optional[int] = ..., bytes: _Optional[int] = ..., packed_bytes: _Optional[int] = ..., idle_seconds: _Optional[float] = ...) -> None: ...
 
 class PutTensorRequest(_message.Message):
     __slots__ = ["tensor"]
@@ -327,7 +410,7 @@ class RequantizeResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., info: _Optional[_Union[CallInfo, _Mapping]] = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ["handle", "inputs", "keep", "profile", "program", "results"]
+    __slots__ = ["handle", "inputs", "keep", "model", "profile", "program", "results"]
     class InputsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -345,16 +428,18 @@ class RunRequest(_message.Message):
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     handle: str
     inputs: _containers.MessageMap[str, _tensor_pb2.Tensor]
     keep: bool
+    model: ModelName
     profile: bool
     program: _program_pb2.Program
     results: _containers.MessageMap[str, _tensor_pb2.ResultOptions]
-    def __init__(self, program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., handle: _Optional[str] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., results: _Optional[_Mapping[str, _tensor_pb2.ResultOptions]] = ..., profile: bool = ..., keep: bool = ...) -> None: ...
+    def __init__(self, program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., handle: _Optional[str] = ..., model: _Optional[_Union[ModelName, _Mapping]] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., results: _Optional[_Mapping[str, _tensor_pb2.ResultOptions]] = ..., profile: bool = ..., keep: bool = ...) -> None: ...
 
 class RunResponse(_message.Message):
     __slots__ = ["handle", "info", "outputs"]
@@ -418,3 +503,6 @@ class ViewInfo(_message.Message):
     kind: str
     operand: str
     def __init__(self, operand: _Optional[str] = ..., kind: _Optional[str] = ..., index_expression: _Optional[str] = ...) -> None: ...
+
+class ModelState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []

@@ -100,6 +100,16 @@ class ComputeServiceStub(object):
                 request_serializer=tilewire_dot_v1_dot_service__pb2.GetInfoRequest.SerializeToString,
                 response_deserializer=tilewire_dot_v1_dot_service__pb2.GetInfoResponse.FromString,
                 )
+        self.ListModels = channel.unary_unary(
+                '/tilewire.v1.ComputeService/ListModels',
+                request_serializer=tilewire_dot_v1_dot_service__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=tilewire_dot_v1_dot_service__pb2.ListModelsResponse.FromString,
+                )
+        self.ListPrograms = channel.unary_unary(
+                '/tilewire.v1.ComputeService/ListPrograms',
+                request_serializer=tilewire_dot_v1_dot_service__pb2.ListProgramsRequest.SerializeToString,
+                response_deserializer=tilewire_dot_v1_dot_service__pb2.ListProgramsResponse.FromString,
+                )
         self.Execute = channel.stream_stream(
                 '/tilewire.v1.ComputeService/Execute',
                 request_serializer=tilewire_dot_v1_dot_service__pb2.ExecuteRequest.SerializeToString,
@@ -227,6 +237,20 @@ class ComputeServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListModels(self, request, context):
+        """Lists the models that the server has found in its --model-dir.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPrograms(self, request, context):
+        """Lists the caller's loaded programs on this replica.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Execute(self, request_iterator, context):
         """Carries any other call, with its tensors in chunks, so that they may be of any size.
         """
@@ -316,6 +340,16 @@ def add_ComputeServiceServicer_to_server(servicer, server):
                     servicer.GetInfo,
                     request_deserializer=tilewire_dot_v1_dot_service__pb2.GetInfoRequest.FromString,
                     response_serializer=tilewire_dot_v1_dot_service__pb2.GetInfoResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=tilewire_dot_v1_dot_service__pb2.ListModelsRequest.FromString,
+                    response_serializer=tilewire_dot_v1_dot_service__pb2.ListModelsResponse.SerializeToString,
+            ),
+            'ListPrograms': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPrograms,
+                    request_deserializer=tilewire_dot_v1_dot_service__pb2.ListProgramsRequest.FromString,
+                    response_serializer=tilewire_dot_v1_dot_service__pb2.ListProgramsResponse.SerializeToString,
             ),
             'Execute': grpc.stream_stream_rpc_method_handler(
                     servicer.Execute,
@@ -606,6 +640,40 @@ class ComputeService(object):
         return grpc.experimental.unary_unary(request, target, '/tilewire.v1.ComputeService/GetInfo',
             tilewire_dot_v1_dot_service__pb2.GetInfoRequest.SerializeToString,
             tilewire_dot_v1_dot_service__pb2.GetInfoResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/tilewire.v1.ComputeService/ListModels',
+            tilewire_dot_v1_dot_service__pb2.ListModelsRequest.SerializeToString,
+            tilewire_dot_v1_dot_service__pb2.ListModelsResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListPrograms(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/tilewire.v1.ComputeService/ListPrograms',
+            tilewire_dot_v1_dot_service__pb2.ListProgramsRequest.SerializeToString,
+            tilewire_dot_v1_dot_service__pb2.ListProgramsResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
