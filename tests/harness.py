@@ -40,6 +40,7 @@ class Server:
     Attributes:
         address: The first gRPC address.
         addresses: All of them.
+        http_address: Where HTTP is, with --http-listen.
         metrics_address: Where /metrics is.
         started: The fields of the start-up line.
         process: The current `subprocess.Popen`.
@@ -55,6 +56,7 @@ class Server:
             "TILEWIRE_METRICS_LISTEN": "127.0.0.1:0",
             "TILEWIRE_SHUTDOWN_DELAY": "0",
             "TILEWIRE_LOG_FORMAT": "json",
+            "TILEWIRE_MODEL_CACHE": str(Path(folder) / "converted"),
             **(env or {}),
         }
         self.start()
@@ -76,6 +78,7 @@ class Server:
             raise
         self.addresses = self.started["listen"].split(",")
         self.address = self.addresses[0]
+        self.http_address = self.started.get("http_listen")
         self.metrics_address = self.started.get("metrics_listen")
         self._environment["TILEWIRE_LISTEN"] = self.started["listen"]
 
@@ -104,6 +107,11 @@ class Server:
     def log(self):
         """All that the current process has written."""
         return self._log.read_text(errors="replace")
+
+    def logged(self, message):
+        """The fields of each JSON line with this message."""
+        lines = (json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{"))
+        return [fields for fields in lines if fields["message"] == message]
 
     def memory(self, field):
         return memory_of(self.process.pid, field)
