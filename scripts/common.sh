@@ -19,19 +19,49 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-# listed LIST... prints the names in scripts/packages/LIST.txt.
-listed() {
-  local list
-  for list; do grep -v '^#' "scripts/packages/$list.txt"; done
+# Where compilers and libraries come from: "bookworm" and "trixie" are the packages of Debian 12 and
+# 13, "conda" is an environment in the cache, and "system" is whatever has been installed by hand.
+choose_toolchain() {
+  local release
+  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release 2>/dev/null) || true
+  if [[ -n "${DEV_CONDA:-}" ]]; then
+    echo conda
+  elif [[ "$release" == bookworm || "$release" == trixie ]]; then
+    echo "$release"
+  elif [[ -n "${DEV_NO_INSTALL:-}" ]]; then
+    echo system
+  else
+    echo conda
+  fi
 }
 
-# need_debian PACKAGE... installs those that are missing.
+TOOLCHAIN=$(choose_toolchain)
+readonly TOOLCHAIN CONDA_TOOLCHAIN="$CACHE/toolchain"
+SYSTEM_PYTHON=/usr/bin/python3
+if [[ "$TOOLCHAIN" == conda ]]; then
+  export PATH="$CONDA_TOOLCHAIN/bin:$PATH"
+  export CMAKE_PREFIX_PATH="$CONDA_TOOLCHAIN${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
+  SYSTEM_PYTHON="$CONDA_TOOLCHAIN/bin/python3"
+fi
+
+# listed LIST... prints the names in scripts/packages/LIST.txt. A name that is followed by a Debian
+# release is for that one alone, and other systems follow the newest.
+listed() {
+  local list release=trixie
+  [[ "$TOOLCHAIN" != bookworm ]] || release=bookworm
+  for list; do
+    awk -v release="$release" '/^[^#]/ && (NF == 1 || $2 == release) { print $1 }' \
+      "scripts/packages/$list.txt"
+  done
+}
+
+# need_debian PACKAGE... installs those that are missing, or their counterparts from conda-forge.
 need_debian() {
   [[ -z "${DEV_NO_INSTALL:-}" ]] || return 0
-  if ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
-    die "this is not Debian 12. Install your distribution's equivalents of these packages," \
-      "then run again with DEV_NO_INSTALL=1: $*"
-  fi
+  if [[ "$TOOLCHAIN" == conda ]]; then need_counterparts "$@"; else need_apt "$@"; fi
+}
+
+need_apt() {
   local package missing=()
   for package; do
     dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
@@ -45,11 +75,31 @@ need_debian() {
     -o DPkg::Lock::Timeout=600 "${missing[@]}"
 }
 
+need_counterparts() {
+  local package counterparts spec missing=() unmatched=()
+  for package; do
+    read -ra counterparts <<<"$(awk -v name="$package" '$1 == name { $1 = ""; print }' \
+      scripts/packages/conda.txt)"
+    ((${#counterparts[@]})) || unmatched+=("$package")
+    for spec in "${counterparts[@]}"; do
+      compgen -G "$CONDA_TOOLCHAIN/conda-meta/${spec%%=*}-[0-9]*.json" >/dev/null || missing+=("$spec")
+    done
+  done
+  ((${#missing[@]} == 0)) || conda_install "$CONDA_TOOLCHAIN" "${missing[@]}"
+  ((${#unmatched[@]} == 0)) || step "Not from conda-forge: ${unmatched[*]}." \
+    "What needs these Debian packages fails unless your system has their equivalents."
+}
+
 # need_listed LIST... installs the Debian packages of those lists.
 need_listed() {
   local packages
   mapfile -t packages < <(listed "$@")
   need_debian "${packages[@]}"
+}
+
+# only_on_debian WHAT stops unless the toolchain is Debian's.
+only_on_debian() {
+  [[ "$TOOLCHAIN" != conda ]] || die "$1 needs the packages of Debian 12 or 13"
 }
 
 # need_conda COMMAND:PACKAGE... puts each command on PATH, from conda-forge where it is missing.
@@ -89,7 +139,7 @@ once() {
 pip_install() {
   step "Installing ${*:2} into $1"
   need_debian python3-venv
-  [[ -x "$1/bin/pip" ]] || /usr/bin/python3 -m venv "$1"
+  [[ -x "$1/bin/pip" ]] || "$SYSTEM_PYTHON" -m venv "$1"
   "$1/bin/pip" install --quiet --no-compile "${@:2}"
 }
 
@@ -134,7 +184,15 @@ build() {
   cmake --build --preset "$1" --parallel "$JOBS" --target "${targets[@]:-all}"
 }
 
-configure() { cmake --preset "$1" --log-level=WARNING >/dev/null; }
+configure() {
+  # CMake remembers the compiler and the libraries that it first found.
+  local first
+  mkdir -p build
+  first=$(cat build/toolchain 2>/dev/null) || echo "$TOOLCHAIN" >build/toolchain
+  [[ "${first:-$TOOLCHAIN}" == "$TOOLCHAIN" ]] ||
+    die "build/ was made with the toolchain $first; remove build*/ to change to $TOOLCHAIN"
+  cmake --preset "$1" --log-level=WARNING >/dev/null
+}
 
 # Builds the server and the command into build/bin, needing nothing that only tests need.
 build_product() {

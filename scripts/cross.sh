@@ -28,6 +28,7 @@ unpack_sysroot() {
 }
 
 need_cross() {
+  only_on_debian "building for $OTHER_ARCH"
   need_debian "g++-${OTHER_ARCH//_/-}-linux-gnu" qemu-user
   once "$CROSS_SYSROOT/stamp" "$(listed sysroot | cksum)" unpack_sysroot
 }
