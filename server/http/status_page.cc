@@ -1,5 +1,6 @@
 #include "tilewire/server/http/status_page.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <span>
 #include <string_view>
@@ -64,6 +65,15 @@ json EntryToJson(const CatalogEntry& entry) {
   return model;
 }
 
+// An address that stands for every interface loses its host, and the page puts its own there.
+std::string AddressForCallers(std::span<const Address> listen) {
+  if (listen.empty()) return ":50051";
+  const auto tcp = std::ranges::find(listen, false, &Address::is_unix);
+  if (tcp == listen.end()) return listen.front().ToString();
+  const bool is_any = tcp->host.empty() || tcp->host == "0.0.0.0" || tcp->host == "::";
+  return is_any ? ":" + std::to_string(tcp->port) : tcp->ToString();
+}
+
 }  // namespace
 
 HttpReply StatusPage(HttpRequest& request) {
@@ -75,10 +85,11 @@ HttpReply StatusPage(HttpRequest& request) {
           .content_type = "text/html; charset=utf-8"};
 }
 
-std::string StatusJson(Resources& resources) {
+std::string StatusJson(Resources& resources, std::span<const Address> listen) {
   json models = json::array();
   for (const CatalogEntry& entry : resources.models.List()) models.push_back(EntryToJson(entry));
   const json status = {{"version", Version()},
+                       {"listen", AddressForCallers(listen)},
                        {"isa", Name(resources.cpu.isa)},
                        {"threads", resources.cpu.threads},
                        {"memory_bytes", resources.budget.usage().reserved()},

@@ -1,10 +1,12 @@
 // The page at /, and the data that it asks for.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "tilewire/server/execution/resources.h"
 #include "tilewire/server/http/http.h"
+#include "tilewire/server/net/listener.h"
 
 namespace tilewire::server {
 
@@ -12,6 +14,7 @@ namespace tilewire::server {
 HttpReply StatusPage(HttpRequest& request);
 
 // The server and its models. Reading this has the next call of each model timed, now and then.
-std::string StatusJson(Resources& resources);
+// `listen` is where gRPC is served, for the call that the page offers.
+std::string StatusJson(Resources& resources, std::span<const Address> listen = {});
 
 }  // namespace tilewire::server
