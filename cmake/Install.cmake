@@ -1,5 +1,6 @@
 # What `cmake --install` and CPack deliver: the component "runtime" is the server and the command,
-# and "development" is tilewire::client and tilewire::engine with their headers.
+# and "development" is tilewire::client and tilewire::engine with their headers. The root's
+# pyproject.toml installs the component "wheel".
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -32,6 +33,14 @@ if(TILEWIRE_SERVICE)
   install(DIRECTORY proto/tilewire DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" COMPONENT development)
   install(TARGETS tilewire-server tilewire COMPONENT runtime)
   install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/tilewire" COMPONENT runtime)
+  # Debian's notices for the libraries that are all headers, and so become part of the programs.
+  foreach(library libboost1.81-dev libboost1.83-dev libcli11-dev nlohmann-json3-dev)
+    install(FILES /usr/share/doc/${library}/copyright RENAME copyright.${library}
+            DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/tilewire" COMPONENT runtime OPTIONAL)
+  endforeach()
+  if(SKBUILD)
+    install(TARGETS tilewire-server tilewire DESTINATION tilewire_programs COMPONENT wheel)
+  endif()
 endif()
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/tilewire")

@@ -38,7 +38,7 @@ std::vector<std::filesystem::path> FoldersToSearch() {
   std::vector<std::filesystem::path> folders;
   std::error_code error;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
-  // From a wheel, the program lies in ENVIRONMENT/lib/pythonX.Y/site-packages/tilewire.scripts.
+  // From a wheel, the program lies in ENVIRONMENT/lib/pythonX.Y/site-packages/tilewire_programs.
   for (const char* relative : {".", "../venv/bin", "../../../../bin"}) {
     if (!error) folders.push_back((self.parent_path() / relative).lexically_normal());
   }
