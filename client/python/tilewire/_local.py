@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 import tempfile
 import time
@@ -20,6 +19,7 @@ from tilewire.client import Client
 from tilewire.errors import Error, invalid
 
 _SERVER = "tilewire-server"
+_SERVERS: weakref.WeakSet[_Server] = weakref.WeakSet()
 
 
 def local(**flags: Any) -> LocalClient:
@@ -55,12 +55,7 @@ class LocalClient(Client):
 
 class _Server:
     def __init__(self, flags: dict[str, Any]) -> None:
-        # Where pip puts programs, and where ./dev build leaves them beside its environment.
-        schemes = (sysconfig.get_default_scheme(), f"{os.name}_user")
-        folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
-        path = os.pathsep.join(
-            [*folders, os.path.join(sys.prefix, "..", "bin"), *os.get_exec_path()]
-        )
+        path = _search_path()
         if (program := shutil.which(_SERVER, path=path)) is None:
             message = f"{_SERVER} is not on PATH; it comes with tilewire's wheel for Linux"
             raise Error(grpc.StatusCode.FAILED_PRECONDITION, message)
@@ -90,12 +85,19 @@ class _Server:
                 stderr=log,
                 start_new_session=True,  # Ctrl-C is for the code that is running.
             )
-        self.stop = weakref.finalize(self, _stop, self._process, folder, os.getpid())
+        self.stop = weakref.finalize(self, _stop, self._process, folder)
+        _SERVERS.add(self)
         try:
             self.address = self._wait_until_serving()
         except BaseException:
             self.stop()
             raise
+
+    def disown(self) -> None:
+        """In a forked child, leaves the server to the parent, with whom it must end."""
+        self.stop.detach()
+        assert self._process.stdin is not None
+        self._process.stdin.close()
 
     def log(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self._lines() if line.startswith("{")]
@@ -113,9 +115,25 @@ class _Server:
         raise invalid(next(causes, f"{_SERVER} ended with status {self._process.returncode}"))
 
 
-def _stop(process: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
-    if os.getpid() != owner:  # A forked child leaves the server to its parent.
-        return
+def _search_path() -> str:
+    """Where the server is looked for, and where it looks for the converter."""
+    package = Path(__file__).resolve().parent
+    folders = [package.with_name("tilewire_programs"), Path(sysconfig.get_path("scripts"))]
+    if package.parent.match("client/python"):  # A checkout, in which ./dev build has run.
+        folders.append(package.parents[2] / "build" / "bin")
+    return os.pathsep.join([*map(str, folders), *os.get_exec_path()])
+
+
+def _stop(process: subprocess.Popen[bytes], folder: Path) -> None:
     with process:
         process.terminate()
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _disown_servers() -> None:
+    for server in _SERVERS:
+        server.disown()
+
+
+if hasattr(os, "register_at_fork"):  # The client alone also runs on Windows.
+    os.register_at_fork(after_in_child=_disown_servers)
