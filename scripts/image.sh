@@ -1,4 +1,4 @@
-# ./dev image: builds the image tilewire:VERSION, then starts it, tries it and stops it.
+# ./dev image: builds the images tilewire:VERSION and tilewire:VERSION-slim, and tries them.
 #
 # BASE names another base image. ENGINE is docker, podman or buildah; the default is the first that
 # works. Buildah needs neither a daemon nor a registry: it makes its own base with debootstrap.
@@ -32,6 +32,7 @@ engine=("$ENGINE")
 options=()
 
 if [[ "$ENGINE" == buildah ]]; then
+  only_on_debian "building images without Docker or Podman"
   need_debian buildah debootstrap ccache
   mkdir -p "$(ccache --get-config cache_dir)"
   engine=(env BUILDAH_ISOLATION=chroot STORAGE_DRIVER=vfs buildah --root /var/cache/tilewire/images)
@@ -47,10 +48,13 @@ fi
 [[ "$ENGINE" == docker ]] || options+=(--format docker --layers)
 BASE="${BASE:-docker.io/library/debian:12-slim}"
 
-step "Building tilewire:$version with $ENGINE"
-"${engine[@]}" build "${options[@]}" --tag "tilewire:$version" --build-arg "BASE=$BASE" \
-  --build-arg "VERSION=$version" --build-arg "REVISION=$(git rev-parse HEAD)" .
+options+=(--build-arg "BASE=$BASE" --build-arg "VERSION=$version"
+  --build-arg "REVISION=$(git rev-parse HEAD)")
 
-step "Trying it"
+step "Building tilewire:$version-slim and tilewire:$version with $ENGINE"
+"${engine[@]}" build "${options[@]}" --tag "tilewire:$version-slim" --target slim .
+"${engine[@]}" build "${options[@]}" --tag "tilewire:$version" .
+
+step "Trying them"
 need_pytest
 ENGINE="${engine[*]}" IMAGE="tilewire:$version" BASE="$BASE" run_pytest tests/deploy/image -s
