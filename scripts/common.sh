@@ -113,6 +113,9 @@ need_conda() {
   conda_install "$prefix" "${missing[@]}"
 }
 
+# from_conda COMMAND ARGUMENT... runs a command that conda-forge has under the same name.
+from_conda() { need_conda "$1:$1" && "$@"; }
+
 # conda_install ENVIRONMENT PACKAGE... makes the environment first if there is none.
 conda_install() {
   local installer action=create
