@@ -1,4 +1,5 @@
-# ./dev kube [ARGUMENTS]: checks the Helm chart and the Compose file. Arguments go to pytest.
+# ./dev kube [ARGUMENTS]: checks the Helm chart, the Compose file and KServe's runtime.
+# Arguments go to pytest.
 # shellcheck shell=bash
 source scripts/common.sh
 
@@ -7,4 +8,5 @@ need_conda etcd:etcd helm:kubernetes-helm kube-apiserver:kubernetes-server \
 need_debian openssl
 build_product tilewire-server tilewire
 need_pytest
+need_pip kserve "$CACHE/kserve"
 run_pytest tests/deploy/kube "$@"

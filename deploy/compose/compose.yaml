@@ -5,9 +5,16 @@ services:
   tilewire:
     build: ../..
     image: tilewire:0.1.0
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:${TILEWIRE_HTTP_PORT:-8000}:8000"]
     environment:
       TILEWIRE_LOG_FORMAT: json
+      TILEWIRE_HTTP_LISTEN: ":8000"
+      TILEWIRE_MODEL_DIR: /models
+      TILEWIRE_MODEL_CACHE: /var/cache/tilewire
+    volumes:
+      - {type: bind, source: "${TILEWIRE_MODELS:-./models}", target: /models, read_only: true}
+      # A new volume takes its owner from the image's folder, so the server can write to it.
+      - model-cache:/var/cache/tilewire
     # The server takes its memory limit from the container's.
     mem_limit: ${TILEWIRE_CONTAINER_MEMORY:-4g}
     read_only: true
@@ -38,4 +45,5 @@ services:
     restart: unless-stopped
 
 volumes:
+  model-cache:
   prometheus:

@@ -57,3 +57,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps evicting resident tensors. Raise --store-limit."
+
+      - alert: TilewireModelLoadFailed
+        expr: tilewire_model_load_failed > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load the file of {{ $labels.model }}, version {{ $labels.version }}. See its log."
+
+      - alert: TilewireModelDown
+        expr: max by (job, model) (tilewire_model_state{state="ready"}) < 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica serves any version of {{ $labels.model }}."
+
+      # The causes that TilewireErrors counts. There, a busy model would hide a quiet one that fails.
+      - alert: TilewireModelErrors
+        expr: |
+          sum by (job, model, version) (rate(tilewire_model_errors_total{reason=~"internal|model_loading|draining|deadline_exceeded|queue_full|allocation_failed|(memory|store)_busy|(call|memory|store|message|operations)_limit"}[5m]))
+          / sum by (job, model, version) (rate(tilewire_model_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.model }}, version {{ $labels.version }}, fail. See tilewire_model_errors_total."

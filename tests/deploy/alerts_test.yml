@@ -87,3 +87,47 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: a keeps evicting resident tensors. Raise --store-limit.}
+
+  - name: a model's new file is broken, and elsewhere was so only while it was copied
+    interval: 1m
+    input_series:
+      - {series: 'tilewire_model_load_failed{instance="a",model="m",version="2"}', values: 1x20}
+      - {series: 'tilewire_model_load_failed{instance="b",model="m",version="2"}', values: 0x7 1x3 0x8}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: TilewireModelLoadFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: m, version: "2"}
+            exp_annotations: {summary: "a cannot load the file of m, version 2. See its log."}
+
+  - name: model "a" is ready nowhere, and "b" in one version on one replica
+    interval: 1m
+    input_series:
+      - {series: 'tilewire_model_state{instance="x",model="a",version="1",state="ready"}', values: 0x20}
+      - {series: 'tilewire_model_state{instance="x",model="a",version="1",state="failed"}', values: 1x20}
+      - {series: 'tilewire_model_state{instance="x",model="b",version="1",state="ready"}', values: 1x20}
+      - {series: 'tilewire_model_state{instance="x",model="b",version="2",state="ready"}', values: 0x20}
+      - {series: 'tilewire_model_state{instance="y",model="b",version="1",state="ready"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TilewireModelDown}
+      - eval_time: 15m
+        alertname: TilewireModelDown
+        exp_alerts:
+          - exp_labels: {severity: critical, model: a}
+            exp_annotations: {summary: No replica serves any version of a.}
+
+  - name: the quiet model "a" times out, and the callers of the busy "b" make mistakes
+    interval: 1m
+    input_series:
+      - {series: 'tilewire_model_requests_total{model="a",version="1"}', values: 0+10x20}
+      - {series: 'tilewire_model_errors_total{model="a",version="1",reason="deadline_exceeded"}', values: 0+2x20}
+      - {series: 'tilewire_model_requests_total{model="b",version="1"}', values: 0+1000x20}
+      - {series: 'tilewire_model_errors_total{model="b",version="1",reason="invalid_argument"}', values: 0+300x20}
+      - {series: 'tilewire_model_errors_total{model="b",version="1",reason="rank_limit"}', values: 0+300x20}
+      - {series: 'tilewire_model_errors_total{model="b",version="1",reason="queue_full"}', values: 0+10x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: TilewireModelErrors
+        exp_alerts:
+          - exp_labels: {severity: critical, model: a, version: "1"}
+            exp_annotations: {summary: "20% of calls to a, version 1, fail. See tilewire_model_errors_total."}

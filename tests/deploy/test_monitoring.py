@@ -10,6 +10,7 @@ import urllib.request
 import numpy as np
 import pytest
 import yaml
+from containers import assert_doubles
 from harness import ROOT, output_of, wait_until
 from processes import free_ports, running
 
@@ -22,7 +23,8 @@ DASHBOARD = ROOT / "deploy" / "grafana" / "dashboards" / "tilewire.json"
 def dashboard_queries():
     for panel in json.loads(DASHBOARD.read_text())["panels"]:
         for target in panel["targets"]:
-            yield target["expr"].replace("$__rate_interval", "1m").replace("$instance", ".*")
+            expression = target["expr"].replace("$__rate_interval", "1m")
+            yield expression.replace("$instance", ".*").replace("$model", ".*")
 
 
 def alert_measures():
@@ -32,8 +34,17 @@ def alert_measures():
             yield re.fullmatch(r"(.*) [<>] [\d.]+\s*", rule["expr"], re.DOTALL)[1]
 
 
+@pytest.fixture
+def server(start_server, tmp_path):
+    """With a store that is soon full, and a model."""
+    graph, folder = tw.Graph(), tmp_path / "models"
+    folder.mkdir()
+    graph.save(folder / "twice.tw", outputs={"y": graph.input("x", "float32", (1, 2)) * 2})
+    return start_server("--store-limit", "8MiB", "--model-dir", folder)
+
+
 def load(server, rng):
-    """A little of everything: products, store hits and evictions, and a failure."""
+    """A little of everything: products, store hits and evictions, a model, and failures."""
     x = rng.standard_normal((8, 256), dtype=np.float32)
     with tw.Client(server.address, timeout=60) as client:
         client.matmul(x, client.put(rng.standard_normal((256, 1024), dtype=np.float32)))
@@ -42,6 +53,9 @@ def load(server, rng):
             client.matmul(
                 np.full((1, 1 << 16), 255, np.uint8), np.full((1 << 16, 1), 255, np.uint8)
             )
+        assert_doubles(client, "twice")
+        with pytest.raises(tw.Error):
+            client.model("twice").run({"x": x})
 
 
 @contextlib.contextmanager
@@ -72,8 +86,7 @@ def prometheus(folder, target):
         yield query
 
 
-def test_every_dashboard_and_alert_query_returns_data(start_server, tmp_path, rng):
-    server = start_server("--store-limit", "8MiB")
+def test_every_dashboard_and_alert_query_returns_data(server, tmp_path, rng):
     silent = {*dashboard_queries(), *alert_measures()}
     assert len(silent) > 30
 

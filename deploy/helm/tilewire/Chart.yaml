@@ -1,6 +1,6 @@
 apiVersion: v2
 name: tilewire
-description: Matrix products and convolutions over gRPC
+description: Matrix products, convolutions and ONNX models over gRPC and HTTP
 type: application
 version: 0.1.0
 appVersion: 0.1.0

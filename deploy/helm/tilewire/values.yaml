@@ -18,6 +18,21 @@ memoryLimitPercent: 75
 # --store-limit as a share of --memory-limit.
 storeLimitPercent: 50
 
+models:
+  # The source of a volume that holds the model folder, which is mounted read-only. For example
+  # {persistentVolumeClaim: {claimName: models}} or {configMap: {name: models}}.
+  volume: {}
+  # The folder within that volume, if it is not the root.
+  subPath: ""
+  # The source of a volume that keeps converted ONNX models. If empty, each pod has its own.
+  cacheVolume: {}
+  # For converting one model. If 0, what memoryLimitPercent leaves of memoryMiB.
+  convertMemoryMiB: 0
+
+http:
+  # The Open Inference Protocol over HTTP, and the status page.
+  enabled: false
+
 # How long a stopping replica still takes calls, while its address leaves the Services.
 shutdownDelaySeconds: 5
 # How long its accepted calls then have to finish.
@@ -44,6 +59,7 @@ tokens:
 service:
   type: ClusterIP
   port: 50051
+  httpPort: 8000
   annotations: {}
 
 autoscaling:

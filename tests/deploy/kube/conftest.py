@@ -2,10 +2,11 @@
 
 import secrets
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
-from harness import make_certificates, wait_until
+from harness import make_certificates, output_of, wait_until
 from processes import free_ports, running
 
 
@@ -60,3 +61,13 @@ def kubeconfig(tmp_path_factory):
             f"kube-apiserver is ready (logs are in {folder})",
         )
         yield config
+
+
+@pytest.fixture(scope="session")
+def dry_run(kubeconfig):
+    """Sends manifests to a namespace that enforces the restricted Pod Security Standard."""
+    kubectl = ["kubectl", "--kubeconfig", kubeconfig]
+    output_of(*kubectl, "apply", "-f", Path(__file__).with_name("cluster.yaml"))
+    output_of(*kubectl, "wait", "--for=condition=Established", "crd", "--all")
+    apply = ["apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-oname"]
+    return lambda text: output_of(*kubectl, *apply, "-n", "restricted", "-f", "-", input=text)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from containers import assert_doubles, on_this_host, save_doubling, status_of
 from harness import BIN, ROOT, output_of
 
 import tilewire as tw
@@ -16,6 +17,8 @@ VALUES = {
     "fixed": "autoscaling.enabled=false,disruptionBudget.enabled=false,extraArgs={--max-queue=9}",
     "secured": "tls.secretName=a,tls.clientCaSecretName=b,tokens.secretName=c,"
     "serviceMonitor.enabled=true,serviceMonitor.labels.release=d",
+    "models": "models.volume.persistentVolumeClaim.claimName=a,models.subPath=b,http.enabled=true",
+    "cached": "models.volume.configMap.name=a,models.cacheVolume.persistentVolumeClaim.claimName=b",
 }
 each_configuration = pytest.mark.parametrize("values", VALUES.values(), ids=VALUES)
 
@@ -24,19 +27,12 @@ def render(values):
     return output_of("helm", "template", "test", CHART, "--set", values)
 
 
+def first_of(kind, values):
+    return next(o for o in yaml.safe_load_all(render(values)) if o and o["kind"] == kind)
+
+
 def pod_of(values):
-    objects = filter(None, yaml.safe_load_all(render(values)))
-    return next(o for o in objects if o["kind"] == "Deployment")["spec"]["template"]["spec"]
-
-
-@pytest.fixture(scope="module")
-def dry_run(kubeconfig):
-    """Sends manifests to a namespace that enforces the restricted Pod Security Standard."""
-    kubectl = ["kubectl", "--kubeconfig", kubeconfig]
-    output_of(*kubectl, "apply", "-f", Path(__file__).with_name("cluster.yaml"))
-    output_of(*kubectl, "wait", "--for=condition=Established", "crd", "--all")
-    apply = ["apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-oname"]
-    return lambda text: output_of(*kubectl, *apply, "-n", "restricted", "-f", "-", input=text)
+    return first_of("Deployment", values)["spec"]["template"]["spec"]
 
 
 @each_configuration
@@ -50,6 +46,7 @@ def test_helm_lint_passes(values):
         ("default", {"horizontalpodautoscaler", "poddisruptionbudget"}),
         ("fixed", set()),
         ("secured", {"horizontalpodautoscaler", "poddisruptionbudget", "servicemonitor"}),
+        ("models", {"horizontalpodautoscaler", "poddisruptionbudget"}),
     ],
 )
 def test_the_api_server_admits_every_object(dry_run, name, optional):
@@ -68,7 +65,10 @@ def test_pods_meet_the_restricted_standard(dry_run, values):
         dry_run(yaml.safe_dump(pod))
 
 
-@pytest.mark.parametrize("values", ["tls.clientCaSecretName=b", "memoryLimitPercent=100"])
+@pytest.mark.parametrize(
+    "values",
+    ["tls.clientCaSecretName=b", "memoryLimitPercent=100", "models.volume=a", "models.claimName=a"],
+)
 def test_values_that_cannot_work_are_refused(values):
     with pytest.raises(AssertionError, match="needs tls.secretName|schema"):
         render(values)
@@ -96,9 +96,51 @@ def test_the_server_runs_as_the_pod_would(start_server, certificates, tmp_path):
         assert client.matmul(np.ones(3), np.ones(3)) == 3
 
 
-def test_the_compose_file_is_valid():
-    compose = ROOT / "deploy" / "compose" / "compose.yaml"
-    services = yaml.safe_load(output_of("docker-compose", "-f", compose, "config"))["services"]
-    volumes = [volume for service in services.values() for volume in service.get("volumes", [])]
-    assert set(services) == {"tilewire", "prometheus", "grafana"}
-    assert all(Path(volume["source"]).is_dir() for volume in volumes if volume["type"] == "bind")
+def test_a_release_that_lacks_the_newer_values_can_be_upgraded(tmp_path):
+    """With --reuse-values, the defaults are those of the chart that made the release."""
+    older = shutil.copytree(CHART, tmp_path / "chart")
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    del values["models"], values["http"], values["service"]["httpPort"]
+    (older / "values.yaml").write_text(yaml.safe_dump(values))
+    for settings in VALUES.values():
+        assert output_of("helm", "template", "test", older, "--set", settings) == render(settings)
+
+
+def test_only_the_cache_can_be_written():
+    pod = pod_of(VALUES["models"])
+    (container,) = pod["containers"]
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert [m["name"] for m in container["volumeMounts"] if not m.get("readOnly")] == [
+        "model-cache"
+    ]
+    assert pod["volumes"] == [
+        {"name": "models", "persistentVolumeClaim": {"claimName": "a", "readOnly": True}},
+        {"name": "model-cache", "emptyDir": {}},
+    ]
+
+
+def test_the_service_leads_to_the_http_port_only_if_it_is_asked_for():
+    assert "http" not in [p["name"] for p in first_of("Service", VALUES["cached"])["spec"]["ports"]]
+
+    values = VALUES["models"] + ",service.httpPort=80"
+    (container,) = pod_of(values)["containers"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    targets = {
+        p["port"]: ports[p["targetPort"]] for p in first_of("Service", values)["spec"]["ports"]
+    }
+    assert f"--http-listen=:{targets[80]}" in container["args"]
+
+
+def test_the_server_serves_the_pods_models(start_server, tmp_path):
+    (container,) = pod_of(VALUES["models"] + ",cpus=2,memoryMiB=1024")["containers"]
+    mounts = {
+        m["name"]: Path(on_this_host(m["mountPath"], tmp_path)) for m in container["volumeMounts"]
+    }
+    save_doubling(mounts["models"] / "twice.onnx")
+    mounts["model-cache"].mkdir(parents=True)
+    server = start_server(*(on_this_host(flag, tmp_path) for flag in container["args"]))
+
+    with tw.Client(server.address) as client:
+        assert_doubles(client, "twice")
+    assert status_of(server, "/v2/models/twice/ready") == 200
+    assert len(list(mounts["model-cache"].glob("*.tw"))) == 1

@@ -3,6 +3,9 @@
 {{- end }}
 {{- $memoryLimit := div (mul .Values.memoryMiB .Values.memoryLimitPercent) 100 }}
 {{- $secrets := dict "tls" .Values.tls.secretName "client-ca" .Values.tls.clientCaSecretName "tokens" .Values.tokens.secretName }}
+{{- /* After `helm upgrade --reuse-values`, a release lacks the values that are newer than it. */}}
+{{- $models := .Values.models | default dict }}
+{{- $http := (.Values.http).enabled }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -44,6 +47,14 @@ spec:
             - --max-connection-age={{ .Values.maxConnectionAge }}
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}
+            {{- if $models.volume }}
+            - --model-dir=/models
+            - --model-cache=/var/cache/tilewire
+            - --convert-memory-limit={{ int $models.convertMemoryMiB | default (sub .Values.memoryMiB $memoryLimit) }}MiB
+            {{- end }}
+            {{- if $http }}
+            - --http-listen=:8000
+            {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls-cert=/etc/tilewire/tls/tls.crt
             - --tls-key=/etc/tilewire/tls/tls.key
@@ -61,6 +72,9 @@ spec:
             - {name: grpc, containerPort: 50051}
             - {name: health, containerPort: 50052}
             - {name: metrics, containerPort: 9464}
+            {{- if $http }}
+            - {name: http, containerPort: 8000}
+            {{- end }}
           livenessProbe:
             grpc: {port: 50052, service: liveness}
             timeoutSeconds: 5
@@ -82,12 +96,24 @@ spec:
             - {name: {{ $name }}, mountPath: /etc/tilewire/{{ $name }}, readOnly: true}
             {{- end }}
             {{- end }}
+            {{- if $models.volume }}
+            - {name: models, mountPath: /models, subPath: {{ $models.subPath | default "" | quote }}, readOnly: true}
+            - {name: model-cache, mountPath: /var/cache/tilewire}
+            {{- end }}
       volumes:
         {{- range $name, $secret := $secrets }}
         {{- if $secret }}
         - name: {{ $name }}
           secret: {secretName: {{ quote $secret }}, defaultMode: 0440}
         {{- end }}
+        {{- end }}
+        {{- with deepCopy ($models.volume | default dict) }}
+        {{- /* Otherwise fsGroup would have the kubelet change the group of the files. */}}
+        {{- with .persistentVolumeClaim }}{{ $_ := set . "readOnly" true }}{{ end }}
+        - name: models
+          {{- toYaml . | nindent 10 }}
+        - name: model-cache
+          {{- toYaml ($models.cacheVolume | default (dict "emptyDir" dict)) | nindent 10 }}
         {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1

@@ -10,6 +10,12 @@ spec:
   selector: {{- include "tilewire.selector" . | nindent 4 }}
   ports:
     - {name: grpc, port: {{ .Values.service.port }}, targetPort: grpc, appProtocol: grpc}
+    {{- if (.Values.http).enabled }}
+    - name: http
+      port: {{ .Values.service.httpPort | default 8000 }}
+      targetPort: http
+      appProtocol: {{ empty .Values.tls.secretName | ternary "http" "https" }}
+    {{- end }}
 ---
 # One address for each ready replica, for round-robin clients and for Prometheus.
 apiVersion: v1
