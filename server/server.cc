@@ -72,7 +72,8 @@ Server::Server(const Options& options)
       resources_(options.limits, options.cpu,
                  options.shared_memory_socket ? options.shared_memory_socket->path : ""),
       open_calls_(options.limits.max_calls, tokens_.tenant_count(), options.timeouts.stall),
-      backend_{resources_, metrics_, tokens_, open_calls_, is_ready_, options.slow_call} {
+      backend_{resources_, metrics_,          tokens_,        open_calls_,
+               is_ready_,  options.slow_call, options_.listen} {
   reclaimer_.emplace(
       kReclaimPeriod, [] { return std::vector<pollfd>(); },
       [this](const std::vector<pollfd>&) { ReclaimIdle(); });
@@ -173,7 +174,7 @@ absl::Status Server::StartMetrics() {
 }
 
 HttpReply Server::AnswerScraper(const HttpRequest& request) {
-  constexpr char kTextFormat[] = "text/plain; version=0.0.4; charset=utf-8";
+  static constexpr char kTextFormat[] = "text/plain; version=0.0.4; charset=utf-8";
   if (request.method() != "GET" || request.path() != "/metrics") {
     return {404, wire::Payload("This port answers only GET /metrics.\n"), kTextFormat};
   }

@@ -89,9 +89,8 @@ void Confine(pid_t child, const ConverterLimits& limits) {
   set(RLIMIT_FSIZE, limits.memory_bytes);  // Its output lies in memory too.
   // This ends it even if this process has been killed. One thread cannot reach it in time.
   set(RLIMIT_CPU, 2 * std::chrono::ceil<std::chrono::seconds>(limits.time).count());
-  // Calls come first, and if the system runs out of memory it is the child that goes.
-  constexpr int kNiceness = 10;
-  setpriority(PRIO_PROCESS, static_cast<id_t>(child), kNiceness);
+  // If the system runs out of memory, it is the child that goes. It keeps its share of the CPU, or
+  // a busy server could never take up a new model.
   std::ofstream(absl::StrCat("/proc/", child, "/oom_score_adj")) << 1000;
 }
 
@@ -141,9 +140,9 @@ absl::StatusOr<std::filesystem::path> FindConverter() {
     if (std::filesystem::is_regular_file(file, error) && access(file.c_str(), X_OK) == 0)
       return file;
   }
-  return absl::FailedPreconditionError(
-      absl::StrCat("an ONNX model needs ", kConverter,
-                   ", which is not on PATH; install it with pip install 'tilewire[onnx]'"));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "an ONNX model needs ", kConverter,
+      ", which is not on PATH; it comes with the Python package tilewire and its extra onnx"));
 }
 
 absl::StatusOr<Descriptor> RunConverter(const std::filesystem::path& converter,

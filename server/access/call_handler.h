@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <span>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
@@ -9,6 +10,7 @@
 #include "tilewire/server/access/incoming_call.h"
 #include "tilewire/server/access/tokens.h"
 #include "tilewire/server/execution/resources.h"
+#include "tilewire/server/net/listener.h"
 #include "tilewire/server/telemetry/metrics.h"
 
 namespace tilewire::server {
@@ -23,6 +25,7 @@ struct Backend {
   const std::atomic<bool>& is_ready;
   // A call that takes longer is logged. 0 logs none.
   Clock::duration slow_call;
+  std::span<const Address> grpc_addresses;
 };
 
 class CallHandler final : private Cancellation {

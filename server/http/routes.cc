@@ -22,6 +22,7 @@ constexpr char kJsonLengthHeader[] = "Inference-Header-Content-Length";
 
 // A request whose caller has been admitted, with the model that its path names.
 struct Routed {
+  const Backend& backend;
   HttpRequest& request;
   const inference::ModelRequest& model;
   Call& call;
@@ -32,7 +33,7 @@ HttpReply JsonBody(std::string text, int status = 200) {
 }
 
 absl::StatusOr<HttpReply> PostInfer(const Routed& routed) {
-  const auto& [request, name, call] = routed;
+  const auto& [backend, request, name, call] = routed;
   TW_ASSIGN_OR_RETURN(const int64_t version, ParseVersion(name.version()));
   TW_ASSIGN_OR_RETURN(const ModelPtr model, UseModel(name.name(), version, call));
   std::optional<int64_t> json_bytes;
@@ -91,7 +92,7 @@ absl::StatusOr<HttpReply> RefuseLoading(const Routed& /*routed*/) {
 }
 
 absl::StatusOr<HttpReply> GetStatus(const Routed& routed) {
-  return JsonBody(StatusJson(routed.call.resources));
+  return JsonBody(StatusJson(routed.call.resources, routed.backend.grpc_addresses));
 }
 
 struct Route {
@@ -151,7 +152,7 @@ HttpReply ServeRoute(const Backend& backend, HttpRequest& request, const Route& 
                      const inference::ModelRequest& model) {
   HttpReply reply;
   const absl::Status status = CallHandler(backend, request, route.method).Handle([&](Call& call) {
-    absl::StatusOr<HttpReply> answer = route.serve({request, model, call});
+    absl::StatusOr<HttpReply> answer = route.serve({backend, request, model, call});
     call.record.received_bytes = request.received_bytes();
     if (answer.ok()) reply = *std::move(answer);
     call.record.sent_bytes = reply.body.size();

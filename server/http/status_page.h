@@ -15,6 +15,6 @@ HttpReply StatusPage(HttpRequest& request);
 
 // The server and its models. Reading this has the next call of each model timed, now and then.
 // `listen` is where gRPC is served, for the call that the page offers.
-std::string StatusJson(Resources& resources, std::span<const Address> listen = {});
+std::string StatusJson(Resources& resources, std::span<const Address> listen);
 
 }  // namespace tilewire::server

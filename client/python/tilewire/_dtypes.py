@@ -71,7 +71,7 @@ def to_numpy(dtype: Dtype) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        raise invalid("bfloat16 arrays need ml_dtypes: pip install 'tilewire[bfloat16]'") from None
+        raise invalid("bfloat16 arrays need ml_dtypes: pip install ml_dtypes") from None
     bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
     return bfloat16
 

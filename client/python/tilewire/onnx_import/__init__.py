@@ -3,7 +3,7 @@
 try:
     import onnx as _onnx  # noqa: F401
 except ImportError as error:
-    raise ImportError("ONNX models need the onnx package: pip install 'tilewire[onnx]'") from error
+    raise ImportError("ONNX models need the onnx package: pip install onnx") from error
 
 from tilewire.onnx_import._program import OnnxProgram, convert, load
 from tilewire.onnx_import._reading import ModelSource
