@@ -3,7 +3,7 @@
 # shellcheck shell=bash
 source scripts/common.sh
 
-readonly TARGETS=(request batch strassen program stream view npy)
+readonly TARGETS=(request batch strassen program stream view inference http npy)
 readonly OUT=build-fuzz/runs
 
 seconds=600

@@ -54,6 +54,8 @@ TEST(SeededFuzzTest, StrassenProducts) {
 
 TEST(SeededFuzzTest, Views) { RunSeeds(FuzzView, 5000); }
 TEST(SeededFuzzTest, Streams) { RunSeeds(FuzzStream, 700); }
+TEST(SeededFuzzTest, InferenceCalls) { RunSeeds(FuzzInference, 3000); }
+TEST(SeededFuzzTest, HttpConnections) { RunSeeds(FuzzHttp, 3000); }
 TEST(SeededFuzzTest, NpyFiles) { RunSeeds(FuzzNpy, 5000); }
 
 }  // namespace

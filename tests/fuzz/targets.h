@@ -31,6 +31,10 @@ bool FuzzBatch(Bytes bytes);
 bool FuzzStrassen(Bytes bytes);
 // An Execute call, whose chunks may be lost, repeated, reordered or damaged.
 bool FuzzStream(Bytes bytes);
+// A call of the Open Inference Protocol, as gRPC carries it.
+bool FuzzInference(Bytes bytes);
+// The bytes of an HTTP connection, with JSON and binary tensors.
+bool FuzzHttp(Bytes bytes);
 // A .npy file.
 bool FuzzNpy(Bytes bytes);
 

@@ -91,9 +91,9 @@ absl::StatusOr<v1::ExecuteResponse> Harness::Unary(const v1::ExecuteRequest& req
 }
 
 absl::StatusOr<std::string> Harness::UnaryBytes(Method method, const std::string& request,
-                                                Origin origin) {
+                                                Origin origin, UnaryFunction serve) {
   Call call = MakeCall(method, origin);
-  TW_ASSIGN_OR_RETURN(const wire::Payload reply, ServeUnary(call, wire::Payload(request)));
+  TW_ASSIGN_OR_RETURN(const wire::Payload reply, serve(call, wire::Payload(request)));
   return Flatten(reply);
 }
 

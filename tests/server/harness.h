@@ -21,6 +21,8 @@ struct Origin {
 
 class Harness {
  public:
+  using UnaryFunction = decltype(&ServeUnary);
+
   explicit Harness(const std::function<void(Limits&)>& adjust = nullptr, int threads = 1);
 
   Resources& resources() { return resources_; }
@@ -28,7 +30,7 @@ class Harness {
   // Sends the request's call to its unary method. The reply comes back in the same wrapping.
   absl::StatusOr<v1::ExecuteResponse> Unary(const v1::ExecuteRequest& request, Origin origin = {});
   absl::StatusOr<std::string> UnaryBytes(Method method, const std::string& request,
-                                         Origin origin = {});
+                                         Origin origin = {}, UnaryFunction serve = ServeUnary);
 
   // `on_reply` sees each message as it is written.
   absl::Status Stream(const std::vector<v1::ExecuteRequest>& requests,
@@ -38,9 +40,9 @@ class Harness {
   // What calls hold, which is nothing once they have ended.
   int64_t reserved_bytes();
 
- private:
-  Call MakeCall(Method method, Origin origin);
+  Call MakeCall(Method method, Origin origin = {});
 
+ private:
   Resources resources_;
 };
 

@@ -37,7 +37,7 @@ class StoreTest : public ::testing::Test {
 
   std::string Held(TenantId tenant) {
     std::string handles;
-    for (const auto& entry : store_.ListTensors(tenant, "", 100))
+    for (const auto& entry : store_.List(tenant, Store::Kind::kTensor, "", 100))
       handles += entry->content().handle;
     return handles;
   }
