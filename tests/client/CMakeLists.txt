@@ -1,7 +1,7 @@
 tilewire_test(
   client_test
-  SOURCES call_test.cc lengths_test.cc named_ops_test.cc program_test.cc replica_test.cc
-          server_process.cc transport_test.cc
+  SOURCES call_test.cc lengths_test.cc model_test.cc named_ops_test.cc program_test.cc
+          replica_test.cc server_process.cc transport_test.cc
   LIBS tilewire::client tilewire::test_support)
 set_source_files_properties(server_process.cc PROPERTIES COMPILE_DEFINITIONS
                             TILEWIRE_SERVER_PATH="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tilewire-server")

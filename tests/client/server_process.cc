@@ -40,8 +40,10 @@ pid_t Spawn(std::vector<std::string> words, const std::string& log_path) {
 std::string AddressIn(const std::string& log_path) {
   const std::string key = "listen=";
   std::ifstream log(log_path);
+  bool is_serving = false;
   for (std::string word; log >> word;) {
-    if (word.starts_with(key) && log.good()) return word.substr(key.size());
+    is_serving = is_serving || word == "serving";
+    if (is_serving && word.starts_with(key) && log.good()) return word.substr(key.size());
   }
   return "";
 }
