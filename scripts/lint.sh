@@ -29,15 +29,17 @@ check_wire() { buf lint && buf breaking --against "$WIRE_BASELINE"; }
 
 # Kernels of the other architecture are known only to the cross build.
 tidy() {
-  JOBS=$JOBS python scripts/tidy.py --cache "$CACHE/tidy" --build build --build build-cross "$@"
+  JOBS=$JOBS python scripts/tidy.py --cache "$CACHE/tidy" --build build-editor \
+    --build build-cross "$@"
 }
 
 prepare_tidy() {
   need_listed build build-tests
   need_cross
   configure cross
-  configure default
-  ninja -C build -t targets all | sed -n 's/^\([^/].*\.pb\.h\):.*/\1/p' | xargs ninja -C build
+  configure editor
+  ninja -C build-editor -t targets all | sed -n 's/^\([^/].*\.pb\.h\):.*/\1/p' |
+    xargs ninja -C build-editor
 }
 
 fix=
@@ -70,6 +72,7 @@ check ruff "$PYTHON" ruff check --force-exclude
 check "ruff format" "$PYTHON" ruff format --force-exclude --check
 check mypy '^(client/python|scripts)/.*\.py$' check_types
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
+check actionlint '^\.github/workflows/' from_conda actionlint
 check buf '\.proto$' check_wire
 if printf '%s\n' "${files[@]}" | grep -E "$CPP" >/dev/null; then prepare_tidy; fi
 check clang-tidy "$CPP" tidy

@@ -1,6 +1,11 @@
-"""Runs clang-tidy in parallel, skipping each file that was clean before in any checkout."""
+"""Runs clang-tidy in parallel, skipping each file that was clean before in any checkout.
+
+The files of one target are checked as one, since most of the time goes to the headers that they
+share. That also finds names which would clash when the build compiles those files together.
+"""
 
 import argparse
+import collections
 import functools
 import hashlib
 import json
@@ -30,6 +35,8 @@ class Unit:
 
     source: Path
     flags: tuple[str, ...]
+    # What units that can be checked together have in common.
+    group: str
 
     @functools.cached_property
     def files(self) -> frozenset[Path]:
@@ -82,10 +89,15 @@ def load_units(builds: list[Path]) -> list[Unit]:
                 continue
             # Clang cannot read GCC's precompiled header.
             compiler, *flags = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
+            output = flags[flags.index("-o") + 1]
             del flags[flags.index("-o") :]
             if triple := Path(compiler).name.rpartition("-")[0]:
                 flags.append(f"--target={triple}")
-            units.append(Unit(source, tuple(f for f in flags if not f.startswith(GCC_ONLY_FLAGS))))
+            flags = [flag for flag in flags if not flag.startswith(GCC_ONLY_FLAGS)]
+            # The build compiles each kernel alone.
+            is_kernel = any(flag.startswith("-DTW_ISA") for flag in flags)
+            target = output if is_kernel else output.partition(".dir/")[0]
+            units.append(Unit(source, tuple(flags), " ".join([target, *flags])))
     return units
 
 
@@ -102,16 +114,20 @@ def choose(units: list[Unit], files: list[Path]) -> list[Unit]:
     return chosen
 
 
-def check(unit: Unit, stamp: Path) -> bool:
+def check(stamps: dict[Unit, Path]) -> bool:
     start = time.monotonic()
-    command = [CLANG_TIDY, "--quiet", str(unit.source), "--", *unit.flags, LIBRARY_NOISE]
+    *others, last = stamps
+    command = [CLANG_TIDY, "--quiet", str(last.source), "--", *last.flags, LIBRARY_NOISE]
+    command += [word for unit in others for word in ("-include", str(unit.source))]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    print(f"{unit.source.relative_to(ROOT)} ({time.monotonic() - start:.0f} s)", flush=True)
-    if result.returncode == 0:
-        stamp.touch()
-    else:
+    name = f"{last.source.relative_to(ROOT)}{f' and {len(others)} more' if others else ''}"
+    print(f"{name} ({time.monotonic() - start:.0f} s)", flush=True)
+    if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
-    return result.returncode == 0
+        return False
+    for stamp in stamps.values():
+        stamp.touch()
+    return True
 
 
 def main() -> int:
@@ -124,10 +140,14 @@ def main() -> int:
     args.cache.mkdir(parents=True, exist_ok=True)
     units = choose(load_units(args.build), [file.resolve() for file in args.files])
     stamps = {unit: args.cache / unit.key() for unit in units}
-    pending = {unit: stamp for unit, stamp in stamps.items() if not stamp.exists()}
+    pending = [unit for unit, stamp in stamps.items() if not stamp.exists()]
     print(f"{len(pending)} of {len(units)} files to check; the others are unchanged", flush=True)
+    groups: dict[str, dict[Unit, Path]] = collections.defaultdict(dict)
+    for unit in pending:
+        groups[unit.group][unit] = stamps[unit]
+    largest_first = sorted(groups.values(), key=len, reverse=True)
     with ThreadPoolExecutor(int(os.environ.get("JOBS", "1"))) as pool:
-        return 0 if all(list(pool.map(check, pending, pending.values()))) else 1
+        return 0 if all(list(pool.map(check, largest_first))) else 1
 
 
 if __name__ == "__main__":
