@@ -1,21 +1,30 @@
-# ./dev test [PART [ARGUMENTS]]: all the tests, or one part of them.
+# ./dev test [--all | --slow | PART [ARGUMENTS]]: the quick tests, the others, or one part.
 # shellcheck shell=bash
 source scripts/common.sh
 source scripts/cross.sh
 
-readonly PARTS=(cpp python baseline cross asan tsan)
+readonly QUICK=(cpp python)
+readonly SLOW=(emulated baseline cross asan tsan clients packaging)
 readonly REPORTS="$PWD/build/reports"
 
 usage() {
   cat <<'EOF'
-Usage: ./dev test [PART [ARGUMENTS]]
+Usage: ./dev test [--all | --slow | PART [ARGUMENTS]]
+
+Without arguments, it runs these two parts:
 
   cpp [TEST [FILTER]]      the C++ tests
   python [ARGUMENTS]       the tests through real servers; arguments go to pytest
+
+--slow runs the others, and --all runs both kinds:
+
+  emulated                 the kernels of instruction sets that few CPUs have, through SIMDe
   baseline [TEST [FILTER]] the engine on an emulated CPU without this one's extensions
   cross [TEST [FILTER]]    the engine on the other architecture, emulated
   asan [TEST [FILTER]]     engine, wire and server under ASan and UBSan
   tsan [TEST [FILTER]]     the concurrent code under ThreadSanitizer
+  clients [ARGUMENTS]      other people's clients and a browser; arguments go to pytest
+  packaging [ARGUMENTS]    makes the packages and tries them; arguments go to pytest
 
 TEST is one executable, which alone is then built, and FILTER a GoogleTest filter:
 
@@ -39,6 +48,11 @@ test_baseline() { run_ctest default engine_tests "$@"; }
 test_asan() { run_ctest asan "engine_tests wire_tests server_tests" "$@"; }
 test_tsan() { run_ctest tsan threads_tests "$@"; }
 
+# On Arm, the cross part runs the other kernels.
+test_emulated() { [[ "$(uname -m)" != x86_64 ]] || run_ctest default emulated_test "$@"; }
+
+test_packaging() { bash scripts/package.sh --junit-xml "$REPORTS/$part.xml" "$@"; }
+
 test_cross() {
   need_cross
   run_ctest cross engine_tests "$@"
@@ -51,11 +65,22 @@ test_python() {
   run_pytest --junit-xml "$REPORTS/$part.xml" "$@"
 }
 
-# Runs every part, also after one has failed, and adds up their reports.
-test_everything() {
+test_clients() {
+  source scripts/clients.sh
+  build default tilewire-server
+  need_pytest
+  need_other_clients
+  need_listed browser
+  need_pip browser
+  step "Running pytest"
+  run_pytest --junit-xml "$REPORTS/$part.xml" tests/clients "$@"
+}
+
+# Runs each of the parts, also after one has failed, and adds up their reports.
+run_parts() {
   local failed=() start total bad
   rm -f "$REPORTS"/*.xml
-  for part in "${PARTS[@]}"; do
+  for part; do
     start=$SECONDS
     bash scripts/test.sh "$part" || failed+=("$part")
     step "Part $part took $((SECONDS - start)) s"
@@ -69,11 +94,16 @@ test_everything() {
 }
 
 part="${1:-}"
-if [[ -n "$part" && " ${PARTS[*]} " != *" $part "* ]]; then
+if [[ -n "$part" && " ${QUICK[*]} ${SLOW[*]} --all --slow " != *" $part "* ]]; then
   usage
   [[ "$part" == --help ]] || exit 2
   exit 0
 fi
 need_listed build build-tests test
 mkdir -p "$REPORTS"
-"test_${part:-everything}" "${@:2}"
+case "$part" in
+  "") run_parts "${QUICK[@]}" ;;
+  --slow) run_parts "${SLOW[@]}" ;;
+  --all) run_parts "${QUICK[@]}" "${SLOW[@]}" ;;
+  *) "test_$part" "${@:2}" ;;
+esac
