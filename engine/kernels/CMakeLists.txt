@@ -58,6 +58,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_isa(avx_vnni EXTENDS avx2 FLAGS ${avx2} -mavxvnni -DTW_VNNI)
   add_isa(avx512 FLAGS ${avx512})
   add_isa(avx512_vnni EXTENDS avx512 FLAGS ${avx512} -mavx512vnni -DTW_VNNI)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 15)
+    # It spills an accumulator unless it allocates registers for each loop apart.
+    target_compile_options(tilewire_avx512_vnni PRIVATE -fira-region=all)
+  endif()
   add_isa(avx512_bf16 EXTENDS avx512_vnni FAMILIES bfloat16_gemm
           FLAGS ${avx512} -mavx512bf16 -DTW_BF16)
 else()
