@@ -14,7 +14,8 @@ TEST(ServedModels, AreListedAndRunByNameAndVersion) {
   const TemporaryFolder folder;
   for (const int version : {2, 3}) {
     GraphBuilder g;
-    const TensorView y = g.Input("x", DType::kFloat32, {"batch"}) * Make({1}, {1.0 * version});
+    const TensorView y =
+        g.Input("x", DType::kFloat32, {"batch"}) * Make({1}, {static_cast<float>(version)});
     const std::string place = folder / ("scale/" + std::to_string(version));
     std::filesystem::create_directories(place);
     const Program program = Must(ServerProcess::Shared().Connect().Load(g, {{"y", y}}));
