@@ -24,7 +24,7 @@ validation:
   anchors: warn
 
 nav:
-  - Tilewire: README.md
+  - Overview: README.md
   - Start:
       - Install: install.md
       - Tutorial: tutorial.md

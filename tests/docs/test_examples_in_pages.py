@@ -7,6 +7,7 @@ from page_reader import Reader
 PAGES_THAT_START_A_SERVER = {
     "README.md": "## Serve a model",
     "docs/tutorial.md": "## 4. Serve a real model",
+    "docs/install.md": None,
     "docs/serving.md": None,
     "docs/open-inference.md": None,
 }
