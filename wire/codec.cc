@@ -1,6 +1,7 @@
 // Swaps a tensor's `data` and `streamed` fields in serialized bytes, in either direction.
 #include "tilewire/wire/codec.h"
 
+#include <tuple>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -138,7 +139,7 @@ absl::StatusOr<Payload> Encode(const Message& message, absl::Span<const Payload>
   const auto size = static_cast<int64_t>(message.ByteSizeLong());
   if (size > kMaxMessageBytes) return TooLarge(size);
   std::string bytes(size, '\0');
-  message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(bytes.data()));
+  std::ignore = message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(bytes.data()));
   Payload skeleton(std::move(bytes));
   if (payloads.empty()) return skeleton;
 

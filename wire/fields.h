@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream.h"
@@ -55,7 +56,9 @@ class FieldReader {
   // Returns the next field, or nothing if it is malformed or passes `end`. The content of a
   // delimited field is left unread: either skip it or read the fields inside it.
   std::optional<Field> Next(int64_t end);
-  void Skip(const Field& field) { input_.Skip(static_cast<int>(field.end - position())); }
+  void Skip(const Field& field) {
+    std::ignore = input_.Skip(static_cast<int>(field.end - position()));
+  }
 
  private:
   PayloadStream stream_;

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstdint>
 #include <new>
+#include <tuple>
 
 #include "absl/strings/escaping.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
@@ -75,8 +76,8 @@ std::string ProgramHandle(const v1::Program& program) {
   HashingStream hashing(hash);
   google::protobuf::io::CopyingOutputStreamAdaptor stream(&hashing);
   // Fields are written in the order of their numbers, and a program holds no map.
-  program.SerializeToZeroCopyStream(&stream);
-  stream.Flush();
+  std::ignore = program.SerializeToZeroCopyStream(&stream);
+  std::ignore = stream.Flush();
   return hash.Finish();
 }
 

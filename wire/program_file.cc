@@ -6,6 +6,7 @@
 #include <cstring>
 #include <set>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -157,7 +158,7 @@ std::vector<Bytes> EncodeProgramFile(const v1::Program& program,
   const uint64_t size = header.ByteSizeLong();
   front = kMagic;
   front.append(reinterpret_cast<const char*>(&size), sizeof(size));
-  header.AppendToString(&front);
+  std::ignore = header.AppendToString(&front);
   front += Checksum(BytesOfText(front));
 
   std::vector<Bytes> parts = {BytesOfText(front)};

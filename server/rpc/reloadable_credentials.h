@@ -19,8 +19,15 @@ namespace tilewire::server {
 // asks before each handshake, which lets us offer only files that have been checked.
 class ReloadableCredentials final : public grpc::ServerCredentials {
  public:
+  // Releases of gRPC that have this header ask for credentials here, which AddPortToServer
+  // replaces.
+#if __has_include(<grpc/credentials.h>)
+  explicit ReloadableCredentials(const TlsFiles& files)
+      : ServerCredentials(nullptr), is_mutual_(!files.client_ca.empty()), offered_(files) {}
+#else
   explicit ReloadableCredentials(const TlsFiles& files)
       : is_mutual_(!files.client_ca.empty()), offered_(files) {}
+#endif
 
   void Offer(TlsFiles files) {
     const std::lock_guard lock(mutex_);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "tilewire/engine/tensor/status.h"
@@ -171,7 +172,7 @@ absl::StatusOr<RequestedTask> ReadOpTask(Message& op, Purpose purpose, Call& cal
   // What is left of the op says all that there is to say about its graph.
   DetachTensors(op);
   std::string identity = absl::StrCat(op.GetDescriptor()->name(), ":");
-  op.AppendToString(&identity);
+  std::ignore = op.AppendToString(&identity);
   requested.task.program = std::make_shared<const Program>(Program{
       std::move(identity), std::move(translation.graph), exchange.request_cost().structure_bytes});
   return requested;

@@ -2,7 +2,6 @@
 #include "tilewire/wire/codec.h"
 
 #include <gmock/gmock.h>
-#include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/util/message_differencer.h>
 #include <grpc/grpc.h>
 #include <grpcpp/support/byte_buffer.h>
