@@ -27,8 +27,6 @@ def assert_doubles(client, name):
 
 
 def status_of(server, path):
-    with contextlib.closing(
-        http.client.HTTPConnection(server.http_address)
-    ) as connection:
+    with contextlib.closing(http.client.HTTPConnection(server.http_address)) as connection:
         connection.request("GET", path)
         return connection.getresponse().status
