@@ -280,7 +280,8 @@ bool FuzzRequest(Bytes bytes) {
   const Server::Options options = DrawServer(choices);
   Server server(options);
   if (choices.OneIn(16)) {
-    const auto method = static_cast<server::Method>(choices.Index(server::kMethods.size() - 1));
+    const auto method =
+        static_cast<server::Method>(choices.Index(static_cast<int>(server::Method::kExecute)));
     return server.UnaryBytes(method, choices.Rest()).ok();
   }
   Request request = DrawCall(choices, server);
