@@ -28,6 +28,8 @@ void Overwrite(Choices& choices, Message* message, const FieldDescriptor* field,
       return TW_WRITE(UInt64, static_cast<uint64_t>(number));
     case FieldDescriptor::CPPTYPE_DOUBLE:
       return TW_WRITE(Double, choices.ExtremeReal());
+    case FieldDescriptor::CPPTYPE_FLOAT:
+      return TW_WRITE(Float, static_cast<float>(number));
     case FieldDescriptor::CPPTYPE_BOOL:
       return TW_WRITE(Bool, true);
     case FieldDescriptor::CPPTYPE_ENUM:
