@@ -61,6 +61,7 @@ test_cross() {
 test_python() {
   build default tilewire-server tilewire tilewire-demo tilewire-test-driver
   need_pytest
+  (($#)) || set -- --numprocesses "$JOBS" --dist loadfile
   step "Running pytest"
   run_pytest --junit-xml "$REPORTS/$part.xml" "$@"
 }

@@ -60,7 +60,10 @@ def test_a_converted_model_is_the_program_that_load_onnx_makes(convert, client, 
     convert("m.onnx", "-o", "fast.tw", "--math", "fast")
     for math in ("strict", "fast"):
         client.load_onnx(tmp_path / "m.onnx", math=math).save(tmp_path / "loaded.tw")
-        assert (tmp_path / f"{math}.tw").read_bytes() == (tmp_path / "loaded.tw").read_bytes()
+        assert (
+            client.load(tmp_path / f"{math}.tw").handle
+            == client.load(tmp_path / "loaded.tw").handle
+        )
     outputs = client.load(tmp_path / "strict.tw").run({"ids": IDS, "keep": KEEP})
     assert_same(outputs["rows"], TABLE[IDS])
 

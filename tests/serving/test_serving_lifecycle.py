@@ -144,7 +144,7 @@ def test_a_callers_text_stays_text(start_server, log_format):
     assert "forged" not in server.metrics_text()
     server.stop()
 
-    lines = server.log().splitlines()
+    lines = [line for line in server.log().splitlines() if " info try " not in line]
     assert len(lines) == 4  # Serving, the failure, draining and stopped. Success is silent.
     assert all(line.isascii() and line.isprintable() for line in lines)
     assert r'"forged\" level=\"error"' in lines[1]

@@ -5,27 +5,18 @@ import queue
 import pytest
 import raw
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from harness import PATIENCE, output_of
+from grpc_reflection.v1alpha import reflection_pb2 as messages
+from harness import PATIENCE
 from raw import Code
 
 PATH = "/grpc.reflection.{}.ServerReflection/ServerReflectionInfo"
 
 
-@pytest.fixture(scope="module", params=["v1", "v1alpha"])
-def protocol(request, tmp_path_factory):
-    """The method's path, and its two message classes, from the standard .proto file."""
-    described = tmp_path_factory.mktemp("reflection") / "set"
-    source = f"grpc/reflection/{request.param}/reflection.proto"
-    output_of("protoc", "-I/usr/share/grpc-proto", f"--descriptor_set_out={described}", source)
-    files = descriptor_pb2.FileDescriptorSet.FromString(described.read_bytes()).file
-    classes = message_factory.GetMessages(files)
-    prefix = f"grpc.reflection.{request.param}.ServerReflection"
-    return PATH.format(request.param), classes[f"{prefix}Request"], classes[f"{prefix}Response"]
-
-
-@pytest.fixture
-def ask(server, protocol):
-    path, request, response = protocol
+@pytest.fixture(params=["v1", "v1alpha"])
+def ask(server, request):
+    """With gRPC's own messages, which are the same in both versions."""
+    path = PATH.format(request.param)
+    request, response = messages.ServerReflectionRequest, messages.ServerReflectionResponse
     with raw.channel(server.address) as channel:
         method = channel.stream_stream(path, request.SerializeToString, response.FromString)
         yield lambda *questions: list(

@@ -47,7 +47,7 @@ def relative_path(location: str) -> Path:
     """
     relative = Path(os.path.normpath(location))
     if relative.anchor or ".." in relative.parts:
-        raise invalid(f"{location!r} lies outside the model's folder")
+        raise invalid("it lies outside the model's folder")
     return relative
 
 
