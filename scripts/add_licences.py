@@ -2,28 +2,29 @@
 
 Usage: add_licences.py FOLDER PACKAGE...
 
-The packages are those compiled into the programs. Those of the shared libraries are in the list
-that auditwheel leaves in the wheel.
+The packages are those compiled into the programs. dpkg knows those of the shared libraries.
 """
 
-import json
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 COMMON = Path("/usr/share/common-licenses")
 
 
+def package_of(library: Path) -> str:
+    original = re.sub(r"-[0-9a-f]{8}\.so", ".so", library.name)  # auditwheel has added a hash.
+    owners = subprocess.check_output(["dpkg-query", "--search", f"*/{original}"], text=True)
+    return owners.partition(":")[0]
+
+
 def main(wheel: Path, compiled_in: list[str]) -> None:
     (info,) = wheel.glob("*.dist-info")
-    _, *shared = json.loads((info / "sboms/auditwheel.cdx.json").read_bytes())["components"]
-    if len(shared) != len(list(wheel.glob("*.libs/*"))):
-        sys.exit("the wheel holds a library that is from no Debian package")
-
     folder = info / "licenses" / "libraries"
     folder.mkdir()
-    for package in {*compiled_in, *(library["name"] for library in shared)}:
+    for package in {*compiled_in, *map(package_of, wheel.glob("*.libs/*"))}:
         notice = Path("/usr/share/doc", package, "copyright").read_text(encoding="utf-8")
         (folder / f"{package}.copyright").write_text(notice, encoding="utf-8")
         # Debian's notices refer to the well-known licences, and leave out their text.

@@ -1,6 +1,7 @@
 """The wheel with the server and the command, which ./dev package has put in build/dist."""
 
 import email
+import json
 import re
 import subprocess
 import sys
@@ -100,11 +101,10 @@ def test_it_has_the_licence_of_each_library(wheel):
     assert licences["LICENSE"] == (ROOT / "LICENSE").read_bytes()
     assert {"Apache-2.0", "libcli11-dev.copyright", "libgrpc-dev.copyright"} <= licences.keys()
 
-    libraries = [Path(name).name for name in wheel if name.startswith("tilewire.libs/")]
-    assert libraries
-    originals = {re.sub(r"-[0-9a-f]{8}\.so", ".so", library) for library in libraries}
-    owners = output_of("dpkg-query", "--search", *(f"*/{name}" for name in originals))
-    assert {f"{line.split(':')[0]}.copyright" for line in owners.splitlines()} <= licences.keys()
+    (listing,) = (text for name, text in wheel.items() if name.endswith("auditwheel.cdx.json"))
+    _, *shared = json.loads(listing)["components"]
+    assert len(shared) > 10
+    assert {f"{library['name']}.copyright" for library in shared} <= licences.keys()
 
 
 def test_it_holds_the_same_client_as_the_pure_wheel(wheel):
