@@ -12,8 +12,9 @@ endif()
 
 find_program(PYTHON3 python3 REQUIRED)
 add_test(NAME machine_code
-         COMMAND "${PYTHON3}" "${CMAKE_CURRENT_SOURCE_DIR}/check_machine_code.py" "${CMAKE_NM}"
-                 "${CMAKE_OBJDUMP}" $<TARGET_FILE:tilewire_kernels> ${isas})
+         COMMAND "${PYTHON3}" "${CMAKE_CURRENT_SOURCE_DIR}/check_machine_code.py"
+                 "${CMAKE_CXX_COMPILER_ID}" "${CMAKE_NM}" "${CMAKE_OBJDUMP}"
+                 $<TARGET_FILE:tilewire_kernels> ${isas})
 set_tests_properties(machine_code PROPERTIES LABELS engine)
 
 if(NOT x86 OR CMAKE_CROSSCOMPILING)

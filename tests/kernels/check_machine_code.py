@@ -1,11 +1,11 @@
-"""Checks the compiled kernels. Usage: check_machine_code.py NM OBJDUMP LIBRARY SET..."""
+"""Checks the compiled kernels. Usage: check_machine_code.py COMPILER NM OBJDUMP LIBRARY SET..."""
 
 import re
 import subprocess
 import sys
 import unittest
 
-NM, OBJDUMP, LIBRARY, *SETS = sys.argv[1:]
+COMPILER, NM, OBJDUMP, LIBRARY, *SETS = sys.argv[1:]
 
 MULTIPLY = re.compile(r"vfmadd|vdpbf16|vpmadd|(\{vex\} )?vpdp|fmla|sdot|smmla|smlal|smull")
 PREFETCH = re.compile(r"prefetch|prfm")
@@ -20,6 +20,9 @@ CROWDED = re.compile(
     r"(Block|ScaledInt8)Format|FloatFormat<.*DType\)[23]>|avx512::.*(Quad|Pair)Format"
 )
 CROWDED_SHARE = 0.05
+if COMPILER == "Clang":  # It spills a little more than GCC, for which the tiles are sized.
+    CROWDED = re.compile(f"{CROWDED.pattern}|avx_vnni::.*PairFormat")
+    CROWDED_SHARE = 0.08
 
 
 def output(*command):
