@@ -1,11 +1,14 @@
 """A real nginx in front of a server, with its default buffers."""
 
 import contextlib
+import os
+import shutil
 import socket
 import subprocess
 
 from harness import PATIENCE, wait_until
 
+NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin") or "nginx"
 CONFIGURATION = """
 daemon off;
 master_process off;
@@ -33,7 +36,7 @@ def nginx(folder, upstream, settings=""):
     configuration = CONFIGURATION.format(folder=folder, upstream=upstream, settings=settings)
     (folder / "nginx.conf").write_text(configuration)
     (folder / "nginx.sock").unlink(missing_ok=True)
-    process = subprocess.Popen(["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "log"])
+    process = subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "log"])
 
     def listens():
         assert process.poll() is None, (folder / "log").read_text()

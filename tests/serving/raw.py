@@ -1,5 +1,6 @@
 """Calls a server with nothing but the generated stubs, as a client in any language would."""
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -16,6 +17,10 @@ from tilewire.v1 import ops_pb2, service_pb2, service_pb2_grpc, tensor_pb2
 Code = grpc.StatusCode
 MIB = 1 << 20
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"  # A serialized HealthCheckResponse.
+
+# conda-forge's Python has neither these constants nor os.memfd_create.
+F_SEAL_SHRINK, F_SEAL_WRITE = 2, 8
+_F_ADD_SEALS, _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1033, 1, 2
 
 _OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
 _GAUGES = ["calls_in_flight", "calls_queued", "workers_busy", "memory_reserved_bytes"]
@@ -152,10 +157,10 @@ class Stream:
 class Region:
     """A memfd, offered to a server. `answer` is the line that came back."""
 
-    def __init__(self, path, size, seals=fcntl.F_SEAL_SHRINK):
-        self.fd = os.memfd_create("region", os.MFD_ALLOW_SEALING)
+    def __init__(self, path, size, seals=F_SEAL_SHRINK):
+        self.fd = ctypes.CDLL(None).memfd_create(b"region", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
         os.ftruncate(self.fd, size)
-        fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, seals)
+        fcntl.fcntl(self.fd, _F_ADD_SEALS, seals)
         self.socket, self.answer = offer(path, [self.fd])
         self.id = self.answer.removeprefix("ok ")
 

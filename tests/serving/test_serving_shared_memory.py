@@ -1,6 +1,5 @@
 """Shared memory works, and nothing that its owner does to it harms the server."""
 
-import fcntl
 import os
 import socket
 
@@ -47,7 +46,7 @@ def test_a_result_lands_in_place_and_leaves_its_gaps_alone(host, path):
 def test_files_that_could_fault_are_refused(host, path, tmp_path):
     assert "F_SEAL_SHRINK" in raw.Region(path, 4096, seals=0).answer
     assert "empty" in raw.Region(path, 0).answer
-    assert "cannot map" in raw.Region(path, 4096, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_WRITE).answer
+    assert "cannot map" in raw.Region(path, 4096, raw.F_SEAL_SHRINK | raw.F_SEAL_WRITE).answer
     assert "--shared-memory-limit" in raw.Region(path, 9 * MIB).answer
     descriptors = f"/proc/{host.process.pid}/fd"
     with (tmp_path / "plain").open("w+b") as plain:
