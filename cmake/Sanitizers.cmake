@@ -3,7 +3,7 @@
 
 set(isas "portable|avx.*|neon.*")
 # Generated code belongs with the system's libraries, which are not instrumented either.
-set(plain "^tilewire_(proto|inference_proto|stubs)$")
+set(plain "^tilewire_(proto|inference_proto|standard_protos|stubs)$")
 if(TILEWIRE_SANITIZE STREQUAL "address")
   # A null pointer faults anyway, and checks of it and of vtables double the compile time.
   set(flags -fsanitize=address,undefined -fno-sanitize=null,vptr -fno-sanitize-recover=all)

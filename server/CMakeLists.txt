@@ -87,13 +87,15 @@ tilewire_library(
 # Reflection can describe only what is linked, and the linker would drop these from a library.
 tilewire_generate_messages(standard protocols/health.proto protocols/reflection.proto
                            protocols/reflection_alpha.proto)
+add_library(tilewire_standard_protos OBJECT ${standard})
+target_link_libraries(tilewire_standard_protos PUBLIC tilewire::proto)
 add_executable(
   tilewire-server
   main.cc options.cc rpc/dispatcher.cc rpc/endpoint.cc rpc/handlers.cc rpc/library_logs.cc
-  rpc/reflection.cc server.cc start_up_log.cc state_samples.cc ${standard})
+  rpc/reflection.cc server.cc start_up_log.cc state_samples.cc)
 target_link_libraries(
   tilewire-server PRIVATE tilewire::server_http tilewire::server_loading tilewire::slices
-                          CLI11::CLI11 absl::synchronization)
+                          tilewire_standard_protos CLI11::CLI11 absl::synchronization)
 include("${PROJECT_SOURCE_DIR}/cmake/StaticGrpc.cmake")
 tilewire_link_grpc_statically(tilewire-server)
 # These take no time to run, but long to optimize.
