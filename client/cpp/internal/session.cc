@@ -115,8 +115,10 @@ absl::Status RunAt(Session::Task task, const Destination& to) {
     if (PushbackOf(status, to.context)) to.replica.MarkBusy();
   } else if (absl::IsDeadlineExceeded(status)) {
     to.replica.MarkSilent();
-    status.SetPayload(wire::kRequestIdKey,
-                      absl::Cord(HeaderIn(to.context.metadata, wire::kRequestIdKey)));
+    // Not moved: Clang 18 and later name that constructor unlike the GCC that built Debian's
+    // Abseil.
+    const std::string id = HeaderIn(to.context.metadata, wire::kRequestIdKey);
+    status.SetPayload(wire::kRequestIdKey, absl::Cord(id));
   }
   return status.ok() ? status : WithProxyAdvice(status);
 }
