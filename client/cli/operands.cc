@@ -168,7 +168,7 @@ absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype) {
 absl::StatusOr<std::string> WholeHandle(const Client& client, const std::string& text) {
   constexpr size_t kFewestDigits = 8;
   constexpr size_t kAllDigits = 64;
-  const std::string start(absl::StripPrefix(text, "@"));
+  std::string start(absl::StripPrefix(text, "@"));
   // The server says what is wrong with anything else.
   if (start.size() < kFewestDigits || start.size() >= kAllDigits ||
       !std::ranges::all_of(start, absl::ascii_isxdigit))

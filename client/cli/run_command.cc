@@ -65,7 +65,7 @@ absl::StatusOr<Target> FindModel(const Invocation& invocation, const std::string
   const int64_t version = arguments.run.model_version;
   // The server says why a model takes no calls, and the retries wait for one that is loading. A
   // model that is ready only misses its inputs.
-  const absl::Status status = client.Model(name, version).Explain({}, {.call = call}).status();
+  absl::Status status = client.Model(name, version).Explain({}, {.call = call}).status();
   if (absl::IsNotFound(status))
     return Reworded(status, absl::StrCat(name, " is no file, and ", status.message()));
   if (!status.ok() && !absl::IsInvalidArgument(status)) return status;

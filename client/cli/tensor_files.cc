@@ -41,7 +41,7 @@ class NpzArchive final : public Archive {
       return std::make_unique<NpzArchive>(zip);
     zip_error_t error;
     zip_error_init_with_code(&error, code);
-    const absl::Status status = Invalid(zip_error_strerror(&error));
+    absl::Status status = Invalid(zip_error_strerror(&error));
     zip_error_fini(&error);
     return status;
   }

@@ -101,7 +101,7 @@ absl::StatusOr<TlsFiles> TlsFiles::Read(const std::string& cert, const std::stri
 }
 
 absl::StatusOr<std::shared_ptr<SSL_CTX>> TlsFiles::MakeContext() const {
-  const std::shared_ptr<SSL_CTX> owner = NewContext();
+  std::shared_ptr<SSL_CTX> owner = NewContext();
   SSL_CTX* const context = owner.get();
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   // A resumed session would outlast the authority that vouched for it.

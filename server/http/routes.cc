@@ -154,9 +154,9 @@ HttpReply ServeRoute(const Backend& backend, HttpRequest& request, const Route& 
   const absl::Status status = CallHandler(backend, request, route.method).Handle([&](Call& call) {
     absl::StatusOr<HttpReply> answer = route.serve({backend, request, model, call});
     call.record.received_bytes = request.received_bytes();
-    if (answer.ok()) reply = *std::move(answer);
+    TW_ASSIGN_OR_RETURN(reply, std::move(answer));
     call.record.sent_bytes = reply.body.size();
-    return answer.status();
+    return absl::OkStatus();
   });
   return status.ok() ? reply : ErrorReply(status);
 }

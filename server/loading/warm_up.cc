@@ -124,7 +124,7 @@ absl::StatusOr<std::string> WarmUp(const std::shared_ptr<Model>& model, Call& ca
   const absl::StatusOr<InputShapes> shapes = PlanGuesses(model, guesses, call);
   if (!shapes.ok()) {
     if (guesses.size() == 1 || !absl::IsInvalidArgument(shapes.status())) return shapes.status();
-    const absl::Status status =
+    absl::Status status =
         Annotate(shapes.status(), "none of the usual lengths suits its open axes");
     if (model->outputs.empty()) return status;
     return std::string(status.message());
