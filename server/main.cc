@@ -1,4 +1,5 @@
 // tilewire-server: prepares the process, serves and reloads until it is told to stop, and drains.
+#include <grpc/grpc.h>
 #include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -82,6 +83,8 @@ int Serve(const Options& options) {
   // Debian's Abseil checks the order of gRPC's locks, under one lock for the whole process.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   StartLogging(options.log_level, options.log_format);
+  // This is never undone, since gRPC's own clean-up can wait ten seconds for an idle poller.
+  grpc_init();
   if (options.exits_with_stdin) StopAtEndOfInput();
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(options);
   if (!server.ok()) {
