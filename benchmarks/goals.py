@@ -76,6 +76,7 @@ GOALS = [
     Goal("encoders and ViT, strict", "models encoders f32", 1.1, 1.3),
     Goal("MiniLM, dynamically quantized", "models encoders int8", 1.0, 1.3),
     Goal("32 sentences of mixed length, against a padded batch", "models mixed", 1.5, 2.5),
+    Goal("16 callers of a served MiniLM, throughput", "served sentences 16_callers", 1.3, 2.0),
     Goal("K-quant products, fast, against ggml", "blocks k_quants", 1.0, 1.5, "fast"),
     Goal("top-10 search, against FAISS and NumPy", "search top10", 1.0),
 ]

@@ -5,6 +5,7 @@ Usage: soak.py [SECONDS]
 
 import collections
 import contextlib
+import functools
 import json
 import statistics
 import subprocess
@@ -13,9 +14,11 @@ import tempfile
 import threading
 import time
 import traceback
+from pathlib import Path
 
 import numpy as np
 import troublemakers
+from front_ends import FRONT_ENDS, RefusedError
 from harness import BIN, PATIENCE, Server, wait_until
 
 import tilewire as tw
@@ -43,7 +46,7 @@ def load(server, shape, *arguments):
 class Background:
     """Repeats each troublemaker in a thread of its own, and samples the server's memory."""
 
-    def __init__(self, server):
+    def __init__(self, server, model):
         self.outcomes = collections.defaultdict(collections.Counter)
         self.resident = []
         self._server = server
@@ -54,7 +57,12 @@ class Background:
             ("short deadlines", troublemakers.short_deadline, 0.1),
             ("store churn", troublemakers.StoreChurn(), 0.2),
             ("killed clients", troublemakers.KilledClient(server.address), 2),
+            ("model replacements", model.replace, 3),
+            ("broken HTTP", troublemakers.BrokenHttp(server), 0.3),
         ]
+        for front_end in FRONT_ENDS:
+            calls = functools.partial(model.call, server, front_end)
+            callers.append((f"model calls ({front_end.__name__})", calls, 0.3))
         self._threads = [threading.Thread(target=self._watch_memory)] + [
             threading.Thread(target=self._repeat, args=(seed, *caller))
             for seed, caller in enumerate(callers)
@@ -87,7 +95,7 @@ class Background:
 def outcome_of(call, client, rng):
     try:
         call(client, rng)
-    except (tw.Error, AssertionError) as error:
+    except (tw.Error, RefusedError, AssertionError, OSError) as error:
         if getattr(error, "reason", None) in BUSY:
             return "busy"
         traceback.print_exc()
@@ -162,6 +170,8 @@ def judge_gauges(server):
     yield not server.metric("tilewire_errors_total", reason="internal"), "no internal error"
     evictions = server.metric("tilewire_store_evictions_total")
     yield evictions > 0, f"the store evicted {evictions:.0f} entries"
+    loads = len(server.logged("model ready"))
+    yield loads > 1, f"the model was loaded {loads} times"
 
 
 def judge_scaling(server):
@@ -183,9 +193,9 @@ def fill_store(server):
             client.put(np.full(2 * MIB, value, np.uint8), snapshot=False)
 
 
-def soak(server, seconds):
+def soak(server, model, seconds):
     fill_store(server)
-    with Background(server) as background:
+    with Background(server, model) as background:
         verdicts = judge_load(server, seconds)
     yield from verdicts
     yield from judge_callers(background.outcomes)
@@ -199,9 +209,10 @@ def soak(server, seconds):
 def main(seconds=600):
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(folder, *FLAGS)
+        model = troublemakers.ChangingModel(Path(folder, "models"))
+        server = Server(folder, *FLAGS, "--model-dir", model.folder, "--http-listen", "127.0.0.1:0")
         try:
-            for passed, finding in soak(server, float(seconds)):
+            for passed, finding in soak(server, model, float(seconds)):
                 print("ok    " if passed else "FAILED", finding, flush=True)
                 failures += not passed
         finally:

@@ -1,10 +1,13 @@
 """The callers that run beside the load. Each makes one call, and raises if the outcome is wrong."""
 
+import socket
 import subprocess
 import time
+from contextlib import closing
 
 import numpy as np
-from harness import BIN
+from front_ends import save_scaling
+from harness import BIN, PATIENCE
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tilewire as tw
@@ -119,3 +122,39 @@ class KilledClient:
         with subprocess.Popen(self._command, stdout=quiet, stderr=quiet) as process:
             time.sleep(rng.uniform(0.1, 0.5))
             process.kill()
+
+
+class ChangingModel:
+    """A served model that multiplies by a factor, which each replacement raises."""
+
+    WIDTH = 512
+
+    def __init__(self, folder):
+        self.folder, self._factor = folder, 0
+        self.replace()
+
+    def replace(self, *_):
+        self._factor += 1
+        save_scaling(self.folder / "scale.tw", self._factor, self.WIDTH)
+
+    def call(self, server, front_end, _client, rng):
+        x = whole_numbers(rng, *lengths(rng, 1, 32), self.WIDTH)
+        x[0, 0] = 1
+        with closing(front_end(server)) as caller:
+            y = caller.infer("scale", x)
+        assert 1 <= y[0] <= self._factor, f"no version of the model has the factor {y[0]}"
+        require_equal(y, y[0] * x.ravel())
+
+
+class BrokenHttp:
+    """Announces a body of up to 1 MiB, and hangs up in the middle of the request."""
+
+    def __init__(self, server):
+        self._host, self._port = server.http_address.split(":")
+
+    def __call__(self, _client, rng):
+        (size,) = lengths(rng, 1, 1 << 20)
+        request = f"POST /v2/models/scale/infer HTTP/1.1\r\nContent-Length: {size}\r\n\r\n".encode()
+        request += b"[" * size
+        with socket.create_connection((self._host, self._port), PATIENCE) as connection:
+            connection.sendall(request[: rng.integers(len(request))])
