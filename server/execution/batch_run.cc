@@ -4,31 +4,30 @@
 #include "tilewire/server/execution/batch_run.h"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
 #include <iterator>
 #include <utility>
 
 #include "tilewire/engine/program/masks.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/base/errors.h"
 #include "tilewire/server/execution/length_groups.h"
 
 namespace tilewire::server {
 namespace {
 
-// Lengths are rounded up to this, so that groups meet plans that are already made.
-constexpr int64_t kLengthUnit = 4;
-
-// A further group costs about as much as this many positions, for reading the weights again, and as
-// many operations for each step, which may have to be planned.
-constexpr int64_t kPositionsPerGroup = 16;
-constexpr int64_t kOperationsPerStep = 2'000'000;
+// Each group reads all the weights, which takes as long as the arithmetic for this many positions
+// and goes on beside it. Each step of its plan also costs about as much as so many operations.
+constexpr int64_t kPositionsToReadWeights = 16;
+constexpr int64_t kOperationsPerStep = 1'000'000;
 
 // Masks are worth computing ahead only if that is no more than one part in this many of the work.
 constexpr int64_t kWorkPerMaskWork = 8;
 
-// What a further group costs, in positions.
-int64_t GroupOverhead(const PlanInfo& info, int64_t positions) {
+GroupCost CostOfGroups(const PlanInfo& info, int64_t positions) {
   const int64_t per_position = std::max<int64_t>(info.operations / positions, 1);
-  return kPositionsPerGroup + info.steps * kOperationsPerStep / per_position;
+  return {info.steps * kOperationsPerStep / per_position, kPositionsToReadWeights};
 }
 
 // Some neighbouring rows of one member.
@@ -60,38 +59,61 @@ void CopyRows(const std::byte* from, int64_t from_bytes, std::byte* to, int64_t 
   }
 }
 
+using Buffers = std::vector<ReservedBuffer>;
+
 class Batch final : private Cancellation {
  public:
   explicit Batch(absl::Span<const BatchMember* const> members)
       : members_(members), lead_(**std::ranges::max_element(members, {}, LengthOf)) {}
 
-  absl::StatusOr<BatchOutcome> Run() {
+  absl::StatusOr<BatchOutcome> Run() const {
     Group all = {.length = LengthOf(&lead_)};
     for (const BatchMember* member : members_) {
       all.stretches.push_back({member, 0, member->rows.count});
     }
-    TW_ASSIGN_OR_RETURN(const std::vector<Group> groups,
+    TW_ASSIGN_OR_RETURN(std::vector<Group> groups,
                         lead_.positions == nullptr ? std::vector{all} : Regroup(all));
-    BatchOutcome outcome;
-    for (const Group& group : groups) {
-      TW_ASSIGN_OR_RETURN(const PlanPtr plan, PlanFor(*lead_.task->program, group));
-      if (!KeepsRowsApart(*plan, group)) return absl::FailedPreconditionError("rows are mixed");
-      TW_ASSIGN_OR_RETURN(const std::vector<std::byte*> results, Compute(*plan, group));
-      for (size_t i = 0; i < results.size(); ++i) {
-        Scatter(group, i, results[i], plan->info().results[i].bytes / group.Count());
-      }
-      outcome = {plan->info().algorithm, outcome.operations + plan->info().operations};
-    }
-    return outcome;
+    std::ranges::sort(groups, std::greater(),
+                      [](const Group& group) { return group.Count() * group.length; });
+    return RunSideBySide(groups);
   }
 
  private:
+  // Threads take whole groups in order, which spares them meeting after each step. A helper that
+  // finds none left joins in the steps of those that are still running.
+  absl::StatusOr<BatchOutcome> RunSideBySide(const std::vector<Group>& groups) const {
+    std::vector<BatchOutcome> outcomes(groups.size());
+    std::atomic<size_t> next = 0;
+    const auto run_next = [&]() -> absl::Status {
+      const size_t group = next++;
+      TW_ASSIGN_OR_RETURN(outcomes[group], RunGroup(groups[group]));
+      return absl::OkStatus();
+    };
+    ThreadPool& pool = lead_.call->resources.pool;
+    TW_RETURN_IF_ERROR(ParallelFor({.pool = &pool}, std::ssize(groups), pool.threads(),
+                                   Math::kStrict, [&](int64_t, int) { return Guarded(run_next); }));
+    BatchOutcome total = {outcomes.front().algorithm};
+    for (const BatchOutcome& outcome : outcomes) total.operations += outcome.operations;
+    return total;
+  }
+
+  absl::StatusOr<BatchOutcome> RunGroup(const Group& group) const {
+    TW_ASSIGN_OR_RETURN(const PlanPtr plan, PlanFor(*lead_.task->program, group));
+    if (!KeepsRowsApart(*plan, group)) return absl::FailedPreconditionError("rows are mixed");
+    Buffers buffers;
+    TW_ASSIGN_OR_RETURN(const std::vector<std::byte*> results, Compute(*plan, group, buffers));
+    for (size_t i = 0; i < results.size(); ++i) {
+      Scatter(group, i, results[i], plan->info().results[i].bytes / group.Count());
+    }
+    return BatchOutcome{plan->info().algorithm, plan->info().operations};
+  }
+
   static int64_t LengthOf(const BatchMember* member) {
     return member->positions == nullptr ? 0 : member->positions->length;
   }
 
   // Returns each row's real length, with all of them padded to the longest.
-  absl::StatusOr<std::vector<int64_t>> Measure(const Group& all) {
+  absl::StatusOr<std::vector<int64_t>> Measure(const Group& all) const {
     const Positions& positions = *lead_.positions;
     if (positions.masks.empty()) return RealLengths(positions, all.Count(), {}, {});
     Program masks = *lead_.task->program;
@@ -103,18 +125,19 @@ class Batch final : private Cancellation {
         plan->info().operations / all.Count() > work / kWorkPerMaskWork) {
       return std::vector<int64_t>(all.Count(), all.length);
     }
-    TW_ASSIGN_OR_RETURN(const std::vector<std::byte*> results, Compute(*plan, all));
+    Buffers buffers;
+    TW_ASSIGN_OR_RETURN(const std::vector<std::byte*> results, Compute(*plan, all, buffers));
     return RealLengths(positions, all.Count(), plan->info().results, results);
   }
 
-  absl::StatusOr<std::vector<Group>> Regroup(const Group& all) {
+  absl::StatusOr<std::vector<Group>> Regroup(const Group& all) const {
     const auto is_longest = [&](const BatchMember* member) {
       return LengthOf(member) == all.length;
     };
     const bool shows_padding = std::ranges::count(lead_.positions->outputs, true) > 0;
-    const int64_t overhead = GroupOverhead(*lead_.plan_info, lead_.rows.count * all.length);
+    const GroupCost cost = CostOfGroups(*lead_.plan_info, lead_.rows.count * all.length);
     if (std::ranges::all_of(members_, is_longest) &&
-        (shows_padding || all.Count() * all.length <= overhead)) {
+        (shows_padding || all.Count() * all.length <= cost.Of(0))) {
       return std::vector{all};
     }
 
@@ -128,10 +151,7 @@ class Batch final : private Cancellation {
     // Where the masks do not hide what was added, only calls of one length can be joined.
     const bool hides_padding = std::ranges::equal(lengths, own, std::less_equal());
     if (shows_padding || !hides_padding) lengths = own;
-    for (int64_t& length : lengths) {
-      if (hides_padding) length = std::min(RoundUp(length, kLengthUnit), all.length);
-    }
-    const std::vector<int64_t> ends = GroupLengths(lengths, hides_padding ? overhead : 0);
+    const std::vector<int64_t> ends = GroupLengths(lengths, hides_padding ? cost : GroupCost());
     if (members_.size() == 1 && ends.front() == all.length) {
       return absl::FailedPreconditionError("there is too little padding");
     }
@@ -177,36 +197,36 @@ class Batch final : private Cancellation {
     return true;
   }
 
-  // The results last until this is called again.
-  absl::StatusOr<std::vector<std::byte*>> Compute(const SharedPlan& plan, const Group& group) {
-    buffers_.clear();
+  // The results lie in `buffers`.
+  absl::StatusOr<std::vector<std::byte*>> Compute(const SharedPlan& plan, const Group& group,
+                                                  Buffers& buffers) const {
     std::vector<Operand> operands = lead_.task->Operands();
     for (size_t i = 0; i < lead_.inputs.size(); ++i) {
       if (!lead_.rows.by_row[i]) continue;
       TW_ASSIGN_OR_RETURN(const TensorSpec spec, JoinedInput(group, i));
-      TW_ASSIGN_OR_RETURN(std::byte* const joined, Borrow(DenseBytes(spec)));
+      TW_ASSIGN_OR_RETURN(std::byte* const joined, Borrow(DenseBytes(spec), buffers));
       Gather(group, i, joined, DenseBytes(spec) / group.Count());
       operands[i] = {joined};
     }
     std::vector<std::byte*> results;
     for (const ResultSpec& result : plan.info().results) {
-      TW_ASSIGN_OR_RETURN(results.emplace_back(), Borrow(result.bytes));
+      TW_ASSIGN_OR_RETURN(results.emplace_back(), Borrow(result.bytes, buffers));
     }
-    TW_RETURN_IF_ERROR(Borrow(plan.info().workspace_bytes).status());
-    Context context = lead_.call->MakeContext(buffers_.back());
+    TW_RETURN_IF_ERROR(Borrow(plan.info().workspace_bytes, buffers).status());
+    Context context = lead_.call->MakeContext(buffers.back());
     context.cancellation = this;
     TW_RETURN_IF_ERROR(plan.plan().Run(operands, results, context));
     return results;
   }
 
   // Waiting for memory here would hold the workers, so without it the members run alone.
-  absl::StatusOr<std::byte*> Borrow(int64_t bytes) {
+  absl::StatusOr<std::byte*> Borrow(int64_t bytes, Buffers& buffers) const {
     MemoryBudget& budget = lead_.call->resources.budget;
     auto memory = budget.TryReserve(Account::kWork, MemoryBudget::BorrowedSize(bytes));
     if (!memory) return absl::ResourceExhaustedError("there is no memory for the joined rows");
     TW_ASSIGN_OR_RETURN(ReservedBuffer buffer,
                         budget.Borrow(*memory, bytes, lead_.call->caller.tenant));
-    return buffers_.emplace_back(std::move(buffer)).data();
+    return buffers.emplace_back(std::move(buffer)).data();
   }
 
   static void Gather(const Group& group, size_t input, std::byte* joined, int64_t row_bytes) {
@@ -244,7 +264,6 @@ class Batch final : private Cancellation {
   absl::Span<const BatchMember* const> members_;
   // The member with the most positions. What its plan says of them holds for any fewer.
   const BatchMember& lead_;
-  std::vector<ReservedBuffer> buffers_;
 };
 
 }  // namespace
@@ -258,7 +277,7 @@ bool MaySkipPadding(const SharedPlan& plan) {
   const std::optional<Positions>& positions = plan.positions();
   if (!positions || std::ranges::count(positions->outputs, true) > 0) return false;
   const int64_t count = plan.rows().value().count * positions->length;
-  return count > GroupOverhead(plan.info(), count);
+  return count > CostOfGroups(plan.info(), count).Of(0);
 }
 
 }  // namespace tilewire::server

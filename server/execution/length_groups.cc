@@ -5,7 +5,7 @@
 
 namespace tilewire::server {
 
-std::vector<int64_t> GroupLengths(std::vector<int64_t> lengths, int64_t overhead) {
+std::vector<int64_t> GroupLengths(std::vector<int64_t> lengths, GroupCost group_cost) {
   std::ranges::sort(lengths);
   // The best way to group the first `count` sequences. A group ends only where the length changes.
   struct Best {
@@ -19,7 +19,7 @@ std::vector<int64_t> GroupLengths(std::vector<int64_t> lengths, int64_t overhead
     if (count < std::ssize(lengths) && lengths[count] == length) continue;
     Best next = {count, INT64_MAX};
     for (size_t before = 0; before < best.size(); ++before) {
-      const int64_t cost = best[before].cost + overhead + (count - best[before].count) * length;
+      const int64_t cost = best[before].cost + group_cost.Of((count - best[before].count) * length);
       if (cost < next.cost) next = {count, cost, before};
     }
     best.push_back(next);
