@@ -139,13 +139,19 @@ class Gemm::Task {
     } else if (gemm_.panels_stay_cached_) {
       return right;
     }
-    const int64_t end = block.column + block.columns;
-    const bool rows_remain = block.row + block.rows < left_.rows.count;
-    right.next =
-        end < columns_
-            ? panels_at(depth_.begin, end).data
-            : panels_at(rows_remain || last_depth_block() ? depth_.begin : depth_.end, 0).data;
+    const auto [next_depth, next_column] = PanelAfter(block);
+    right.next = panels_at(next_depth, next_column).data;
     return right;
+  }
+
+  // Returns the depth and the column of the panel that this worker will read after a block's.
+  std::pair<int64_t, int64_t> PanelAfter(const Block& block) const {
+    const int64_t end = block.column + block.columns;
+    if (end < columns_) return {depth_.begin, end};
+    if (block.row + block.rows < left_.rows.count) return {depth_.begin, 0};
+    if (!last_depth_block()) return {depth_.end, 0};
+    // A worker mostly goes on to the piece beside this one, or else to the first of the next rows.
+    return {0, first_column_ + end < gemm_.columns_ ? end : -first_column_};
   }
 
   // Returns panels that are not from a kept form. They may cover fewer columns than the block asks
