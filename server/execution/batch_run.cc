@@ -43,10 +43,23 @@ struct Group {
     for (const Stretch& stretch : stretches) count += stretch.count;
     return count;
   }
+  int64_t Size() const { return Count() * length; }
 
   std::vector<Stretch> stretches;
   int64_t length = 0;  // The positions in each row, if there are any.
+  bool wants_help = true;
 };
+
+// Puts the largest group first. A group runs on one thread if those after it keep the others busy
+// for as long.
+void Arrange(std::vector<Group>& groups, int threads) {
+  std::ranges::sort(groups, std::greater(), &Group::Size);
+  int64_t later = 0;
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+    group->wants_help = later <= group->Size() * (threads - 1);
+    later += group->Size();
+  }
+}
 
 // Copies rows to others that may be shorter, or longer and then end in zeros.
 void CopyRows(const std::byte* from, int64_t from_bytes, std::byte* to, int64_t to_bytes,
@@ -73,8 +86,7 @@ class Batch final : private Cancellation {
     }
     TW_ASSIGN_OR_RETURN(std::vector<Group> groups,
                         lead_.positions == nullptr ? std::vector{all} : Regroup(all));
-    std::ranges::sort(groups, std::greater(),
-                      [](const Group& group) { return group.Count() * group.length; });
+    Arrange(groups, lead_.call->resources.pool.threads());
     return RunSideBySide(groups);
   }
 
@@ -215,6 +227,7 @@ class Batch final : private Cancellation {
     TW_RETURN_IF_ERROR(Borrow(plan.info().workspace_bytes, buffers).status());
     Context context = lead_.call->MakeContext(buffers.back());
     context.cancellation = this;
+    if (!group.wants_help) context.pool = nullptr;
     TW_RETURN_IF_ERROR(plan.plan().Run(operands, results, context));
     return results;
   }
