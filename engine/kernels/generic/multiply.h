@@ -136,7 +136,7 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
           : output->result.data + column * SizeOf(output->dtype) + lookahead.result_lead;
   const bool requantizes =
       kIntegers && kTall && output != nullptr && Requantizer<T>::Suits(*output, place.columns);
-  const auto requantizer = requantizes ? Requantizer<T>(*output, column) : Requantizer<T>();
+  auto requantizer = requantizes ? Requantizer<T>(*output, column) : Requantizer<T>();
 
   for (int64_t row = place.row, end = row + count * kRows; row != end; row += kRows) {
     const auto sums_offset = [&](int64_t r, int64_t vector) TW_INLINE_LAMBDA {
@@ -165,7 +165,10 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
     }
 
     if (requantizes) {
-      if constexpr (kIntegers) requantizer.Finish(tile, row, place.columns);
+      if constexpr (kIntegers) {
+        requantizer.Reload();
+        requantizer.Finish(tile, row, place.columns);
+      }
     } else if (output != nullptr) {
       // The integer stages are long, so only the tallest integer tiles have their own copy.
       constexpr bool kOwnSteps = kTall && (!kIntegers || kRows == Format::kRows);

@@ -39,6 +39,9 @@ class Requantizer {
     result_ = {output.result.data + column, output.result.stride};
   }
 
+  // Makes the compiler read the numbers anew, and not hold them in registers that sums need.
+  TW_INLINE void Reload() { asm("" : "+m"(*this)); }
+
   TW_INLINE void Finish(const T& sums, int64_t row, int64_t columns) const {
     columns = ColumnsInRegisters<T>(columns);
     if (columns == 0) __builtin_unreachable();
