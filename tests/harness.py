@@ -149,7 +149,7 @@ def make_certificates(folder):
         command = ["openssl", "req", "-x509", "-days", "2", "-subj", f"/CN={name}", *key, *files]
         subprocess.run([*command, *arguments], cwd=folder, check=True, capture_output=True)
 
-    issue("ca")
+    issue("ca", "-addext", "keyUsage=keyCertSign")
     signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
     issue("server", *signed, "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1")
     issue("client", *signed)

@@ -24,7 +24,7 @@ def flags(program, *subcommands):
     """The flags and variables in the help of a program and of each of its subcommands."""
     options, _, listing = output_of(program, *subcommands, "--help").partition("\nSubcommands:\n")
     # Prose in the help mentions flags too, so only the first column of an option's line counts.
-    declared = " ".join(re.findall(r"^  (-.*?)(?:  |$)", options, re.MULTILINE))
+    declared = " ".join(re.findall(r"^  (-.*?)(?:  (?!\(Env:)|$)", options, re.MULTILINE))
     found = {" ".join([program.name, *subcommands]): sorted(set(_FLAG.findall(declared)))}
     for name in re.findall(r"^  (\w+)", listing.partition("\n\n")[0], re.MULTILINE):
         found |= flags(program, *subcommands, name)

@@ -1,10 +1,12 @@
 """ONNX's own vectors for products and convolutions, as direct calls to a server."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from networks import ort_result
 from onnx import helper, numpy_helper
 from reference import assert_same
 
@@ -24,7 +26,16 @@ PATTERNS = [
     "pytorch-converted/test_Conv[123]d*",
     "pytorch-converted/test_Linear*",
 ]
-CASES = sorted(folder for pattern in PATTERNS for folder in DATA.glob(pattern))
+# Debian 13 adds vectors with blocks, float8 and 4-bit integers, which these calls do not take.
+BEYOND_CALLS = re.compile(r"_(blocked|e4m3|e5m2|u?int4)")
+# Their stored answers wrap around, where ONNX Runtime and later releases of onnx saturate.
+OUTDATED = "test_qlinearmatmul_?D_int8_*"
+CASES = sorted(
+    folder
+    for pattern in PATTERNS
+    for folder in DATA.glob(pattern)
+    if not BEYOND_CALLS.search(folder.name)
+)
 
 
 def window(strides=1, dilations=1, group=1, pads=None, auto_pad=b"NOTSET", kernel_shape=None):
@@ -123,8 +134,12 @@ def test_the_server_runs_its_best_kernels(client):
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_vector(client, folder):
     data = folder / "test_data_set_0"
-    actual = evaluate(client, onnx.load(folder / "model.onnx").graph, read(data.glob("input_*.pb")))
+    model, inputs = onnx.load(folder / "model.onnx"), read(data.glob("input_*.pb"))
+    actual = evaluate(client, model.graph, inputs)
     (expected,) = read(data.glob("output_*.pb"))
+    if folder.match(OUTDATED):
+        names = [entry.name for entry in model.graph.input]
+        expected = ort_result(model, dict(zip(names, inputs, strict=True)))
     if expected.dtype.kind == "f":
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
     else:

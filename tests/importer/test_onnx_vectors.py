@@ -1,6 +1,5 @@
 """ONNX's own test vectors, through `load_onnx` and a real server."""
 
-import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,21 +14,33 @@ import tilewire as tw
 from tilewire.onnx_import._rules import RULES
 
 DATA = Path("/usr/share/libonnx-testdata/data")
-# The words with which these are refused.
+# Patterns of the words with which these are refused.
 EXCLUDED = {
     "node/batchnorm_*_training_mode": "BatchNormalization with training_mode=1",
     "node/maxpool_with_argmax_*": "MaxPool with output 1",
     "node/training_dropout*": "training_mode is set",
     "node/cast*_STRING_to_*": "an input of type string",
     "node/cast*_FLOAT_to_STRING*": "Cast with to=string",
-    "node/gridsample_bicubic": "GridSample with mode=bicubic",
+    "node/gridsample_bicubic*": "GridSample with mode=(bi)?cubic",
     "node/if_opt": "is a sequence",
     "node/if_seq": "is a sequence",
     "node/identity_opt": "an input that is not a tensor",
     "node/identity_sequence": "an input that is not a tensor",
 }
-# Later releases of onnx have changed these answers to ONNX Runtime's.
-OUTDATED = "resize_downsample_scales_*_align_corners"
+# The same for vectors that Debian 13 has, and Debian 12 does not.
+NEWER_EXCLUDED = {
+    "node/cast*FLOAT8*": "(of type |to=)float8",
+    "node/cast*INT4*": "(of type |to=)u?int4",
+    "node/*quantizelinear_e[45]m*": "float8",
+    "node/*quantizelinear_*int4": "u?int4",
+    "node/equal_string*": "an input of type string",
+}
+# These get ONNX Runtime's answers. Later releases of onnx have changed to those, but for the last.
+DISPUTED = [
+    "resize_downsample_scales_*_align_corners",
+    "qlinearmatmul_?D_int8_*",
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+]
 VECTORS = {
     f"{path.parent.parent.name}/{path.parent.name.removeprefix('test_')}": path.parent
     for path in sorted(DATA.glob("*/*/model.onnx"))
@@ -38,7 +49,8 @@ VECTORS = {
 
 
 def reason_for(name):
-    return next((why for pattern, why in EXCLUDED.items() if fnmatchcase(name, pattern)), None)
+    reasons = (EXCLUDED | NEWER_EXCLUDED).items()
+    return next((why for pattern, why in reasons if fnmatchcase(name, pattern)), None)
 
 
 def read_tensors(folder, kind, declared):
@@ -59,8 +71,8 @@ def run_vector(client, folder):
     declared = [value for value in model.graph.input if value.name not in weights]
     inputs = read_tensors(data, "input", declared)
     actual = program.run(inputs)
-    if fnmatchcase(folder.name, f"test_{OUTDATED}"):
-        return actual, {"Y": ort_result(model, inputs)}
+    if any(fnmatchcase(folder.name, f"test_{pattern}") for pattern in DISPUTED):
+        return actual, {model.graph.output[0].name: ort_result(model, inputs)}
     return actual, read_tensors(data, "output", model.graph.output)
 
 
@@ -86,5 +98,5 @@ def test_vector_passes(client, name):
 
 @pytest.mark.parametrize("name", [name for name in VECTORS if reason_for(name) is not None])
 def test_excluded_vector_is_refused_for_its_reason(client, name):
-    with pytest.raises(tw.Error, match=re.escape(reason_for(name))):
+    with pytest.raises(tw.Error, match=reason_for(name)):
         run_vector(client, VECTORS[name])
