@@ -39,8 +39,11 @@ class Requantizer {
     result_ = {output.result.data + column, output.result.stride};
   }
 
-  // Makes the compiler read the numbers anew, and not hold them in registers that sums need.
-  TW_INLINE void Reload() { asm("" : "+m"(*this)); }
+  // With AVX-512's many registers, GCC would rather hold these numbers than all of the sums. This
+  // makes it read them anew.
+  TW_INLINE void Reload() {
+    if constexpr (kVectorBytes == 64) asm("" : "+m"(*this));
+  }
 
   TW_INLINE void Finish(const T& sums, int64_t row, int64_t columns) const {
     columns = ColumnsInRegisters<T>(columns);
