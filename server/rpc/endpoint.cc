@@ -52,6 +52,7 @@ void SetTimeouts(grpc::ServerBuilder& builder, const Timeouts& timeouts) {
   set(GRPC_ARG_MAX_CONNECTION_AGE_MS, timeouts.max_connection_age);
   // Pings find a peer that vanished without closing its connection.
   set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeouts.stall);
+  set("grpc.http2.ping_timeout_ms", timeouts.stall);  // Newer gRPC reads this one.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
