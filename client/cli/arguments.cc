@@ -344,6 +344,9 @@ std::variant<Arguments, int> ParseCommandLine(int argc, const char* const* argv)
   CLI::App app("Runs matrix products, convolutions and programs on a Tilewire server.", "tilewire");
   app.fallthrough()->require_subcommand(0, 1)->footer(kFooter);
   app.get_formatter()->column_width(34);
+#if CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 206
+  app.get_formatter()->enable_footer_formatting(false);  // The footers have columns.
+#endif
   app.set_version_flag("--version", "tilewire " TILEWIRE_VERSION);
   app.add_flag("-v,--verbose", arguments.verbose, "Say how the call ran and where its time went");
   app.add_option("--progress", arguments.progress,

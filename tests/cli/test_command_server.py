@@ -137,8 +137,8 @@ def test_help_covers_every_command_and_usage_errors_exit_with_two(command):
     overview = command.run("--help").stdout
     for name in COMMANDS.split():
         assert f"\n  {name} " in overview
-        assert f"Usage: tilewire {name}" in command.run(name, "--help").stdout
-    assert "Usage" in command.run(status=2).stderr
+        assert f"tilewire {name} [OPTIONS]" in command.run(name, "--help").stdout
+    assert "tilewire [OPTIONS]" in command.run(status=2).stderr
     assert "--output" in command.run("matmul", "a.npy", "b.npy", status=2).stderr
     command.run("multiply", status=2)
 

@@ -12,6 +12,7 @@ NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin") or "nginx"
 CONFIGURATION = """
 daemon off;
 master_process off;
+user root;  # Without a master process it stays who it is, but a name must exist.
 pid nginx.pid;
 events {{}}
 http {{

@@ -22,7 +22,14 @@ _MADE_BY_THE_PACKAGE = {"AsyncProgram", "CallInfo", "OnnxProgram", "Program", "V
 
 def flags(program, *subcommands):
     """The flags and variables in the help of a program and of each of its subcommands."""
-    options, _, listing = output_of(program, *subcommands, "--help").partition("\nSubcommands:\n")
+    text = output_of(program, *subcommands, "--help")
+    # Newer releases of CLI11 write headings in capitals, and give the long flags a column.
+    text = re.sub(
+        r"^  (-\w,| {3}) {6}(?=--)", lambda match: f"  {match[1].strip()}", text, flags=re.M
+    )
+    options, _, listing = text.replace("\nSUBCOMMANDS:", "\nSubcommands:").partition(
+        "\nSubcommands:\n"
+    )
     # Prose in the help mentions flags too, so only the first column of an option's line counts.
     declared = " ".join(re.findall(r"^  (-.*?)(?:  (?!\(Env:)|$)", options, re.MULTILINE))
     found = {" ".join([program.name, *subcommands]): sorted(set(_FLAG.findall(declared)))}
