@@ -79,7 +79,7 @@ class Batch final : private Cancellation {
   explicit Batch(absl::Span<const BatchMember* const> members)
       : members_(members), lead_(**std::ranges::max_element(members, {}, LengthOf)) {}
 
-  absl::StatusOr<BatchOutcome> Run() const {
+  absl::StatusOr<BatchOutcome> Run(absl::FunctionRef<void()> spare_worker) const {
     Group all = {.length = LengthOf(&lead_)};
     for (const BatchMember* member : members_) {
       all.stretches.push_back({member, 0, member->rows.count});
@@ -87,18 +87,20 @@ class Batch final : private Cancellation {
     TW_ASSIGN_OR_RETURN(std::vector<Group> groups,
                         lead_.positions == nullptr ? std::vector{all} : Regroup(all));
     Arrange(groups, lead_.call->resources.pool.threads());
-    return RunSideBySide(groups);
+    return RunSideBySide(groups, spare_worker);
   }
 
  private:
   // Threads take whole groups in order, which spares them meeting after each step. A helper that
   // finds none left joins in the steps of those that are still running.
-  absl::StatusOr<BatchOutcome> RunSideBySide(const std::vector<Group>& groups) const {
+  absl::StatusOr<BatchOutcome> RunSideBySide(const std::vector<Group>& groups,
+                                             absl::FunctionRef<void()> spare_worker) const {
     std::vector<BatchOutcome> outcomes(groups.size());
     std::atomic<size_t> next = 0;
     const auto run_next = [&]() -> absl::Status {
       const size_t group = next++;
       TW_ASSIGN_OR_RETURN(outcomes[group], RunGroup(groups[group]));
+      if (next == groups.size()) spare_worker();
       return absl::OkStatus();
     };
     ThreadPool& pool = lead_.call->resources.pool;
@@ -281,8 +283,9 @@ class Batch final : private Cancellation {
 
 }  // namespace
 
-absl::StatusOr<BatchOutcome> RunBatch(absl::Span<const BatchMember* const> members) {
-  return Batch(members).Run();
+absl::StatusOr<BatchOutcome> RunBatch(absl::Span<const BatchMember* const> members,
+                                      absl::FunctionRef<void()> spare_worker) {
+  return Batch(members).Run(spare_worker);
 }
 
 bool MaySkipPadding(const SharedPlan& plan) {

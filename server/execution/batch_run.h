@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "tilewire/server/execution/batch.h"
 
 namespace tilewire::server {
@@ -14,8 +15,9 @@ struct BatchOutcome {
 
 // Computes the results of members that have the same key. It fails for a single member that has too
 // little padding to gain by it. A failure does not say whose it is, and may leave results half
-// written, so the members must then run alone.
-absl::StatusOr<BatchOutcome> RunBatch(absl::Span<const BatchMember* const> members);
+// written, so the members must then run alone. `spare_worker` is as for Job::RunTogether.
+absl::StatusOr<BatchOutcome> RunBatch(absl::Span<const BatchMember* const> members,
+                                      absl::FunctionRef<void()> spare_worker);
 
 // Whether a call of this plan might gain by RunBatch even without company.
 bool MaySkipPadding(const SharedPlan& plan);

@@ -127,7 +127,7 @@ std::string Computation::BatchKey() {
   return batch_member_ ? batch_member_->key : "";
 }
 
-bool Computation::RunTogether(absl::Span<Job* const> jobs) {
+bool Computation::RunTogether(absl::Span<Job* const> jobs, absl::FunctionRef<void()> spare_worker) {
   std::vector<Computation*> computations;
   std::vector<const BatchMember*> members;
   for (Job* job : jobs) {
@@ -137,7 +137,7 @@ bool Computation::RunTogether(absl::Span<Job* const> jobs) {
     members.push_back(&computation.batch_member_.value());
   }
   const Clock::time_point start = Clock::now();
-  const absl::StatusOr<BatchOutcome> outcome = RunBatch(members);
+  const absl::StatusOr<BatchOutcome> outcome = RunBatch(members, spare_worker);
   if (!outcome.ok()) return false;
   const double seconds = Seconds(Clock::now() - start);
   for (Computation* computation : computations) {
@@ -150,7 +150,9 @@ bool Computation::RunTogether(absl::Span<Job* const> jobs) {
 absl::Status Computation::RunAlone() {
   call_.record.phases.Enter(Phase::kCompute);
   TW_RETURN_IF_ERROR(call_.caller.cancellation->Check());
-  if (MaySkipPadding(*plan_) && !BatchKey().empty() && RunTogether({this})) return absl::OkStatus();
+  if (MaySkipPadding(*plan_) && !BatchKey().empty() && RunTogether({this}, [] {})) {
+    return absl::OkStatus();
+  }
   const Clock::time_point start = Clock::now();
   workspace_memory_.MoveTo(Account::kWork);
   TW_ASSIGN_OR_RETURN(

@@ -57,7 +57,7 @@ class Computation final : private Job {
   Size size() const override { return size_; }
   std::string BatchKey() override;
   absl::Status RunAlone() override;
-  bool RunTogether(absl::Span<Job* const> jobs) override;
+  bool RunTogether(absl::Span<Job* const> jobs, absl::FunctionRef<void()> spare_worker) override;
 
   Call& call_;
   Task& task_;

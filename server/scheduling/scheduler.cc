@@ -150,10 +150,17 @@ absl::Status Scheduler::Run(const Caller& caller, Job& job) {
 }
 
 absl::Status Scheduler::RunChosen(Line& lane, Waiter& leader) {
+  const auto spare_worker = [&] {
+    const std::lock_guard lock(mutex_);
+    if (leader.size.threads == 1) return;
+    --leader.size.threads;
+    --lane.busy;
+    Advance(lane, threads_);
+  };
   const auto run_together = [&] {
     std::vector<Job*> jobs = {leader.job};
     for (const Waiter* companion : leader.companions) jobs.push_back(companion->job);
-    return leader.job->RunTogether(jobs) ? absl::OkStatus() : absl::AbortedError("");
+    return leader.job->RunTogether(jobs, spare_worker) ? absl::OkStatus() : absl::AbortedError("");
   };
   if (leader.companions.empty() || !CatchingBadAlloc(run_together).ok()) {
     leader.status = CatchingBadAlloc([&] { return leader.job->RunAlone(); });

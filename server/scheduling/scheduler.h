@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "tilewire/engine/runtime/context.h"
@@ -49,8 +50,12 @@ class Job {
   // This may be called on the thread of another job.
   virtual absl::Status RunAlone() = 0;
 
-  // Runs all of `jobs`, of which this is one. After false, each of them is run alone.
-  virtual bool RunTogether(absl::Span<Job* const> /*jobs*/) { return false; }
+  // Runs all of `jobs`, of which this is one. After false, each of them is run alone. Any thread
+  // may call `spare_worker` when it has no more to do for them, so that the next job need not wait.
+  virtual bool RunTogether(absl::Span<Job* const> /*jobs*/,
+                           absl::FunctionRef<void()> /*spare_worker*/) {
+    return false;
+  }
 };
 
 // The scheduler has no threads: a job runs on its caller's, at once if workers are free.

@@ -53,7 +53,8 @@ class NotedJob final : public Job {
     return order_.fails ? absl::OutOfRangeError("overflow") : absl::OkStatus();
   }
 
-  bool RunTogether(absl::Span<Job* const> jobs) override {
+  bool RunTogether(absl::Span<Job* const> jobs,
+                   absl::FunctionRef<void()> /*spare_worker*/) override {
     std::string letters;
     bool fails = false;
     for (Job* job : jobs) {
@@ -230,6 +231,44 @@ TEST_F(SchedulerTest, ReclaimsCachesAndNeverWaitsForWhatWillNotComeFree) {
 
   const std::optional<Reservation> pinned = budget_.TryReserve(Account::kCache, 3000);
   EXPECT_EQ(ReasonOf(Reserve({0, &never_}, 3401).status()), Reason::kMemoryBusy);
+}
+
+// As a batch it takes two workers, spares one, and ends only once another job has run.
+class LingeringJob final : public Job {
+ public:
+  explicit LingeringJob(Journal& journal) : journal_(journal) {}
+
+  Size size() const override { return {.operations = kSmall, .threads = 2}; }
+  std::string BatchKey() override { return "weights"; }
+  absl::Status RunAlone() override { return absl::InternalError("it ran alone"); }
+  bool RunTogether(absl::Span<Job* const> /*jobs*/,
+                   absl::FunctionRef<void()> spare_worker) override {
+    journal_.Note("[");
+    spare_worker();
+    spare_worker();  // It keeps its last worker.
+    WaitUntil([&] { return journal_.text() == "[a"; });
+    journal_.Note("]");
+    return true;
+  }
+
+ private:
+  Journal& journal_;
+};
+
+TEST_F(SchedulerTest, TheNextJobGetsAWorkerThatABatchSpares) {
+  Scheduler scheduler(budget_, [](TenantId, int64_t) {}, SmallLimits(), 2);
+  LingeringJob first(journal_);
+  LingeringJob second(journal_);
+  NotedJob next({}, journal_);
+  blocker_.emplace(scheduler, kSmall);
+  for (Job* job : std::initializer_list<Job*>{&first, &second, &next}) {
+    outcomes_.push_back(
+        std::async(std::launch::async, [&, job] { return scheduler.Run({0, &never_}, *job); }));
+    WaitUntil([&] { return scheduler.stats().queued == std::ssize(outcomes_); });
+  }
+  EXPECT_EQ(Finish(), "+++");
+  EXPECT_EQ(journal_.text(), "[a]");
+  EXPECT_EQ(scheduler.stats().busy_workers, 0);
 }
 
 TEST_F(SchedulerTest, EveryAcceptedJobRunsExactlyOnceUnderContention) {

@@ -74,8 +74,9 @@ def test_a_wrong_word_is_named_though_padding_is_left_out(client, rng):
 
 
 @pytest.mark.parametrize(("ending", "hides"), [("mean", True), ("states", True), ("states", False)])
-def test_waiting_calls_of_different_lengths_run_as_one(start_server, rng, ending, hides):
-    server = start_server("--threads", 1)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_waiting_calls_of_different_lengths_run_as_one(start_server, rng, ending, hides, threads):
+    server = start_server("--threads", threads)
     calls = [sentences(rng, [length, length - 1][: 1 + length % 2]) for length in range(9, 25)]
     with tw.Client(server.address) as client, ThreadPoolExecutor(8) as callers:
         program = load_encoder(client, ending, hides=hides)
