@@ -48,7 +48,7 @@ def run_padded(program, inputs):
 
 
 @pytest.mark.parametrize("ending", ["mean", "first"])
-@pytest.mark.parametrize("ends", [[3, 120, 9, 1, 30, 8, 64, 11], [17]])
+@pytest.mark.parametrize("ends", [[3, 120, 9, 1, 30, 8, 64, 11], [17], [1]])
 def test_padding_that_no_output_shows_is_not_computed(client, rng, ending, ends):
     program, inputs = load_encoder(client, ending), sentences(rng, ends, 128)
     expected, padded = run_padded(program, inputs)
