@@ -73,7 +73,8 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
 
   // A block of rows stays in the second-level cache, and leaves room for the panels to pass
   // through.
-  const int64_t row_bytes = CeilDiv(block_depth_, kernel.step_depth) * kernel.left_step_bytes;
+  const int64_t row_bytes = CeilDiv(block_depth_, kernel.step_depth) *
+                            std::max(kernel.left_step_bytes, kernel.notes_step_bytes);
   const int64_t fitting = cpu.l2_bytes * 3 / 8 / row_bytes / kernel.tile_rows;
   // Tiles that are both shallow and few across come in taller blocks, to pay for each block's
   // setup.
@@ -134,6 +135,9 @@ void Gemm::LayOutScratch() {
   parts_.panel_staging = worker.Add(source.StagingBytes(block_depth_));
   parts_.left = worker.Add(problem_.left->ScratchBytes(
       kernel, {partition_.rows.largest_box(), block_rows_, block_depth_}));
+  parts_.notes = worker.Add(
+      kNotesRowBytes + CeilDiv(block_depth_, kernel.step_depth) * kernel.notes_step_bytes,
+      kernel.prepare == nullptr ? 0 : block_rows_ + 1);
   parts_.panels = worker.Add(source.PanelBytes(block_depth_) + kAlignment,
                              packed_columns / kernel.tile_columns);
   parts_.kernel =

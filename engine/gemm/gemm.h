@@ -68,7 +68,7 @@ class Gemm {
 
   // Offsets in a worker's scratch.
   struct Parts {
-    int64_t left, panels, panel_staging, kernel, sums, result_staging;
+    int64_t left, notes, panels, panel_staging, kernel, sums, result_staging;
     int64_t row_sums, column_sums, packed_sums, corrections, wide_sums, column_scales;
     int64_t bytes;
   };

@@ -9,7 +9,7 @@
 namespace tilewire {
 namespace {
 
-// The header holds the flag that IsNarrow reads.
+// The header holds the flag that IsTame reads.
 constexpr int64_t kHeaderBytes = kAlignment;
 constexpr int64_t kColumnsInAPiece = 256;
 
@@ -77,7 +77,7 @@ const int32_t* PackedRight::SumsAt(const std::byte* packed, int64_t batch, int64
 absl::Status PackedRight::Build(const std::byte* storage, std::byte* packed, const Context& context,
                                 const WorkerScratch& scratch) const {
   const int64_t across = CeilDiv(columns_, kColumnsInAPiece);
-  std::atomic<bool> narrow = true;
+  std::atomic<bool> tame = true;
   const auto pack = [&](int64_t piece, int worker) {
     const int64_t batch = piece / across / blocks_;
     const int64_t depth = piece / across % blocks_ * block_depth_;
@@ -87,14 +87,14 @@ absl::Status PackedRight::Build(const std::byte* storage, std::byte* packed, con
     auto* sums = reinterpret_cast<int32_t*>(packed + SumOffset(batch, depth, column));
     if (!source_.Pack(storage, block, packed + PanelOffset(batch, depth, column), sums,
                       scratch[worker])) {
-      narrow = false;
+      tame = false;
     }
     return absl::OkStatus();
   };
   // Strict calls share the form, so converting to it must keep denormals.
   TW_RETURN_IF_ERROR(
       ParallelFor(context, batches_ * blocks_ * across, scratch.workers, Math::kStrict, pack));
-  *packed = narrow ? std::byte{1} : std::byte{0};
+  *packed = tame ? std::byte{1} : std::byte{0};
   return absl::OkStatus();
 }
 

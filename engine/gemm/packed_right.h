@@ -54,8 +54,8 @@ class PackedRight {
                   int64_t columns) const;
   const int32_t* SumsAt(const std::byte* packed, int64_t batch, int64_t depth,
                         int64_t column) const;
-  // Whether GemmKernels::int7 may read the whole packed form.
-  static bool IsNarrow(const std::byte* packed) { return *packed != std::byte{0}; }
+  // Whether PanelSource::Pack found all of the packed form tame.
+  static bool IsTame(const std::byte* packed) { return *packed != std::byte{0}; }
 
  private:
   int64_t PanelOffset(int64_t batch, int64_t depth, int64_t column) const;

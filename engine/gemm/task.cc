@@ -15,7 +15,6 @@ namespace {
 struct RunState {
   absl::Span<const Operand> operands;
   const Context& context;
-  const GemmKernel* kernel;
   const ZeroPoints* left_zero_points;
   const ZeroPoints* right_zero_points;
   PackedForm packed;
@@ -31,19 +30,19 @@ class Gemm::Task {
        std::byte* scratch)
       : gemm_(gemm),
         run_(run),
-        kernel_(*run.kernel),
+        kernel_(*gemm.problem_.kernel),
         worker_(worker),
         scratch_(scratch),
         first_column_(piece.columns.begin),
         columns_(piece.columns.end - piece.columns.begin),
         right_batch_(gemm.RightBatch(piece.batch)),
         left_{run.operands[gemm.problem_.left_operand].data,
-              run.kernel,
+              &kernel_,
               piece.batch,
               std::move(piece.rows),
               columns_,
               scratch + gemm.parts_.left},
-        row_blocks_(left_.rows.count, 1, gemm.block_rows_, gemm.problem_.kernel->tile_rows),
+        row_blocks_(left_.rows.count, 1, gemm.block_rows_, kernel_.tile_rows),
         sum_row_bytes_(kernel_.tile_columns * SizeOf(kernel_.sums)),
         sums_stride_((left_.rows.count | 1) * sum_row_bytes_) {}
 
@@ -110,21 +109,30 @@ class Gemm::Task {
   }
 
   absl::Status MultiplyRows(Interval rows) {
-    const LeftRows left = gemm_.problem_.left->Fetch(
+    LeftRows left = gemm_.problem_.left->Fetch(
         left_, {rows.begin, rows.end - rows.begin, depth_.begin, depth()});
     if (integers() && !run_.right_zero_points->zero()) {
       gemm_.kernels_->gemm.sum_rows(left, row_sums() + rows.begin);
     }
+    const MultiplyFunction multiply = Prepare(left);
     for (int64_t column = 0; column < columns_;) {
       TW_RETURN_IF_ERROR(run_.context.CheckCancelled());
       Block block{rows.begin, left.count, column,
                   std::min(gemm_.group_columns_, columns_ - column)};
       const Right right = run_.packed.data != nullptr ? KeptPanels(block) : FreshPanels(block);
       block.columns = right.panels.columns;
-      TW_RETURN_IF_ERROR(MultiplyBlock(block, left, right));
+      TW_RETURN_IF_ERROR(MultiplyBlock(block, left, right, right.sweep ? kernel_.sweep : multiply));
       column += block.columns;
     }
     return absl::OkStatus();
+  }
+
+  MultiplyFunction Prepare(LeftRows& left) const {
+    if (kernel_.prepare == nullptr) return kernel_.multiply;
+    left.notes = Part(gemm_.parts_.notes);
+    const bool tame = run_.packed.data != nullptr && PackedRight::IsTame(run_.packed.data);
+    const MultiplyFunction faster = kernel_.prepare(left, columns_, tame);
+    return faster != nullptr ? faster : kernel_.multiply;
   }
 
   Right KeptPanels(const Block& block) {
@@ -200,7 +208,8 @@ class Gemm::Task {
     for (int64_t c = 0; c < block.columns; ++c) totals[c] += sums[c];
   }
 
-  absl::Status MultiplyBlock(const Block& block, const LeftRows& left, const Right& right) {
+  absl::Status MultiplyBlock(const Block& block, const LeftRows& left, const Right& right,
+                             MultiplyFunction multiply) {
     std::byte* sums = Part(gemm_.parts_.sums) + SumsOffset(block);
     GemmBlock work{.left = left,
                    .right = right.panels,
@@ -211,7 +220,6 @@ class Gemm::Task {
                    .sums = sums,
                    .next_panel = right.next,
                    .scratch = Part(gemm_.parts_.kernel)};
-    const auto multiply = right.sweep ? kernel_.sweep : kernel_.multiply;
     if (gemm_.wide_) {
       multiply(work);
       return AddWide(block, sums);
@@ -314,8 +322,7 @@ absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destinati
                        const Context& context) const {
   std::byte* scratch = context.scratch.data();
   const WorkerScratch workers{scratch + workers_offset_, parts_.bytes, workers_};
-  RunState run{operands, context, problem_.kernel, &problem_.left_zero_points,
-               &problem_.right_zero_points};
+  RunState run{operands, context, &problem_.left_zero_points, &problem_.right_zero_points};
   std::vector<ZeroPoints> bound;
   auto* entries = reinterpret_cast<int32_t*>(scratch + zero_points_offset_);
   for (const ZeroPoints** points : {&run.left_zero_points, &run.right_zero_points}) {
@@ -335,11 +342,6 @@ absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destinati
         ObtainForm(right, right_.key(), right_.bytes(),
                    problem_.pack_right_once ? scratch + once_offset_ : nullptr,
                    [&](std::byte* to) { return right_.Build(right.data, to, context, workers); }));
-    const GemmKernel& cheaper = kernels_->gemm.small_int8;
-    if (run.packed.data != nullptr && cheaper.multiply != nullptr &&
-        PackedRight::IsNarrow(run.packed.data)) {
-      run.kernel = &cheaper;
-    }
   }
   return ParallelFor(context, partition_.count(), workers_, problem_.math,
                      [&](int64_t piece, int worker) {

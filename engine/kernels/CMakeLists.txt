@@ -3,8 +3,8 @@ set(families copy elements elementary unary pairwise astype reduce reduce_row li
     strided_copy)
 # What an extension of a set compiles again, unless it says otherwise. It inherits the others.
 set(integer_families integer_gemm block_gemm)
-list(APPEND families output activations panels float_gemm matvec channelwise sliding planar planar_3x3
-     winograd integer_winograd ${integer_families})
+list(APPEND families output activations panels float_gemm sparse_gemm matvec channelwise sliding
+     planar planar_3x3 winograd integer_winograd ${integer_families})
 
 set_property(GLOBAL PROPERTY TILEWIRE_KERNEL_FAMILIES ${families})
 set_property(GLOBAL PROPERTY TILEWIRE_INTEGER_FAMILIES ${integer_families})

@@ -30,8 +30,12 @@ struct LeftRows {
   int64_t count;
   const Segment* segments;
   int64_t segment_count;
-  ByteRange next;  // What the rows after these will be read from, if that is known.
+  ByteRange next;    // What the rows after these will be read from, if that is known.
+  std::byte* notes;  // Scratch for GemmKernel::prepare, which the function that it returns reads.
 };
+
+// The notes have this much room for each row and for one more, beside GemmKernel::notes_step_bytes.
+inline constexpr int64_t kNotesRowBytes = 384;
 
 // The right operand's panels. Strides are in bytes. Whole vectors are read, even where `columns`
 // ends inside one.
@@ -57,10 +61,11 @@ struct GemmBlock {
   // What scaled_int8 multiplies each column of the panels by. It reads whole panels of them.
   const float* column_scales;
 
-  // Two optional arrays of sums, each [panel][row][tile column] with this many bytes to a panel.
+  // An optional array of sums, as [panel][row][tile column] with this many bytes to a panel.
   int64_t sums_stride;
-  const std::byte* earlier;  // The sums of the earlier depth blocks, to which the chains are added.
-  std::byte* sums;           // Where the totals go if there is no output.
+  const std::byte*
+      earlier;      // `sums`, if that holds earlier depth blocks' for the chains to add to.
+  std::byte* sums;  // Where the totals go if there is no output.
   const BlockOutput* output;
 
   // If not null, the panels come from beyond the core's caches, and this panel is read after them.
@@ -69,18 +74,24 @@ struct GemmBlock {
   std::byte* scratch;
 };
 
+using MultiplyFunction = void (*)(const GemmBlock& block);
+
 struct GemmKernel {
   // Computes a block. It is null where the instruction set has no such kernel.
-  void (*multiply)(const GemmBlock& block);
+  MultiplyFunction multiply;
+  // If set, it must see each block of rows before they meet their `columns`, and may replace them
+  // with a copy. Where their values allow a faster way to the same bits, it returns that, to be
+  // called in place of `multiply`. `tame` is what PanelSource::Pack said of all the panels.
+  MultiplyFunction (*prepare)(LeftRows& left, int64_t columns, bool tame);
   // Computes the same float product as `multiply`, for a few rows of one segment against columns of
   // a row-major matrix. It reads the matrix once, in its own order, and nothing beyond those
   // columns.
-  void (*sweep)(const GemmBlock& block);
+  MultiplyFunction sweep;
   // Writes one row in a left format other than floats, and pads it to a whole depth step with
   // zeros. Integers are XORed with `flip` on the way; kQ8_0 takes float32.
   void (*pack_left)(const std::byte* in, int64_t count, uint8_t flip, std::byte* out);
 
-  DType left;  // kInt16 is uint8, widened. kQ8_0 is int8 in blocks with a scale.
+  DType left;  // kQ8_0 is int8 in blocks with a scale.
   DType right;
   DType sums;
   int64_t tile_rows;
@@ -89,6 +100,7 @@ struct GemmKernel {
   int64_t left_step_bytes;
   int64_t panel_step_bytes;
   int64_t expanded_step_bytes;
+  int64_t notes_step_bytes;
 };
 
 // sums[r] = the sum over k of matrix[r][k] * vector[k]. The vector has the type of the sums.
@@ -123,9 +135,6 @@ struct GemmKernels {
   GemmKernel float16;
   GemmKernel bfloat16;
   GemmKernel int8;
-  // This kernel is faster than int8, but exact only if each pair of neighbouring weights adds up to
-  // no more than 128 either way.
-  GemmKernel small_int8;
   GemmKernel int16;  // Its sums wrap.
   // Floats times int8 panels, which it dequantizes by GemmBlock::column_scales.
   GemmKernel scaled_int8;
@@ -146,9 +155,11 @@ struct GemmKernels {
   // Packs one row of `blocks` GGUF blocks for each column.
   void (*pack_blocks)(DType format, ConstRows in, int64_t columns, int64_t blocks, MutableRows out);
 
-  // XORs one int8 panel with `flip`, stores its columns' sums, and says whether small_int8 may read
-  // it.
+  // XORs one int8 panel with `flip`, stores its columns' sums, and says whether each pair of
+  // neighbouring weights adds up to no more than 128 either way.
   bool (*finish_quads)(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums);
+  // It is set where float32 has a `prepare`.
+  bool (*is_finite_panel)(const std::byte* panel, int64_t depth);
   // Adds the sum of each integer row to `sums`.
   void (*sum_rows)(const LeftRows& rows, int32_t* sums);
 };

@@ -15,7 +15,10 @@ constexpr int64_t kBandColumns = 256;
 }  // namespace
 
 PanelSource::PanelSource(const TensorSpec& spec, const GemmKernel& kernel, Isa isa)
-    : kernels_(&KernelsFor(isa)), kernel_(&kernel), flip_(spec.dtype == DType::kUInt8 ? 0x80 : 0) {
+    : kernels_(&KernelsFor(isa)),
+      kernel_(&kernel),
+      flip_(spec.dtype == DType::kUInt8 ? 0x80 : 0),
+      resident_(spec.resident) {
   if (IsBlockFormat(spec.dtype)) {
     block_offset_ = BytesOf(spec.dtype, spec.view.offset());
     block_row_bytes_ = BytesOf(spec.dtype, spec.shape().back());
@@ -54,13 +57,15 @@ bool PanelSource::Pack(const std::byte* storage, const Block& block, std::byte* 
     }
   }
 
-  if (kernel_->sums != DType::kInt32) return false;
+  const bool integers = kernel_->sums == DType::kInt32;
+  if (!integers && (!resident_ || kernel_->prepare == nullptr)) return false;
   const int64_t depth = RoundUp(block.columns, kernel_->step_depth);
-  bool narrow = true;
+  bool tame = true;
   for (int64_t done = 0; done < block.rows; done += width, panels += stride) {
-    narrow &= kernels_->gemm.finish_quads(panels, depth, flip_, sums + done);
+    tame &= integers ? kernels_->gemm.finish_quads(panels, depth, flip_, sums + done)
+                     : kernels_->gemm.is_finite_panel(panels, depth);
   }
-  return narrow;
+  return tame;
 }
 
 // Packs from storage that runs across the panels, as that of a row-major b does.

@@ -21,7 +21,8 @@ class PanelSource {
   int64_t StagingBytes(int64_t depth) const;
 
   // Integer panels are made signed, and their columns' sums go to `sums`, a whole panel's at a
-  // time. Returns whether GemmKernels::int7 may read them.
+  // time. Returns whether the panels are tame, which opens a faster way to GemmKernel::prepare:
+  // integers whose pairs cannot saturate, or resident floats that are all finite.
   bool Pack(const std::byte* storage, const Block& block, std::byte* panels, int32_t* sums,
             std::byte* staging) const;
 
@@ -41,6 +42,7 @@ class PanelSource {
   int64_t block_offset_ = 0;
   int64_t block_row_bytes_ = 0;
   uint8_t flip_;
+  bool resident_;
 };
 
 }  // namespace tilewire

@@ -19,6 +19,7 @@
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/maddubs.h>
+#include <simde/x86/avx512/mov_mask.h>
 #include <simde/x86/avx512/mul.h>
 
 namespace tilewire::emulated {

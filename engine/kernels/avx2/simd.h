@@ -67,6 +67,24 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
   return As<I32>(_mm256_inserti128_si256(low, Load<__m128i>(from + stride), 1));
 }
 
+// Returns the highest bit of each lane, with the first lane's lowest.
+#define TW_SIGN_BITS
+
+TW_INLINE uint32_t SignBits(I32 x) { return _mm256_movemask_ps(As<F32>(x)); }
+
+// Loads and stores of the first bytes of a whole vector, in multiples of 4. They touch no others.
+#define TW_MASKED_WORDS
+
+TW_INLINE __m256i FirstWords(int64_t bytes) {
+  return Raw(I32{0, 4, 8, 12, 16, 20, 24, 28} < static_cast<int32_t>(bytes));
+}
+TW_INLINE I32 LoadWords(const void* from, int64_t bytes) {
+  return As<I32>(_mm256_maskload_epi32(static_cast<const int*>(from), FirstWords(bytes)));
+}
+TW_INLINE void StoreWords(void* to, I32 value, int64_t bytes) {
+  _mm256_maskstore_epi32(static_cast<int*>(to), FirstWords(bytes), Raw(value));
+}
+
 template <typename V>
 TW_INLINE void Pin([[maybe_unused]] V& accumulator) {
 #ifndef TW_EMULATED

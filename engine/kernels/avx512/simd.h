@@ -60,6 +60,10 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
   return As<I32>(_mm512_inserti32x4(x, Load<__m128i>(from + 3 * stride), 3));
 }
 
+#define TW_SIGN_BITS
+
+TW_INLINE uint32_t SignBits(I32 x) { return _mm512_movepi32_mask(Raw(x)); }
+
 #ifndef TW_EMULATED
 // Returns x * 2^n for a whole n, rounded once.
 #define TW_SCALES_BY_POWERS

@@ -11,6 +11,7 @@ void AddOutputKernels(Kernels& kernels);
 void AddActivationKernels(Kernels& kernels);
 void AddPanelKernels(Kernels& kernels);
 void AddFloatGemmKernels(Kernels& kernels);
+void AddSparseGemmKernels(Kernels& kernels);
 void AddIntegerGemmKernels(Kernels& kernels);
 void AddBlockGemmKernels(Kernels& kernels);
 void AddBFloat16GemmKernels(Kernels& kernels);

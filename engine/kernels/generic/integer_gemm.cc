@@ -3,6 +3,9 @@
 
 #include "tilewire/engine/kernels/generic/block_panel.h"
 #include "tilewire/engine/kernels/generic/multiply.h"
+#if TW_QUADS_SATURATE
+#include "tilewire/engine/kernels/generic/outliers.h"
+#endif
 
 namespace tilewire::TW_ISA {
 namespace {
@@ -21,6 +24,7 @@ struct QuadFormat : BasicFormat<I32> {
   // The saturating sequence needs one more register, for a constant.
   static constexpr int kRows =
       TW_QUADS_SATURATE != 0 && kVectorBytes == 32 ? kTileRows - 1 : kTileRows;
+  static constexpr int kQuads = 1;
   static constexpr bool kCommon = true;
 
   template <typename T>
@@ -31,26 +35,18 @@ struct QuadFormat : BasicFormat<I32> {
   }
 };
 
-// Stores convert(bytes) for each Bytes of a row, and for the rest, padded with what flips to zero.
-template <int64_t kStepDepth, typename Bytes, typename F>
-TW_INLINE void PackBytes(const std::byte* in, int64_t count, uint8_t flip, std::byte* out,
-                         F convert) {
-  using Packed = decltype(convert(Bytes{}));
-  for (; count >= kLanes<Bytes>;
-       count -= kLanes<Bytes>, in += sizeof(Bytes), out += sizeof(Packed)) {
-    Store(out, convert(Load<Bytes>(in) ^ flip));
-  }
-  if (count == 0) return;
-  std::byte rest[sizeof(Bytes)];
-  Store(rest, Splat<Bytes>(flip));
-  CopyFew<sizeof(Bytes) / 2>(rest, in, count);
-  StoreFirst(out, convert(Load<Bytes>(rest) ^ flip),
-             (count + kStepDepth - 1) / kStepDepth * kStepDepth);
-}
-
 template <int64_t kStepDepth>
 void PackQuadLeft(const std::byte* in, int64_t count, uint8_t flip, std::byte* out) {
-  PackBytes<kStepDepth, Vector<uint8_t>>(in, count, flip, out, [](auto bytes) { return bytes; });
+  using Bytes = Vector<uint8_t>;
+  for (; count >= kVectorBytes; count -= kVectorBytes, in += kVectorBytes, out += kVectorBytes) {
+    Store(out, Load<Bytes>(in) ^ flip);
+  }
+  if (count == 0) return;
+  // The padding flips to zero.
+  std::byte rest[kVectorBytes];
+  Store(rest, Splat<Bytes>(flip));
+  CopyFew<kVectorBytes / 2>(rest, in, count);
+  StoreFirst(out, Load<Bytes>(rest) ^ flip, (count + kStepDepth - 1) / kStepDepth * kStepDepth);
 }
 
 template <typename Format, int64_t kStepDepth>
@@ -101,7 +97,37 @@ constexpr GemmKernel kInt16Kernel = {};
 
 #if TW_QUADS_SATURATE
 
-// Where quads saturate, exact sums take both operands in 16 bits. Shifts split a quad most cheaply
+// Adds two quads' products before it widens them, which saves a quarter of the multiplications.
+struct TwoQuadFormat : BasicFormat<I32> {
+  static constexpr int kRows = 4;
+  static constexpr int kQuads = 2;
+  static constexpr int kUnroll = kTileVectors > 2 ? 1 : 2;
+  static constexpr bool kCommon = true;
+  static constexpr bool kWiden = false;
+  static constexpr int64_t kLeftBytes = 8;
+
+  template <typename T>
+  TW_INLINE static void Step(T& tile, const StepOperands& operands) {
+    const auto b = Tile<I32, 2, T::kVectors>::From([&](int64_t quad, int64_t v) TW_INLINE_LAMBDA {
+      I32 loaded = LoadQuads(operands, v, quad);
+      Pin(loaded);
+      return loaded;
+    });
+    Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
+      const auto a = ForRows<I32, Tile<I32, 2, 1>>(operands.left(row));
+      Unroll<T::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
+        using U16 = Vector<uint16_t>;
+        const U16 products = As<U16>(DotQuadsIn16Bits(a.at(0, 0), b.at(0, v))) +
+                             As<U16>(DotQuadsIn16Bits(a.at(1, 0), b.at(1, v)));
+        I32 sum = DotPairs(tile.at(row, v), As<I32>(products), Splat<I32>(0x00010001));
+        Pin(sum);
+        tile.registers[row][v] = sum;
+      });
+    });
+  }
+};
+
+// Large bytes and large weights are multiplied in 16 bits. Shifts split a quad most cheaply
 // into its even and its odd bytes, so the left operand keeps each four values in that order too.
 TW_INLINE I32 EvenBytes(I32 quads) {
   return As<I32>(As<I16>(As<Vector<uint16_t>>(quads) << 8) >> 8);
@@ -113,10 +139,41 @@ TW_INLINE I16 EvenThenOdd(I16 x, std::index_sequence<kIndex...> /*lanes*/) {
   return __builtin_shufflevector(x, x, (kIndex / 4 * 4 + kIndex % 2 * 2 + kIndex % 4 / 2)...);
 }
 
-void PackWidenedLeft(const std::byte* in, int64_t count, uint8_t flip, std::byte* out) {
-  PackBytes<4, Vector<uint8_t, kVectorBytes / 2>>(in, count, flip, out, [](auto bytes) {
-    return EvenThenOdd(WidenBytes(bytes), std::make_index_sequence<kLanes<I16>>());
-  });
+// Widens whole quads. It writes at least a vector, and the last overlaps the one before.
+TW_INLINE void Widen(const std::byte* in, int64_t count, std::byte* out) {
+  using Bytes = Vector<uint8_t, kVectorBytes / 2>;
+  const auto widen = [](Bytes bytes) TW_INLINE_LAMBDA {
+    return As<I32>(EvenThenOdd(WidenBytes(bytes), std::make_index_sequence<kLanes<I16>>()));
+  };
+  if (count < kLanes<Bytes>) {
+    const auto bytes = As<Vector<uint8_t>>(LoadFirst<I32>(in, count >> 2));
+    return Store(out, widen(LanesFrom<0>(bytes, std::make_index_sequence<kLanes<Bytes>>())));
+  }
+  const int64_t last = count - kLanes<Bytes>;
+  for (int64_t at = 0; at < last; at += kLanes<Bytes>)
+    Store(out + 2 * at, widen(Load<Bytes>(in + at)));
+  Store(out + 2 * last, widen(Load<Bytes>(in + last)));
+}
+
+// Replaces the rows with a widened copy in their notes, where its segment and offsets come first.
+void WidenRows(LeftRows& rows) {
+  const LeftRows left = rows;  // No store can change a copy.
+  auto* const segment = reinterpret_cast<Segment*>(left.notes);
+  auto* const offsets = reinterpret_cast<int64_t*>(segment + 1);
+  std::byte* const data = left.notes + (left.count / 8 + 2) * 64;
+  *segment = {0, 2 * RowBytes(left)};
+  // An odd number of lines spreads the rows over the cache's sets.
+  const int64_t stride = (segment->end + kVectorBytes + 63) / 64 * 64 | 64;
+  for (int64_t row = 0; row < left.count; ++row) offsets[row] = row * stride;
+  std::byte* out = data;
+  for (int64_t s = 0; s < left.segment_count; ++s) {
+    const auto [begin, end] = left.segments[s];
+    for (int64_t row = 0; row < left.count; ++row) {
+      Widen(left.data + begin + left.offsets[row], end - begin, out + row * stride);
+    }
+    out += 2 * (end - begin);
+  }
+  rows = {data, offsets, left.count, segment, 1, left.next};
 }
 
 // Splits quads as it goes, which is the better way while memory sets the pace.
@@ -149,19 +206,30 @@ void MultiplyWidened(const GemmBlock& block) {
   });
 }
 
-constexpr GemmKernel kSmallInt8Kernel = kQuadKernel<QuadFormat, 4>;
+MultiplyFunction PrepareQuads(LeftRows& left, int64_t /*columns*/, bool tame) {
+  // One or two rows wait for the weights.
+  if (left.count > 2 && FindOutliers<TwoQuadFormat>(left))
+    return MultiplyWithOutliers<TwoQuadFormat>;
+  if (tame) return Multiply<QuadFormat>;
+  if (FindOutliers<QuadFormat>(left)) return MultiplyWithOutliers<QuadFormat>;
+  WidenRows(left);
+  return nullptr;
+}
+
 constexpr GemmKernel kInt8Kernel = {
     .multiply = MultiplyWidened,
-    .pack_left = PackWidenedLeft,
-    .left = DType::kInt16,
+    .prepare = PrepareQuads,
+    .pack_left = PackQuadLeft<4>,
+    .left = DType::kUInt8,
     .right = DType::kInt8,
     .sums = DType::kInt32,
     .tile_rows = kTileRows,
     .tile_columns = kPanelColumns,
     .step_depth = 4,
-    .left_step_bytes = 8,
+    .left_step_bytes = 4,
     .panel_step_bytes = kPanelRowBytes,
     .expanded_step_bytes = 2 * kPanelRowBytes,
+    .notes_step_bytes = 8,
 };
 
 #elif defined(TW_I8MM)
@@ -206,12 +274,10 @@ struct OctetFormat : BasicFormat<I32> {
   }
 };
 
-constexpr GemmKernel kSmallInt8Kernel = {};
 constexpr GemmKernel kInt8Kernel = kQuadKernel<OctetFormat, 8>;
 
 #else
 
-constexpr GemmKernel kSmallInt8Kernel = {};
 constexpr GemmKernel kInt8Kernel = kQuadKernel<QuadFormat, 4>;
 
 #endif
@@ -220,7 +286,6 @@ constexpr GemmKernel kInt8Kernel = kQuadKernel<QuadFormat, 4>;
 
 void AddIntegerGemmKernels(Kernels& kernels) {
   kernels.gemm.int8 = kInt8Kernel;
-  kernels.gemm.small_int8 = kSmallInt8Kernel;
   kernels.gemm.int16 = kInt16Kernel;
 }
 

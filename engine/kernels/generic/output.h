@@ -33,11 +33,9 @@ TW_INLINE void ForEachRow(Byte* first, int64_t stride, F visit) {
 // masks are cheap its last vector may be ragged, and the compiler is shown that no other is.
 template <typename T>
 TW_INLINE int64_t ColumnsInRegisters(int64_t columns) {
-#ifdef TW_MASKED_BYTES
-  constexpr int64_t kLeast = T::kColumns - kLanes<typename T::Register> + 1;
-#else
-  constexpr int64_t kLeast = T::kColumns;
-#endif
+  using V = typename T::Register;
+  using Stored = std::conditional_t<std::is_same_v<V, I32>, Vector<uint8_t>, V>;
+  constexpr int64_t kLeast = T::kColumns - (kMasksAreCheap<Stored> ? kLanes<V> - 1 : 0);
   return columns >= kLeast ? Min(columns, T::kColumns) : 0;
 }
 

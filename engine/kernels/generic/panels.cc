@@ -112,7 +112,6 @@ bool FinishQuads(std::byte* panel, int64_t depth, uint8_t flip, int32_t* sums) {
   return FoldLanes(As<U32>(outside), [](auto a, auto b) { return a | b; }) == 0;
 }
 
-// Widened bytes are unsigned and so have a high byte of zero: summing bytes serves them too.
 void SumRows(const LeftRows& rows, int32_t* sums) {
   for (int64_t r = 0; r < rows.count; ++r) {
     const std::byte* row = rows.data + rows.offsets[r];

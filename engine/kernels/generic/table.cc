@@ -19,6 +19,7 @@ Kernels MakeTable() {
   AddActivationKernels(kernels);
   AddPanelKernels(kernels);
   AddFloatGemmKernels(kernels);
+  AddSparseGemmKernels(kernels);
   AddMatVecKernels(kernels);
   AddChannelwiseKernels(kernels);
   AddSlidingKernels(kernels);

@@ -98,10 +98,24 @@ TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
   }
 }
 
+// Whether one instruction loads or stores the first lanes of a V.
+template <typename V>
+inline constexpr bool kMasksAreCheap =
+#if defined(TW_MASKED_BYTES)
+    true;
+#elif defined(TW_MASKED_WORDS)
+    sizeof(V) == kVectorBytes && sizeof(Lane<V>) >= 4;
+#else
+    false;
+#endif
+
 #ifndef TW_MASKED_BYTES
 // Without masks, part of a vector passes through memory.
 template <typename V>
 TW_INLINE V LoadMasked(const void* from, int64_t bytes) {
+#ifdef TW_MASKED_WORDS
+  if constexpr (kMasksAreCheap<V>) return As<V>(LoadWords(from, bytes));
+#endif
   std::byte lanes[sizeof(V)] = {};
   CopyFew<sizeof(V) / 2>(lanes, static_cast<const std::byte*>(from), bytes);
   return Load<V>(lanes);
@@ -109,6 +123,9 @@ TW_INLINE V LoadMasked(const void* from, int64_t bytes) {
 
 template <typename V>
 TW_INLINE void StoreMasked(void* to, V value, int64_t bytes) {
+#ifdef TW_MASKED_WORDS
+  if constexpr (kMasksAreCheap<V>) return StoreWords(to, As<I32>(value), bytes);
+#endif
   std::byte lanes[sizeof(V)];
   Store(lanes, value);
   CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, bytes);

@@ -373,7 +373,7 @@ int ChooseWinogradTile(const ConvProblem& problem, Isa isa) {
   if (problem.sums == DType::kInt32) {
     const GemmKernels& gemm = KernelsFor(isa).gemm;
     // Unless it is widened anyway, a plain product takes twice as many bytes to an instruction.
-    if (gemm.int8.left != DType::kInt16) least /= 2;
+    if (gemm.int8.expanded_step_bytes == 0) least /= 2;
     const bool applies = gemm.int16.multiply != nullptr && problem.filters.resident &&
                          problem.filters.dtype == DType::kInt8 &&
                          problem.filter_zero_points.zero() && problem.inputs <= kMostIntegerInputs;

@@ -1,7 +1,7 @@
 tilewire_test(
   arithmetic_test
   SOURCES conv_test.cc exact_winograd_test.cc fast_math_test.cc gemmlowp_test.cc golden_test.cc integer_test.cc map_test.cc
-          matmul_test.cc planning_test.cc
+          matmul_test.cc planning_test.cc shortcuts_test.cc
   LIBS tilewire::test_oracle)
 # The cross compiler does not search the build machine's headers, and gemmlowp's suit any processor.
 find_path(GEMMLOWP_DIR public/gemmlowp.h PATH_SUFFIXES gemmlowp NO_CMAKE_FIND_ROOT_PATH)

@@ -14,11 +14,6 @@ std::vector<double> EndsOf(DType dtype) {
   return dtype == kUInt8 ? std::vector<double>{0, 255} : std::vector<double>{-128, 127};
 }
 
-Problem WithResidentWeights(Problem problem) {
-  problem.operands[1] = Resident(problem.operands[1]);
-  return problem;
-}
-
 TEST(IntegerSums, DoNotSaturateAtSixteenBits) {
   const Problem problem = Product({Array(kUInt8, {2}, {255}), Array(kInt8, {2}, {127})});
   EXPECT_TRUE(Gives(problem, Array(kInt32, {}, {64770})));

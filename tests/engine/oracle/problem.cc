@@ -53,6 +53,11 @@ Problem Mapping(const std::vector<Array>& operands, const std::vector<Stage>& st
   return RowMajor(operands, MapOptions{stages});
 }
 
+Problem WithResidentWeights(Problem problem) {
+  problem.operands[1] = Resident(problem.operands[1]);
+  return problem;
+}
+
 OperatorOr Plan(absl::Span<const TensorSpec> operands, const Options& options, const Cpu& cpu,
                 const ResultLayout& layout) {
   if (const auto* conv = std::get_if<ConvOptions>(&options)) {

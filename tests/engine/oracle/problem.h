@@ -27,6 +27,8 @@ Problem Product(const std::vector<Array>& operands, const MatMulOptions& options
 Problem Convolution(const std::vector<Array>& operands, const ConvOptions& options = {});
 Problem Mapping(const std::vector<Array>& operands, const std::vector<Stage>& stages);
 
+Problem WithResidentWeights(Problem problem);
+
 OperatorOr Plan(absl::Span<const TensorSpec> operands, const Options& options, const Cpu& cpu,
                 const ResultLayout& layout = {});
 

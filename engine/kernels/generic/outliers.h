@@ -1,0 +1,131 @@
+// Exact sums from the instruction that saturates, for rows whose bytes are nearly all small.
+//
+// That instruction adds products in 16 bits. No int8 weights can overflow those if the bytes of the
+// row that meet in one sum add up to no more than 256, and after a ReLU they seldom add up to more.
+// The depth steps where they do are outliers: what the instruction gets wrong for each is worked
+// out beforehand, and the tiles' sums start from that.
+#pragma once
+
+#include "tilewire/engine/kernels/generic/block_panel.h"
+#include "tilewire/engine/kernels/generic/multiply.h"
+
+namespace tilewire::TW_ISA {
+
+// The start of LeftRows::notes. A panel's row of errors for each row follows, and then the list.
+struct alignas(64) Outliers {
+  struct Entry {
+    int32_t row;
+    int32_t step;
+    const std::byte* bytes;
+  };
+
+  // With more than one in this many steps, a slower instruction is the faster way.
+  static constexpr int64_t kStepsToOne = 48;
+
+  TW_INLINE std::byte* Errors() { return reinterpret_cast<std::byte*>(this + 1); }
+  TW_INLINE Entry* List(int64_t rows) {
+    return reinterpret_cast<Entry*>(Errors() + rows * kPanelRowBytes);
+  }
+
+  int64_t count;
+};
+static_assert(kPanelRowBytes <= kNotesRowBytes);
+
+// Returns a bit for each lane of `bytes` that begins an outlier, in steps of kQuads.
+template <int kQuads>
+TW_INLINE uint32_t OutliersIn(I32 bytes) {
+  I16 totals = DotQuadsIn16Bits(bytes, Splat<I32>(0x01010101));
+  if constexpr (kQuads == 2) totals += As<I16>(As<Vector<uint64_t>>(totals) >> 32);
+  const uint32_t lanes = SignBits(As<I32>(totals > 256) != 0);
+  return kQuads == 2 ? lanes & 0x5555 : lanes;
+}
+
+// Lists the outliers for a Format whose steps are kQuads long, unless they are too many.
+template <typename Format>
+bool FindOutliers(const LeftRows& given) {
+  const LeftRows left = given;  // No store can change a copy.
+  constexpr int64_t kStepBytes = Format::kLeftBytes;
+  for (int64_t s = 0; s < left.segment_count; ++s) {
+    if ((left.segments[s].end - left.segments[s].begin) % kStepBytes != 0) return false;
+  }
+  auto& outliers = *reinterpret_cast<Outliers*>(left.notes);
+  Outliers::Entry* const list = outliers.List(left.count);
+  const int64_t steps = RowBytes(left) / kStepBytes;
+  int64_t count = 0;
+  for (int64_t row = 0; row < left.count; ++row) {
+    // Allowing for those of the rows so far, and of some more, turns large bytes down early.
+    const int64_t most = Min(row + left.count / 4 + 1, left.count) * steps / Outliers::kStepsToOne;
+    const std::byte* const bytes = left.data + left.offsets[row];
+    int64_t done = 0;
+    for (int64_t s = 0; s < left.segment_count; ++s) {
+      const auto [begin, end] = left.segments[s];
+      for (int64_t at = begin; at < end; at += kVectorBytes) {
+        const I32 quads = LoadFirst<I32>(bytes + at, (end - at) >> 2);
+        for (uint32_t lanes = OutliersIn<Format::kQuads>(quads); lanes != 0; lanes &= lanes - 1) {
+          if (count == most) return false;
+          const int64_t first = at + int64_t{__builtin_ctz(lanes)} * 4;
+          list[count++] = {static_cast<int32_t>(row),
+                           static_cast<int32_t>((done + first - begin) / kStepBytes),
+                           bytes + first};
+        }
+      }
+      done += end - begin;
+    }
+  }
+  outliers.count = count;
+  if (count > 0) __builtin_memset(outliers.Errors(), 0, left.count * kPanelRowBytes);
+  return true;
+}
+
+// Adds to a row of `sums` what Format leaves out of one step.
+template <typename Format>
+TW_INLINE void AddError(const std::byte* bytes, const std::byte* weights, std::byte* sums) {
+  using Row = Tile<I32, 1, kTileVectors>;
+  constexpr int64_t kOffset = 0;
+  Row saturated{};
+  Format::Step(saturated, {bytes, &kOffset, weights, 0, nullptr});
+  const Row total = Row::From([&](int64_t, int64_t v) TW_INLINE_LAMBDA {
+    auto sum = As<I32>(Load<U32>(sums + v * kVectorBytes) - As<U32>(saturated.at(0, v)));
+    Unroll<Format::kQuads>([&](int64_t quad) TW_INLINE_LAMBDA {
+      // One product alone cannot saturate.
+      const I32 a = Splat<I32>(Load<int32_t>(bytes + 4 * quad));
+      const I32 b = Load<I32>(weights + quad * kPanelRowBytes + v * kVectorBytes);
+      sum = DotQuads(DotQuads(sum, a & 0x00ff00ff, b), a & ~0x00ff00ff, b);
+    });
+    return sum;
+  });
+  StoreTile(total, sums, 0);
+}
+
+template <typename Format>
+void MultiplyWithOutliers(const GemmBlock& given) {
+  GemmBlock block = given;
+  block.right.step_stride *= Format::kQuads;
+  auto& outliers = *reinterpret_cast<Outliers*>(block.left.notes);
+  if (outliers.count == 0) return Multiply<Format>(block);
+  const Outliers::Entry* const first = outliers.List(block.left.count);
+  const Outliers::Entry* const last = first + outliers.count;
+
+  // Where the block has an array of sums, the errors go straight into that.
+  const bool has_sums = given.earlier != nullptr || given.output == nullptr;
+  std::byte* const errors = has_sums ? block.sums : outliers.Errors();
+  block.earlier = errors;
+  if (!has_sums) block.sums_stride = 0;
+  ForEachPanel<Format>(block, 0, [&](int64_t panel, int64_t columns, Lookahead lookahead) {
+    const std::byte* const weights = block.right.data + panel * block.right.panel_stride;
+    std::byte* const sums = errors + panel * block.sums_stride;
+    if (has_sums && given.earlier == nullptr) {
+      __builtin_memset(sums, 0, block.left.count * kPanelRowBytes);
+    }
+    for (const auto* outlier = first; outlier != last; ++outlier) {
+      AddError<Format>(outlier->bytes, weights + outlier->step * block.right.step_stride,
+                       sums + outlier->row * kPanelRowBytes);
+    }
+    MultiplyPanel<Format>(block, panel, columns, lookahead);
+    for (const auto* outlier = first; !has_sums && outlier != last; ++outlier) {
+      StoreTile(Tile<I32, 1, kTileVectors>{}, sums + outlier->row * kPanelRowBytes, 0);
+    }
+  });
+}
+
+}  // namespace tilewire::TW_ISA
