@@ -94,13 +94,15 @@ void Gemm::ChooseBlocks(const Cpu& cpu) {
   const double run_cost = sweeps ? kCostOfStartingARun * column_cost : 0;
   const bool keeps_panels = rows_ > block_rows_ && !problem_.pack_right_once;
   const int64_t sum_bytes = wide_ ? 4 + int64_t{sizeof(WideInt)} : SizeOf(kernel.sums);
+  // Tiles of one or two rows span several panels, and so do those that skip zeros.
+  const bool may_skip_zeros = keep_packed_ && IsFloat(kernel.left) && kernel.prepare != nullptr;
+  const bool has_wide_tiles = rows_ <= 2 || (may_skip_zeros && columns_ >= 4 * kWideTileColumns);
   partition_ = ChoosePartition({
       .row_axes = problem_.left->row_axes(),
       .batches = batches,
       .columns = columns_,
       .row_unit = kernel.tile_rows,
-      // Tiles of one or two rows span several panels.
-      .column_unit = rows_ <= 2 ? kWideTileColumns : kernel.tile_columns,
+      .column_unit = has_wide_tiles ? kWideTileColumns : kernel.tile_columns,
       .max_rows = std::min(problem_.left->max_task_rows(), kMaxPieceRows),
       .max_columns =
           std::min(keeps_panels ? columns_within(kMaxPackedBytes) : columns_, kMaxPieceColumns),

@@ -183,7 +183,8 @@ class Planner {
     TW_ASSIGN_OR_RETURN(step.planned, PlanBound(step.bound, layout));
     if (is_output || std::holds_alternative<RowMajorLayout>(layout)) return layout;
     const View& view = step.planned->info().results[0].tensor.view;
-    if (SuitsReaders(view, flows_[step.first_result].readers)) return layout;
+    const auto& readers = flows_[step.first_result].readers;
+    if (SuitsReaders(view, readers) || !SuitsReaders(View(view.shape()), readers)) return layout;
     TW_ASSIGN_OR_RETURN(step.planned, PlanBound(step.bound, RowMajorLayout{}));
     return ResultLayout();
   }

@@ -47,12 +47,17 @@ TW_INLINE auto Narrow(I32 x) {
   }
 }
 
-#define TW_NARROW_PAIR
+#define TW_NARROW_FOUR
 
-TW_INLINE Vector<uint8_t, 16> NarrowPair(I32 a, I32 b) {
-  const __m256i both = _mm256_blend_epi16(Raw(a), _mm256_slli_epi32(Raw(b), 16), 0xaa);
-  const auto quads = As<I32>(_mm256_shuffle_epi8(both, _mm256_set1_epi64x(0x0e0a06020c080400)));
-  return As<Vector<uint8_t, 16>>(__builtin_shufflevector(quads, quads, 0, 4, 1, 5));
+TW_INLINE NarrowPairs NarrowFour(I32 a, I32 b, I32 c, I32 d) {
+  const auto low_bytes = [](I32 x, I32 y) TW_INLINE_LAMBDA {
+    return Raw(As<I16>(_mm256_packs_epi32(Raw(x), Raw(y))) & 0xff);
+  };
+  const __m256i quads = _mm256_packus_epi16(low_bytes(a, b), low_bytes(c, d));
+  const __m128i low = _mm256_castsi256_si128(quads);
+  const __m128i high = _mm256_extracti128_si256(quads, 1);
+  using Bytes = Vector<uint8_t, 16>;
+  return {As<Bytes>(_mm_unpacklo_epi32(low, high)), As<Bytes>(_mm_unpackhi_epi32(low, high))};
 }
 
 using Halves = Vector<uint16_t, kVectorBytes / 2>;

@@ -1,5 +1,5 @@
 // Depthwise and small-group convolution, in which each lane of a vector is another channel.
-#include "tilewire/engine/kernels/generic/requantizer.h"
+#include "tilewire/engine/kernels/generic/plain_output.h"
 
 namespace tilewire::TW_ISA {
 namespace {
@@ -37,6 +37,7 @@ template <typename Element, typename Sum, int kRows, bool kOneInput = false>
 TW_INLINE void ConvolvePositions(const ChannelwiseBlock& block, int64_t position,
                                  Prefetcher& prefetcher) {
   using T = Tile<F32, kRows, kVectors>;
+  FloatSumsOutput<Sum, T, kRows == kTileRows> output(*block.output);
   const int64_t weight_stride = block.weights.stride;
   const int64_t input_stride = block.input_stride;
   const int64_t positions = block.positions;
@@ -59,8 +60,7 @@ TW_INLINE void ConvolvePositions(const ChannelwiseBlock& block, int64_t position
         if (kOneInput || offset == last) break;
       }
     }
-    FinishFloatSums<Sum, kRows == kTileRows>(tile, *block.output, position, channel,
-                                             Min(block.channels - channel, T::kColumns));
+    output.Finish(tile, position, channel, Min(block.channels - channel, T::kColumns));
   }
 }
 

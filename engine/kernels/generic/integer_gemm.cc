@@ -97,6 +97,21 @@ constexpr GemmKernel kInt16Kernel = {};
 
 #if TW_QUADS_SATURATE
 
+// DotQuads twice, if all four products in each half of a lane add up within 16 bits.
+TW_INLINE I32 DotTwoQuads(I32 sums, I32 a, I32 b, I32 next_a, I32 next_b) {
+  using U16 = Vector<uint16_t>;
+  auto products =
+      As<I32>(As<U16>(DotQuadsIn16Bits(a, b)) + As<U16>(DotQuadsIn16Bits(next_a, next_b)));
+  // No register is left for the ones.
+  static constexpr I32 kOnes = I32{} + 0x00010001;
+#ifdef TW_EMULATED
+  return DotPairs(sums, products, kOnes);
+#else
+  asm("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "+v"(products) : "m"(kOnes));
+  return sums;
+#endif
+}
+
 // Adds two quads' products before it widens them, which saves a quarter of the multiplications.
 struct TwoQuadFormat : BasicFormat<I32> {
   static constexpr int kRows = 4;
@@ -116,10 +131,7 @@ struct TwoQuadFormat : BasicFormat<I32> {
     Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
       const auto a = ForRows<I32, Tile<I32, 2, 1>>(operands.left(row));
       Unroll<T::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
-        using U16 = Vector<uint16_t>;
-        const U16 products = As<U16>(DotQuadsIn16Bits(a.at(0, 0), b.at(0, v))) +
-                             As<U16>(DotQuadsIn16Bits(a.at(1, 0), b.at(1, v)));
-        I32 sum = DotPairs(tile.at(row, v), As<I32>(products), Splat<I32>(0x00010001));
+        I32 sum = DotTwoQuads(tile.at(row, v), a.at(0, 0), b.at(0, v), a.at(1, 0), b.at(1, v));
         Pin(sum);
         tile.registers[row][v] = sum;
       });

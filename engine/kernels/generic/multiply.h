@@ -5,7 +5,7 @@
 #pragma once
 
 #include "tilewire/engine/kernels/generic/lookahead.h"
-#include "tilewire/engine/kernels/generic/requantizer.h"
+#include "tilewire/engine/kernels/generic/plain_output.h"
 
 namespace tilewire::TW_ISA {
 
@@ -134,9 +134,11 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
       output == nullptr
           ? nullptr
           : output->result.data + column * SizeOf(output->dtype) + lookahead.result_lead;
-  const bool requantizes =
-      kIntegers && kTall && output != nullptr && Requantizer<T>::Suits(*output, place.columns);
-  auto requantizer = requantizes ? Requantizer<T>(*output, column) : Requantizer<T>();
+  const bool is_plain = kTall && output != nullptr && IsPlainFor<T>(*output, place.columns);
+  PlainOutput<T> plain;
+  if constexpr (kTall) {
+    if (is_plain) (plain = PlainOutput<T>(*output)).MoveTo(column);
+  }
 
   for (int64_t row = place.row, end = row + count * kRows; row != end; row += kRows) {
     const auto sums_offset = [&](int64_t r, int64_t vector) TW_INLINE_LAMBDA {
@@ -164,11 +166,11 @@ void MultiplyTiles(const GemmBlock& block, TilePlace place, int64_t count, Looka
       });
     }
 
-    if (requantizes) {
-      if constexpr (kIntegers) {
-        requantizer.Reload();
-        requantizer.Finish(tile, row, place.columns);
-      }
+    if (is_plain) {
+      // With AVX-512's many registers, GCC would rather hold its numbers than all of the sums. This
+      // makes it read them anew.
+      if constexpr (kVectorBytes == 64) asm("" : "+m"(plain));
+      if constexpr (kTall) plain.Finish(tile, row, place.columns);
     } else if (output != nullptr) {
       // The integer stages are long, so only the tallest integer tiles have their own copy.
       constexpr bool kOwnSteps = kTall && (!kIntegers || kRows == Format::kRows);

@@ -39,16 +39,43 @@ TW_INLINE int64_t ColumnsInRegisters(int64_t columns) {
   return columns >= kLeast ? Min(columns, T::kColumns) : 0;
 }
 
-// Stores the low bytes of f(vector), each plus `addend`, for the first `columns` of a row.
-template <int kVectors, typename F>
-TW_INLINE void StoreLowBytes(std::byte* to, int64_t columns, uint8_t addend, F f) {
-  const auto store = [&](int64_t vector, auto bytes) TW_INLINE_LAMBDA {
-    StoreFirst(to + vector * kLanes<I32>, bytes + addend, columns - vector * kLanes<I32>);
-  };
-  Unroll<kVectors / 2>([&](int64_t pair) TW_INLINE_LAMBDA {
-    store(2 * pair, NarrowPair(f(2 * pair), f(2 * pair + 1)));
+template <typename T>
+TW_INLINE void StoreRows(const T& tile, MutableRows rows, int64_t columns) {
+  ForEachRow<T>(rows.data, rows.stride, [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
+    Unroll<T::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
+      StoreFirst(to + v * kVectorBytes, tile.at(r, v), columns - v * kLanes<typename T::Register>);
+    });
   });
-  if constexpr (kVectors % 2 == 1) store(kVectors - 1, Narrow<uint8_t>(f(kVectors - 1)));
+}
+
+// Stores the low bytes of a tile's integers, each plus `addend`, for its first `columns`.
+template <typename T>
+TW_INLINE void StoreLowBytes(const T& tile, MutableRows rows, int64_t columns, uint8_t addend) {
+  constexpr int kCount = T::kRows * T::kVectors;
+  const auto at = [&](int64_t i) TW_INLINE_LAMBDA {
+    i = Min<int64_t>(i, kCount - 1);
+    return tile.at(i / T::kVectors, i % T::kVectors);
+  };
+  Unroll<(kCount + 3) / 4>([&](int64_t four) TW_INLINE_LAMBDA {
+    const int64_t first = 4 * four;
+    const NarrowPairs pairs = NarrowFour(at(first), at(first + 1), at(first + 2), at(first + 3));
+    Unroll<4>([&](int64_t j) TW_INLINE_LAMBDA {
+      const int64_t i = first + j;
+      if (i >= kCount) return;
+      if (i > 0 && i % T::kVectors == 0) Advance(rows.data, rows.stride);
+      const auto store = [&](auto bytes) TW_INLINE_LAMBDA {
+        const int64_t column = i % T::kVectors * kLanes<I32>;
+        StoreFirst(rows.data + column, bytes, columns - column);
+      };
+      const auto pair = (j < 2 ? pairs.first : pairs.second) + addend;
+      constexpr auto kHalf = std::make_index_sequence<kLanes<I32>>();
+      if constexpr (T::kVectors % 2 == 0) {
+        if (j % 2 == 0) store(pair);
+      } else {
+        store(j % 2 == 0 ? LanesFrom<0>(pair, kHalf) : LanesFrom<kLanes<I32>>(pair, kHalf));
+      }
+    });
+  });
 }
 
 // A tile on its way through the pipeline. A tile of 32-bit lanes holds floats or integers by turns.
@@ -202,21 +229,11 @@ TW_INLINE void FinishLight(const T& sums, const BlockOutput& output, int64_t row
   const T& tile = finisher.tile();
   if constexpr (kIntegers) {
     if (output.dtype == DType::kInt8 || output.dtype == DType::kUInt8) {
-      return ForEachRow<T>(finisher.Destination(1), output.result.stride,
-                           [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
-                             StoreLowBytes<T::kVectors>(
-                                 to, columns, 0,
-                                 [&](int64_t v) TW_INLINE_LAMBDA { return tile.at(r, v); });
-                           });
+      return StoreLowBytes(tile, {finisher.Destination(1), output.result.stride}, columns, 0);
     }
   }
-  ForEachRow<T>(finisher.Destination(sizeof(Lane<typename T::Register>)), output.result.stride,
-                [&](int64_t r, std::byte* to) TW_INLINE_LAMBDA {
-                  Unroll<T::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
-                    StoreFirst(to + v * kVectorBytes, tile.at(r, v),
-                               columns - v * kLanes<typename T::Register>);
-                  });
-                });
+  StoreRows(tile, {finisher.Destination(sizeof(Lane<typename T::Register>)), output.result.stride},
+            columns);
 }
 
 template <typename V>

@@ -102,9 +102,17 @@ TW_INLINE void FoldRows(ConstRows x, int64_t rows, int64_t columns, std::byte* o
     out += count * sizeof(Lane<V>);
     columns -= count;
   };
-  while (columns >= 4 * kLanes<V>) fold.template operator()<4>(4 * kLanes<V>);
+  while (columns >= 8 * kLanes<V>) fold.template operator()<8>(8 * kLanes<V>);
+  if (columns >= 4 * kLanes<V>) fold.template operator()<4>(4 * kLanes<V>);
   while (columns >= kLanes<V>) fold.template operator()<1>(kLanes<V>);
   if (columns > 0) fold.template operator()<1>(columns);
+}
+
+// Lane by lane, which GCC makes one instruction, where it takes Convert in halves.
+template <typename V>
+TW_INLINE F64 ToDoubles(V x) {
+  return [x]<size_t... kLane>(std::index_sequence<kLane...>)
+             TW_INLINE_LAMBDA { return F64{x[kLane]...}; }(std::make_index_sequence<kLanes<F64>>());
 }
 
 template <typename T>
@@ -112,7 +120,7 @@ void AddRows(ConstRows x, int64_t rows, int64_t columns, double* sums) {
   using Terms = LanesLike<T, F64>;
   FoldRows<F64, Terms>(x, rows, columns, reinterpret_cast<std::byte*>(sums),
                        [](F64 sum, Terms terms)
-                           TW_INLINE_LAMBDA { return sum + Convert<F64>(terms); });
+                           TW_INLINE_LAMBDA { return sum + ToDoubles(terms); });
 }
 
 template <typename T>

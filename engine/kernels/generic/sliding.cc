@@ -1,6 +1,6 @@
 // Depthwise convolution that slides along a row: each pixel is loaded once for all the taps of a
 // filter's row that meet it. Each lane of a vector is another channel.
-#include "tilewire/engine/kernels/generic/requantizer.h"
+#include "tilewire/engine/kernels/generic/plain_output.h"
 
 namespace tilewire::TW_ISA {
 namespace {
@@ -28,6 +28,7 @@ template <typename Element, int kWidth, int kStride>
 void Slide(const SlidingBlock& given) {
   constexpr bool kFloats = std::is_same_v<Element, float>;
   const SlidingBlock block = given;  // No store can change a copy.
+  FloatSumsOutput<std::conditional_t<kFloats, F32, I32>, Sums, kFloats> output(*block.output);
   const int64_t pitch = block.pitch * block.row_dilation;
   for (int64_t row = 0; row < block.rows; ++row) {
     for (int64_t x = 0; x < block.width; x += Sums::kRows) {
@@ -42,8 +43,7 @@ void Slide(const SlidingBlock& given) {
           AddFilterRow<Element, kWidth, kStride>(sums, corner + y * pitch,
                                                  channel * sizeof(Element), weights);
         }
-        FinishFloatSums<std::conditional_t<kFloats, F32, I32>, kFloats>(
-            sums, *block.output, row * block.width + first, channel, Sums::kColumns);
+        output.Finish(sums, row * block.width + first, channel, Sums::kColumns);
       }
     }
   }

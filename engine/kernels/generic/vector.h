@@ -75,12 +75,12 @@ TW_INLINE void Advance(T*& pointer, int64_t count) {
   asm("" : "+r"(pointer));
 }
 
-#ifndef TW_NARROW_PAIR
-// Returns the low bytes of the lanes of `a`, and then of `b`. An instruction set may define a
-// faster version.
-TW_INLINE Vector<uint8_t, kVectorBytes / 2> NarrowPair(I32 a, I32 b) {
+#ifndef TW_NARROW_FOUR
+// Returns the low bytes of lanes that fit in int16. An instruction set may define a faster version.
+TW_INLINE NarrowPairs NarrowFour(I32 a, I32 b, I32 c, I32 d) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
-    return __builtin_shufflevector(Narrow<uint8_t>(a), Narrow<uint8_t>(b), kIndex...);
+    return NarrowPairs{__builtin_shufflevector(Narrow<uint8_t>(a), Narrow<uint8_t>(b), kIndex...),
+                       __builtin_shufflevector(Narrow<uint8_t>(c), Narrow<uint8_t>(d), kIndex...)};
   }(std::make_index_sequence<kVectorBytes / 2>());
 }
 #endif

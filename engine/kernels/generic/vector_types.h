@@ -35,6 +35,12 @@ using I32 = Vector<int32_t>;
 using U32 = Vector<uint32_t>;
 using I64 = Vector<int64_t>;
 
+// A byte for each lane of four I32, in order.
+struct NarrowPairs {
+  Vector<uint8_t, kVectorBytes / 2> first;
+  Vector<uint8_t, kVectorBytes / 2> second;
+};
+
 template <typename V>
 using Lane = std::remove_cvref_t<decltype(V{}[0])>;
 

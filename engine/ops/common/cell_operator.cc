@@ -12,6 +12,9 @@ namespace {
 
 // Fewer elements than this are not worth waking a thread for.
 constexpr int64_t kElementsForOneThread = int64_t{1} << 16;
+// The first helper is usually still awake from the last op, and has half of the elements in its
+// cache.
+constexpr int64_t kElementsForTwoThreads = int64_t{1} << 15;
 constexpr int64_t kZeroingBytes = int64_t{1} << 18;
 
 }  // namespace
@@ -23,7 +26,9 @@ CellOperator::CellOperator(const char* algorithm, absl::Span<const ResultSpec> r
             .operations = operations} {}
 
 void CellOperator::Schedule(int64_t pieces, int64_t elements, const Cpu& cpu) {
-  const int64_t useful = std::min(pieces, elements / kElementsForOneThread);
+  const int64_t worthwhile = std::max<int64_t>(elements / kElementsForOneThread,
+                                               elements < kElementsForTwoThreads ? 1 : 2);
+  const int64_t useful = std::min(pieces, worthwhile);
   info_.threads = static_cast<int>(std::clamp<int64_t>(useful, 1, cpu.threads));
   info_.scratch_bytes = shared_layout_.bytes() + scratch_layout_.bytes() * info_.threads;
 }

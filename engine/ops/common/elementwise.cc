@@ -21,6 +21,14 @@ const View* Crosswise(absl::Span<const TensorSpec> operands) {
   return found == operands.end() ? nullptr : &found->view;
 }
 
+// Such an operand is quicker to read where it lies, a row at a time, than to spread out.
+bool RepeatsLongRows(const TensorSpec& spec) {
+  constexpr int64_t kLongRow = 64;
+  const View& view = spec.view;
+  return view.is_strided() && Broadcasts(view) && view.strides().back() == 1 &&
+         view.shape().back() >= kLongRow;
+}
+
 class ElementwiseOperator final : public CellOperator {
  public:
   // The operands and `y` have the result's shape, permuted to the order of its memory.
@@ -28,6 +36,8 @@ class ElementwiseOperator final : public CellOperator {
                       const TensorSpec& y, const ResultSpec& result, const Cpu& cpu)
       : CellOperator(elementwise.algorithm, {&result, 1}, y.view.size()),
         kernel_(std::move(elementwise.kernel)),
+        writes_(elementwise.writes),
+        in_rows_(std::ranges::any_of(operands, RepeatsLongRows)),
         grid_(y.shape(), kCellElements, Crosswise(operands)),
         y_(y, elementwise.writes, grid_.capacity(), cpu.isa, scratch_layout()) {
     operands_.reserve(operands.size());
@@ -42,18 +52,44 @@ class ElementwiseOperator final : public CellOperator {
   absl::Status Compute(const Arguments& run) const override {
     return ForEach(run, grid_.cells(), [&](int64_t piece, std::byte* scratch) {
       const Cell cell = grid_[piece];
-      std::array<const std::byte*, Elementwise::kMaxOperands> arrays = {};
-      for (size_t i = 0; i < operands_.size(); ++i) {
-        arrays[i] = operands_[i].Read(run.operands[i].data, cell, scratch);
-      }
       std::byte* const y = y_.Target(run.results[0], cell, scratch);
-      TW_RETURN_IF_ERROR(kernel_(arrays.data(), y, cell.count()));
+      TW_RETURN_IF_ERROR(in_rows_ ? ComputeRows(run, cell, y, scratch)
+                                  : ComputeWhole(run, cell, y, scratch));
       y_.Commit(run.results[0], cell, scratch);
       return absl::OkStatus();
     });
   }
 
+  absl::Status ComputeWhole(const Arguments& run, const Cell& cell, std::byte* y,
+                            std::byte* scratch) const {
+    std::array<const std::byte*, Elementwise::kMaxOperands> arrays = {};
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      arrays[i] = operands_[i].Read(run.operands[i].data, cell, scratch);
+    }
+    return kernel_(arrays.data(), y, cell.count());
+  }
+
+  absl::Status ComputeRows(const Arguments& run, const Cell& cell, std::byte* y,
+                           std::byte* scratch) const {
+    std::array<const std::byte*, Elementwise::kMaxOperands> arrays = {};
+    std::array<int64_t, Elementwise::kMaxOperands> strides = {};
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      const ConstRows rows =
+          operands_[i].ReadRows(run.operands[i].data, cell, cell.size.size() - 1, scratch);
+      arrays[i] = rows.data;
+      strides[i] = rows.stride;
+    }
+    const int64_t length = cell.size.back();
+    for (int64_t left = cell.count(); left > 0; left -= length, y += BytesOf(writes_, length)) {
+      TW_RETURN_IF_ERROR(kernel_(arrays.data(), y, length));
+      for (size_t i = 0; i < operands_.size(); ++i) arrays[i] += strides[i];
+    }
+    return absl::OkStatus();
+  }
+
   Elementwise::Kernel kernel_;
+  DType writes_;
+  bool in_rows_;
   Grid grid_;
   CellIo y_;
   std::vector<CellIo> operands_;
