@@ -161,6 +161,10 @@ TW_INLINE I16 DotQuadsIn16Bits(I32 a, I32 b) {
   return As<I16>(_mm512_maddubs_epi16(Raw(a), Raw(b)));
 }
 
+TW_INLINE I32 AddPairs(I32 x) {
+  return As<I32>(_mm512_madd_epi16(Raw(x), Raw(Splat<I32>(0x00010001))));
+}
+
 TW_INLINE I32 DotQuads(I32 sums, I32 a, I32 b) {
   return DotPairs(sums, As<I32>(DotQuadsIn16Bits(a, b)), Splat<I32>(0x00010001));
 }

@@ -52,6 +52,7 @@ class UnpackedPanel {
   using Packed = BlockPanel<kFormat>;
   static constexpr int64_t kGroupValues = Packed::kGroupValues;
   static constexpr int64_t kGroups = 1;
+  static constexpr int kLevelBits = Packed::kLevelBits;
   static constexpr int kBias = Packed::kBias;
   static constexpr bool kHasMinimums = Packed::kHasMinimums;
   static constexpr int64_t kQuads = kGroupValues / 4;
@@ -66,12 +67,12 @@ class UnpackedPanel {
   TW_INLINE F32 Scale(int64_t group) const { return As<F32>(Quad(group, kQuads)); }
   TW_INLINE F32 Minimum(int64_t group) const { return As<F32>(Quad(group, kQuads + 1)); }
 
-  static void Unpack(const std::byte* step, int64_t blocks, std::byte* out) {
-    for (; blocks > 0; --blocks, step += Packed::kStepBytes) {
-      for (int64_t group = 0; group < Packed::kGroups; ++group, out += kStepBytes) {
-        for (int64_t vector = 0; vector < kTileVectors; ++vector) {
-          const Packed packed(step, vector);
-          std::byte* const rows = out + vector * kVectorBytes;
+  static void Unpack(const std::byte* __restrict step, int64_t blocks, std::byte* __restrict out) {
+    for (; blocks > 0; --blocks, step += Packed::kStepBytes, out += Packed::kGroups * kStepBytes) {
+      for (int64_t vector = 0; vector < kTileVectors; ++vector) {
+        const Packed packed(step, vector);
+        Unroll<Packed::kGroups>([&](int64_t group) TW_INLINE_LAMBDA {
+          std::byte* const rows = out + group * kStepBytes + vector * kVectorBytes;
           Unroll<kQuads>([&](int64_t quad) TW_INLINE_LAMBDA {
             Store(rows + quad * kPanelRowBytes, packed.Quad(group, quad));
           });
@@ -79,7 +80,7 @@ class UnpackedPanel {
           if constexpr (kHasMinimums) {
             Store(rows + (kQuads + 1) * kPanelRowBytes, packed.Minimum(group));
           }
-        }
+        });
       }
     }
   }
@@ -94,25 +95,31 @@ template <DType kFormat, typename Panel = BlockPanel<kFormat>>
 struct BlockFormat : BasicFormat<F32> {
   using Group = ActivationGroup<Panel::kGroupValues>;
 
-  // An unpacked panel needs no temporaries, so three rows keep both tiles in AVX2's registers.
+  // An unpacked panel needs no temporaries, so three rows keep both tiles in AVX2's registers, or
+  // two where its short groups make the spills of a third count.
+  static constexpr int kUnpackedRows = TW_QUADS_SATURATE != 0 && Panel::kGroupValues < 32 ? 2 : 3;
   static constexpr int kMostRows =
-      kVectorBytes == 32 && std::is_same_v<Panel, UnpackedPanel<kFormat>> ? 3 : 4;
+      kVectorBytes == 32 && std::is_same_v<Panel, UnpackedPanel<kFormat>> ? kUnpackedRows : 4;
   static constexpr int kRows = kTileRows < kMostRows ? kTileRows : kMostRows;
   static constexpr int kUnroll = 1;
   static constexpr bool kWiden = !IsKQuant(kFormat);
   static constexpr bool kNarrow = !IsKQuant(kFormat);
   static constexpr int64_t kPanelBytes = Panel::kStepBytes;
   static constexpr int64_t kLeftBytes = Panel::kGroups * sizeof(Group);
-  // Where quads saturate, sixteen products of 4 and 8 bits still fit in 16. So such sums stay in
-  // pairs of int16 until the group ends.
-  static constexpr bool kSumsIn16Bits = kFormat == DType::kQ4_0 || kFormat == DType::kQ4_K;
+  static constexpr int kQuads = Panel::kGroupValues / 4;
+
+  // Adds the products of kCount quads, from the first, to `sums`.
+  template <int kCount, typename Sums, typename F>
+  TW_INLINE static void AddQuads(Sums& sums, const StepOperands& operands, const std::byte* step,
+                                 int64_t group, int64_t first, F add) {
+    Unroll<kCount>([&](int64_t i) TW_INLINE_LAMBDA {
+      AddOuterProduct(
+          sums, operands, group * static_cast<int64_t>(sizeof(Group)) + 4 * (first + i),
+          [&](int64_t v) TW_INLINE_LAMBDA { return Panel(step, v).Quad(group, first + i); }, add);
+    });
+  }
 
   TW_INLINE static I32 AddQuad(I32 sums, I32 activations, I32 weights) {
-#if TW_QUADS_SATURATE
-    if constexpr (kSumsIn16Bits) {
-      return As<I32>(As<I16>(sums) + DotQuadsIn16Bits(weights, activations));
-    }
-#endif
 #ifdef TW_UNSIGNED_QUADS
     if constexpr (kFormat == DType::kQ8_0) {
       // The unsigned side takes the weights' magnitudes, and two such products cannot saturate.
@@ -122,14 +129,28 @@ struct BlockFormat : BasicFormat<F32> {
     return DotQuads(sums, weights, activations);
   }
 
-  TW_INLINE static F32 EndGroup(I32 sums, I32 correction) {
-    if constexpr (Panel::kBias == 0) correction = I32{};
+  template <typename Sums>
+  TW_INLINE static Sums SumGroup(const StepOperands& operands, const std::byte* step,
+                                 int64_t group) {
+    Sums sums{};
 #if TW_QUADS_SATURATE
-    if constexpr (kSumsIn16Bits) {
-      return Convert<F32>(DotPairs(correction, sums, Splat<I32>(0x00010001)));
+    // Sums of narrow levels stay in pairs of int16 for as many quads as cannot overflow those.
+    if constexpr (kFormat != DType::kQ8_0) {
+      constexpr int kRun = 128 >> Panel::kLevelBits;
+      Unroll<kQuads / kRun>([&](int64_t run) TW_INLINE_LAMBDA {
+        Sums pairs{};
+        AddQuads<kRun>(pairs, operands, step, group, run * kRun,
+                       [](I32 sum, I32 a, I32 w) TW_INLINE_LAMBDA {
+                         return As<I32>(As<I16>(sum) + DotQuadsIn16Bits(w, a));
+                       });
+        sums = Map([](I32 sum, I32 x) TW_INLINE_LAMBDA { return sum + AddPairs(x); }, sums, pairs);
+      });
+      return sums;
     }
 #endif
-    return Convert<F32>(correction + sums);
+    AddQuads<kQuads>(sums, operands, step, group, 0,
+                     [](I32 sum, I32 a, I32 w) TW_INLINE_LAMBDA { return AddQuad(sum, a, w); });
+    return sums;
   }
 
   // Adds one group of one panel to the tile.
@@ -138,13 +159,7 @@ struct BlockFormat : BasicFormat<F32> {
                                  int64_t group) {
     const std::byte* step = operands.panels + panel * operands.panel_stride;
     const int64_t at = group * static_cast<int64_t>(sizeof(Group));
-    Sums sums = Sums::From([](int64_t, int64_t) TW_INLINE_LAMBDA { return I32{}; });
-    Unroll<Panel::kGroupValues / 4>([&](int64_t quad) TW_INLINE_LAMBDA {
-      AddOuterProduct(
-          sums, operands, at + 4 * quad,
-          [&](int64_t v) TW_INLINE_LAMBDA { return Panel(step, v).Quad(group, quad); },
-          [](I32 sum, I32 a, I32 w) TW_INLINE_LAMBDA { return AddQuad(sum, a, w); });
-    });
+    const Sums sums = SumGroup<Sums>(operands, step, group);
     Unroll<Sums::kVectors>([&](int64_t v) TW_INLINE_LAMBDA {
       const F32 scale = Panel(step, v).Scale(group);
       const F32 minimum = Panel::kHasMinimums ? Panel(step, v).Minimum(group) : F32{};
@@ -152,7 +167,7 @@ struct BlockFormat : BasicFormat<F32> {
         const std::byte* row = operands.left(r) + at;
         const auto correction = Splat<I32>(Load<int32_t>(row + offsetof(Group, correction)));
         F32& total = tile.registers[r][panel * Sums::kVectors + v];
-        total = Fma(EndGroup(sums.at(r, v), correction),
+        total = Fma(Convert<F32>(Panel::kBias == 0 ? sums.at(r, v) : sums.at(r, v) + correction),
                     scale * Load<float>(row + offsetof(Group, scale)), total);
         if constexpr (Panel::kHasMinimums) total = Fma(minimum, As<F32>(correction), total);
       });
@@ -173,13 +188,30 @@ struct BlockFormat : BasicFormat<F32> {
   }
 
   template <typename T>
-  TW_INLINE static void Step(T& tile, const StepOperands& operands) {
+  TW_INLINE static void Step(T& tile, const StepOperands& given) {
+    // If the rows' offsets seem constant, GCC adds each place to them and keeps all on the stack.
+    int64_t rows[T::kRows];
+    Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
+      int64_t offset = given.rows[row];
+      asm("" : "+r"(offset) : "r"(given.depth));
+      rows[row] = offset;
+    });
+    const StepOperands operands = {given.depth, rows, given.panels, given.panel_stride};
     using Sums = Tile<I32, T::kRows, (T::kVectors < kTileVectors ? T::kVectors : kTileVectors)>;
-    for (int64_t group = 0; group < Panel::kGroups; ++group) {
+    const auto add = [&](int64_t group) TW_INLINE_LAMBDA {
       Unroll<T::kVectors / Sums::kVectors>([&](int64_t panel) TW_INLINE_LAMBDA {
         PrefetchNextStep<T>(operands, panel, group);
         AddGroup<Sums>(tile, operands, panel, group);
       });
+    };
+    // One row spends most of its time on unpacking, which is shorter where the group is a constant.
+    if constexpr (T::kRows == 1 && Panel::kGroups > 1) {
+      Unroll<Panel::kGroups>([&](int64_t group) TW_INLINE_LAMBDA {
+        add(group);
+        asm volatile("" :);  // Keeps the prefetches from being moved into one burst.
+      });
+    } else {
+      for (int64_t group = 0; group < Panel::kGroups; ++group) add(group);
     }
   }
 };

@@ -37,6 +37,7 @@ class BlockPanel {
   static constexpr int64_t kValues = BlockValues(kFormat);
   static constexpr int64_t kGroupValues = kFormat == DType::kQ6_K ? 16 : 32;
   static constexpr int64_t kGroups = kValues / kGroupValues;
+  static constexpr int kLevelBits = 8 * kBlockBytes / kValues;  // The scales take less than one.
   static constexpr int kBias = kFormat == DType::kQ4_0 ? 8 : (kFormat == DType::kQ6_K ? 32 : 0);
   static constexpr bool kHasMinimums = kFormat == DType::kQ4_K || kFormat == DType::kQ5_K;
 
@@ -52,10 +53,10 @@ class BlockPanel {
     } else if constexpr (kFormat == DType::kQ6_K) {
       const int64_t half = group >> 3;
       return Bits<4>(16 * half + 4 * (group & 3) + quad, group & 4) |
-             Bits<2>(32 + 8 * half + 4 * (group & 1) + quad, group & 6) << 4;
+             Bits<2, 4>(32 + 8 * half + 4 * (group & 1) + quad, group & 6);
     } else {
       const I32 low = Bits<4>(kWords - 32 + 8 * (group >> 1) + quad, 4 * (group & 1));
-      return kFormat == DType::kQ4_K ? low : low | Bits<1>(4 + quad, group) << 4;
+      return kFormat == DType::kQ4_K ? low : low | Bits<1, 4>(4 + quad, group);
     }
   }
 
@@ -77,17 +78,19 @@ class BlockPanel {
     return Load<U32>(step_ + kHalvesBytes + index * kPanelRowBytes + vector_ * kVectorBytes);
   }
 
-  // Returns kCount bits of each byte of a word.
-  template <int kCount>
+  // Returns kCount bits of each byte of a word, moved to bit kTo of that byte.
+  template <int kCount, int kTo = 0>
   TW_INLINE I32 Bits(int64_t word, int64_t first) const {
-    return As<I32>(Word(word) >> static_cast<int>(first)) & (0x01010101 * ((1 << kCount) - 1));
+    const auto shift = static_cast<int>(first - kTo);
+    const U32 moved = kTo == 0 || shift >= 0 ? Word(word) >> shift : Word(word) << -shift;
+    return As<I32>(moved) & (0x01010101 * ((1 << kCount) - 1) << kTo);
   }
 
   // The first word holds the common factors of the scales (0) and of the minimums (1). The first
   // four groups have their six bits in one place, and the others in two.
   TW_INLINE F32 TimesSixBits(int which, int64_t group) const {
     const I32 four =
-        group < 4 ? Bits<6>(1 + which, 0) : Bits<4>(3, 4 * which) | Bits<2>(1 + which, 6) << 4;
+        group < 4 ? Bits<6>(1 + which, 0) : Bits<4>(3, 4 * which) | Bits<2, 4>(1 + which, 6);
     const F32 common = FromFloat16(Narrow<uint16_t>(As<I32>(Word(0) >> 16 * which)));
     return common * Convert<F32>((four >> static_cast<int>(8 * (group & 3))) & 63);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 namespace tilewire {
@@ -43,7 +44,8 @@ ResultLayout OrderedLike(const TensorSpec& spec) {
 
 const TensorSpec& Largest(absl::Span<const TensorSpec> operands) {
   return *std::ranges::max_element(operands, {}, [](const TensorSpec& spec) {
-    return std::pair(spec.rank(), spec.view.size());
+    // A view that is reshaped in layers says nothing about the order of its memory.
+    return std::tuple(spec.rank(), spec.view.size(), spec.view.kind() != ViewKind::kReshaped);
   });
 }
 
