@@ -50,6 +50,7 @@ class Gemm {
   Gemm(GemmProblem problem, ResultWriter writer, const Cpu& cpu);
 
   const ResultSpec& result() const { return writer_.result(); }
+  int right_operand() const { return problem_.right_operand; }
   int workers() const { return workers_; }
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
@@ -76,6 +77,8 @@ class Gemm {
   RightAccess ChooseRightAccess(const Cpu& cpu) const;
   void ChooseBlocks(const Cpu& cpu);
   void LayOutScratch();
+  absl::StatusOr<PackedForm> PackRight(const Operand& right, const Context& context,
+                                       const WorkerScratch& workers) const;
   int64_t RightBatch(int64_t batch) const;
 
   GemmProblem problem_;

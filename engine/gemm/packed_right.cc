@@ -98,4 +98,14 @@ absl::Status PackedRight::Build(const std::byte* storage, std::byte* packed, con
   return absl::OkStatus();
 }
 
+void PackedRight::Unpack(const std::byte* packed, std::byte* storage) const {
+  for (int64_t batch = 0; batch < batches_; ++batch) {
+    for (int64_t depth = 0; depth < depth_; depth += block_depth_) {
+      source_.Unpack(packed + PanelOffset(batch, depth, 0),
+                     {batch * columns_, columns_, depth, std::min(block_depth_, depth_ - depth)},
+                     storage);
+    }
+  }
+}
+
 }  // namespace tilewire

@@ -48,6 +48,8 @@ class PackedRight {
   // Each worker needs source().StagingBytes(block_depth) of scratch.
   absl::Status Build(const std::byte* storage, std::byte* packed, const Context& context,
                      const WorkerScratch& scratch) const;
+  // The inverse, for a source that is reversible.
+  void Unpack(const std::byte* packed, std::byte* storage) const;
 
   // The panels and the sums from `column` on, in the depth block that begins at `depth`.
   Panels PanelsAt(const std::byte* packed, int64_t batch, int64_t depth, int64_t column,

@@ -21,6 +21,10 @@ struct RunState {
   ResultWriter::Bound writer;
 };
 
+absl::Status WhileReading(const Operand& operand, absl::FunctionRef<absl::Status()> read) {
+  return operand.original == nullptr ? read() : operand.original->Read(read);
+}
+
 }  // namespace
 
 // Computes one piece. Rows and columns count from the piece's first.
@@ -318,6 +322,27 @@ class Gemm::Task {
   Interval depth_;
 };
 
+absl::StatusOr<PackedForm> Gemm::PackRight(const Operand& right, const Context& context,
+                                           const WorkerScratch& workers) const {
+  if (!keep_packed_ && !problem_.pack_right_once) return PackedForm();
+  bool built = false;
+  const auto build = [&](std::byte* to) {
+    built = true;
+    return WhileReading(right, [&] { return right_.Build(right.data, to, context, workers); });
+  };
+  std::byte* const once =
+      problem_.pack_right_once ? context.scratch.data() + once_offset_ : nullptr;
+  TW_ASSIGN_OR_RETURN(PackedForm form,
+                      ObtainForm(right, right_.key(), right_.bytes(), once, build));
+  if (built && form.keeper != nullptr && right.original != nullptr &&
+      right_.source().reversible()) {
+    right.original->Release(
+        StorageBytes(problem_.right),
+        [layout = right_, form](std::byte* storage) { layout.Unpack(form.data, storage); });
+  }
+  return form;
+}
+
 absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destination,
                        const Context& context) const {
   std::byte* scratch = context.scratch.data();
@@ -335,18 +360,15 @@ absl::Status Gemm::Run(absl::Span<const Operand> operands, Destination destinati
   TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch,
                                   std::min<int64_t>(sum_bound_, UINT32_MAX), run.writer));
 
-  if (keep_packed_ || problem_.pack_right_once) {
-    const Operand& right = operands[problem_.right_operand];
-    TW_ASSIGN_OR_RETURN(
-        run.packed,
-        ObtainForm(right, right_.key(), right_.bytes(),
-                   problem_.pack_right_once ? scratch + once_offset_ : nullptr,
-                   [&](std::byte* to) { return right_.Build(right.data, to, context, workers); }));
-  }
-  return ParallelFor(context, partition_.count(), workers_, problem_.math,
-                     [&](int64_t piece, int worker) {
-                       return Task(*this, run, partition_[piece], worker, workers[worker]).Run();
-                     });
+  const Operand& right = operands[problem_.right_operand];
+  TW_ASSIGN_OR_RETURN(run.packed, PackRight(right, context, workers));
+  const auto multiply = [&] {
+    return ParallelFor(context, partition_.count(), workers_, problem_.math,
+                       [&](int64_t piece, int worker) {
+                         return Task(*this, run, partition_[piece], worker, workers[worker]).Run();
+                       });
+  };
+  return run.packed.data != nullptr ? multiply() : WhileReading(right, multiply);
 }
 
 }  // namespace tilewire

@@ -28,6 +28,8 @@ struct OperatorInfo {
   bool adds_in_place = false;
   // The algorithm adds up distant rows, so one row's infinity would spoil another's result.
   bool mixes_rows = false;
+  // The operand, if any, whose Operand::original the operator sees to itself.
+  int packed_operand = -1;
 };
 
 // Planning does all the checking, and takes time and memory in proportion to the description, not

@@ -1,6 +1,7 @@
 #include "tilewire/engine/pack/panel_source.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "tilewire/engine/runtime/buffer.h"
@@ -11,6 +12,8 @@ namespace {
 // What is converted at a time when rows of depth are packed.
 constexpr int64_t kBandDepth = 8;
 constexpr int64_t kBandColumns = 256;
+// What is unpacked at a time.
+constexpr int64_t kUnpackedBytes = 16 << 10;
 
 }  // namespace
 
@@ -18,7 +21,9 @@ PanelSource::PanelSource(const TensorSpec& spec, const GemmKernel& kernel, Isa i
     : kernels_(&KernelsFor(isa)),
       kernel_(&kernel),
       flip_(spec.dtype == DType::kUInt8 ? 0x80 : 0),
-      resident_(spec.resident) {
+      resident_(spec.resident),
+      reversible_(resident_ && IsFloat(spec.dtype) && spec.dtype == kernel.right &&
+                  kernel.step_depth == 1 && spec.view.IsRearrangement()) {
   if (IsBlockFormat(spec.dtype)) {
     block_offset_ = BytesOf(spec.dtype, spec.view.offset());
     block_row_bytes_ = BytesOf(spec.dtype, spec.shape().back());
@@ -118,6 +123,22 @@ void PanelSource::PackTransposing(const std::byte* storage, const Block& block, 
   for (int64_t r = 0; left_over > 0 && r < block.rows; ++r) {
     std::memcpy(panel + words * row_bytes + r * word, in.data + r * in.stride + words * word,
                 left_over);
+  }
+}
+
+void PanelSource::Unpack(const std::byte* panels, const Block& block, std::byte* storage) const {
+  std::array<std::byte, kUnpackedBytes> lines;
+  const int64_t width = kernel_->tile_columns;
+  const int64_t size = SizeOf(kernel_->right);
+  const int64_t stride = kUnpackedBytes / width;
+  for (int64_t done = 0; done < block.rows; done += width, panels += PanelBytes(block.columns)) {
+    for (int64_t k = 0; k < block.columns; k += stride / size) {
+      const Block part{block.row + done, std::min(width, block.rows - done), block.column + k,
+                       std::min(stride / size, block.columns - k)};
+      kernels_->transpose(size, panels + k * kernel_->panel_step_bytes, kernel_->panel_step_bytes,
+                          lines.data(), stride, part.columns, part.rows);
+      matrix_.value().Write(storage, part, {lines.data(), stride});
+    }
   }
 }
 

@@ -26,6 +26,10 @@ class PanelSource {
   bool Pack(const std::byte* storage, const Block& block, std::byte* panels, int32_t* sums,
             std::byte* staging) const;
 
+  // Whether the panels hold each byte of the storage unchanged, so that Unpack can write it again.
+  bool reversible() const { return reversible_; }
+  void Unpack(const std::byte* panels, const Block& block, std::byte* storage) const;
+
   // Whether the kernel can read whole panels straight from the storage, as InPlace gives them.
   bool readable_in_place() const;
   Panels InPlace(const std::byte* storage, const Block& block) const;
@@ -43,6 +47,7 @@ class PanelSource {
   int64_t block_row_bytes_ = 0;
   uint8_t flip_;
   bool resident_;
+  bool reversible_;
 };
 
 }  // namespace tilewire

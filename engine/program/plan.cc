@@ -44,7 +44,9 @@ absl::Status RunStep(const Schedule& schedule, const Step& step, const Memory& m
   TW_RETURN_IF_ERROR(context.CheckCancelled());
   absl::InlinedVector<Operand, 8> operands;
   for (const int slot : step.bound.operands) {
-    operands.push_back(memory.Readable(schedule.slots[slot]));
+    const bool is_packed = std::ssize(operands) == step.planned->info().packed_operand;
+    const Operand& operand = operands.emplace_back(memory.Readable(schedule.slots[slot]));
+    if (operand.original != nullptr && !is_packed) operand.original->Keep();
   }
   absl::InlinedVector<std::byte*, 3> results;
   for (int result = 0; result < step.result_count(); ++result) {

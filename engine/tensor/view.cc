@@ -102,6 +102,20 @@ ViewKind View::kind() const {
   return IsRowMajor(layers_[0]) ? ViewKind::kContiguous : ViewKind::kStrided;
 }
 
+bool View::IsRearrangement() const {
+  return std::ranges::all_of(layers_, [&](const Layer& layer) {
+    // Each axis must begin where those with shorter strides end.
+    int64_t covered = 1;
+    for (size_t round = 0; round < layer.shape.size(); ++round) {
+      for (size_t axis = 0; axis < layer.shape.size(); ++axis) {
+        if (layer.strides[axis] == covered) covered *= layer.shape[axis];
+      }
+    }
+    return layer.offset == 0 && !layer.padded() && covered == ElementCount(layer.shape) &&
+           covered == size();
+  });
+}
+
 int64_t View::extent() const {
   const Layer& layer = layers_.front();
   int64_t highest = layer.offset;

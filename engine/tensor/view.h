@@ -136,6 +136,8 @@ class View {
   ViewKind kind() const;
   // Whether strides() and offset() alone locate every element.
   bool is_strided() const { return kind() <= ViewKind::kStrided; }
+  // Whether it shows each of the first size() elements of the storage once, and nothing else.
+  bool IsRearrangement() const;
 
   const Dims& shape() const { return layers_.back().shape; }
   const Dims& strides() const { return layers_.back().strides; }

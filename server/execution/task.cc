@@ -25,8 +25,7 @@ std::vector<Operand> Task::Operands() const {
   for (const Input& input : inputs) operands.push_back({input.bytes.data(), input.resident.get()});
   for (size_t i = 0; i < resident_constants.size(); ++i) {
     Resident* const resident = resident_constants[i].get();
-    operands.push_back(resident != nullptr ? Operand{resident->elements().data(), resident}
-                                           : program->constants[i].operand);
+    operands.push_back(resident != nullptr ? resident->AsWeight() : program->constants[i].operand);
   }
   return operands;
 }

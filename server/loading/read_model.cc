@@ -35,7 +35,7 @@ class ModelReader {
  private:
   struct Weight {
     wire::SavedWeight saved;
-    PackCache* forms;
+    Operand operand;
   };
 
   absl::StatusOr<std::span<const std::byte>> ReadBytes(const std::filesystem::path& path) {
@@ -58,7 +58,8 @@ class ModelReader {
       weight.bytes = copy;
     }
     const std::string handle = weight.handle;
-    weights_.emplace(handle, Weight{std::move(weight), model_->AddPackCache()});
+    const Operand operand = model_->AddWeight(weight.bytes);
+    weights_.emplace(handle, Weight{std::move(weight), operand});
     return absl::OkStatus();
   }
 
@@ -97,9 +98,9 @@ class ModelReader {
   absl::StatusOr<Constant> FindWeight(const v1::Tensor& tensor) const {
     const auto found = weights_.find(tensor.handle());
     if (found == weights_.end()) return Invalid("the file lacks this weight");
-    const auto& [saved, forms] = found->second;
+    const auto& [saved, operand] = found->second;
     TW_ASSIGN_OR_RETURN(TensorSpec spec, SpecBesideHandle(tensor, saved.dtype, saved.shape));
-    return Constant{std::move(spec), {saved.bytes.data(), forms}};
+    return Constant{std::move(spec), operand};
   }
 
   absl::StatusOr<Constant> ReadInline(const v1::Tensor& tensor) {

@@ -34,6 +34,11 @@ absl::StatusOr<std::span<std::byte>> Model::Allocate(int64_t bytes, Call& call) 
   return std::span(memory_.back().data(), static_cast<size_t>(bytes));
 }
 
+Operand Model::AddWeight(std::span<const std::byte> elements) {
+  const std::span own(const_cast<std::byte*>(elements.data()), elements.size());
+  return {elements.data(), AddPackCache(), &originals_.emplace_back(own)};
+}
+
 absl::Status Model::Charge(int64_t bytes, Call& call) {
   TW_ASSIGN_OR_RETURN(memory_.emplace_back().reservation(), Pin(bytes, call));
   return absl::OkStatus();

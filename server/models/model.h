@@ -35,6 +35,9 @@ class Model {
   // A place for the packed forms of one tensor.
   PackCache* AddPackCache() { return &forms_.emplace_back(*this); }
 
+  // A weight whose elements lie in memory from Allocate, and are no other weight's.
+  Operand AddWeight(std::span<const std::byte> elements);
+
   int64_t bytes() const { return bytes_; }
 
   Program program;
@@ -65,6 +68,7 @@ class Model {
   std::atomic<int64_t> bytes_ = 0;
   std::vector<ReservedBuffer> memory_;
   std::deque<Forms> forms_;
+  std::deque<Original> originals_;
 };
 
 using ModelPtr = std::shared_ptr<const Model>;

@@ -105,7 +105,7 @@ absl::Status LoadProgram(Call& call, Exchange& exchange) {
                       TranslateProgram(program, call.resources.limits));
   const std::span<const Source> sources =
       std::span(translation.sources).subspan(static_cast<size_t>(program.inputs_size()));
-  InputReader reader(call, exchange, Purpose::kCompute);
+  InputReader reader(call, exchange, Purpose::kLoad);
   Task constants;
   TW_ASSIGN_OR_RETURN(constants.inputs, reader.Read(sources));
   // Weights may be uploaded after the program that uses them.

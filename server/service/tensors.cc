@@ -67,7 +67,9 @@ absl::Status InputReader::ReadOne(const Source& source, Input& input) {
     input.resident = Find(tensor.handle());
     if (input.resident == nullptr) return absl::OkStatus();
     TW_ASSIGN_OR_RETURN(spec, ResidentSpec(tensor, *input.resident));
-    input.bytes = input.resident->elements();
+    if (purpose_ != Purpose::kExplain && purpose_ != Purpose::kLoad) {
+      input.bytes = input.resident->elements();
+    }
   } else {
     TW_ASSIGN_OR_RETURN(spec, wire::StoredSpec(tensor));
     if (purpose_ != Purpose::kExplain) TW_RETURN_IF_ERROR(FindStorage(tensor, input));
@@ -75,7 +77,7 @@ absl::Status InputReader::ReadOne(const Source& source, Input& input) {
 
   if (tensor.keep() && !tensor.has_handle() && purpose_ != Purpose::kStore) {
     // From here on the call is the same as one that names the handle.
-    if (purpose_ == Purpose::kCompute) TW_RETURN_IF_ERROR(input.PlanKeeping(spec, call_.resources));
+    if (purpose_ != Purpose::kExplain) TW_RETURN_IF_ERROR(input.PlanKeeping(spec, call_.resources));
     spec = {spec.dtype, View(spec.shape()), true};
   }
   TW_ASSIGN_OR_RETURN(spec, wire::ApplySteps(std::move(spec), tensor, source.constant));

@@ -17,6 +17,7 @@ namespace tilewire::server {
 enum class Purpose : uint8_t {
   kCompute,
   kExplain,  // Tensors need no storage.
+  kLoad,     // The same as kCompute, but no resident tensor is read.
   kStore,    // Each tensor is kept as it is after its steps.
 };
 

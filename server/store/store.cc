@@ -202,6 +202,11 @@ bool Store::EvictOne(TenantEntries& held, const RoomRequest& request, Evicted& e
     if (held.packed_bytes == 0) break;
     if (const int dropped = DropForms(*resident, evicted); dropped > 0) {
       stats_.evicted_forms += dropped;
+      // A form that stands in for the elements is freed only once it has written them again.
+      const std::weak_ptr<Resident> owner = held.by_handle.at(resident->content().handle);
+      evicted.emplace_back(nullptr, [owner](const void*) {
+        if (const std::shared_ptr<Resident> remaining = owner.lock()) remaining->original_.Keep();
+      });
       return true;
     }
   }

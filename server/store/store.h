@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tilewire/engine/runtime/pack_cache.h"
+#include "tilewire/engine/runtime/operand.h"
 #include "tilewire/engine/tensor/dtype.h"
 #include "tilewire/engine/tensor/shape.h"
 #include "tilewire/server/base/clock.h"
@@ -40,12 +40,19 @@ struct Content {
 class Resident final : public PackCache {
  public:
   Resident(Store& store, TenantId tenant, Content content)
-      : store_(store), tenant_(tenant), content_(std::move(content)) {}
+      : store_(store),
+        tenant_(tenant),
+        content_(std::move(content)),
+        original_(Storage(content_)) {}
 
   const Content& content() const { return content_; }
+  // Reading a tensor's elements in this way keeps them in memory from then on.
   std::span<const std::byte> elements() const {
-    return {content_.memory.data(), static_cast<size_t>(content_.bytes)};
+    original_.Keep();
+    return Storage(content_);
   }
+  // The tensor as a program's weight, which needs only its packed form if that is all a plan reads.
+  Operand AsWeight() { return {content_.memory.data(), this, &original_}; }
   int64_t packed_bytes() const;
   Clock::time_point last_use() const;
 
@@ -60,9 +67,15 @@ class Resident final : public PackCache {
     std::shared_ptr<const Buffer> buffer;  // This is null while the form is being built.
   };
 
+  static std::span<std::byte> Storage(const Content& content) {
+    return {content.memory.data(),
+            static_cast<size_t>(content.program == nullptr ? content.bytes : 0)};
+  }
+
   Store& store_;
   const TenantId tenant_;
   Content content_;
+  mutable Original original_;
 
   // The store's mutex guards the rest.
   std::optional<std::list<Resident*>::iterator> place_;  // Eviction unsets this.

@@ -8,6 +8,7 @@ namespace {
 template <typename V, DType kPanel>
 struct FloatFormat : BasicFormat<V> {
   static constexpr bool kCommon = kPanel == DType::kFloat32;
+  static constexpr bool kJoin = kCommon && kTileVectors == 2;
   static constexpr int64_t kElementBytes = SizeOf(kPanel);
   static constexpr int64_t kRightBytes = kLanes<V> * kElementBytes;
   static constexpr int64_t kPanelBytes = kTileVectors * kRightBytes;

@@ -36,6 +36,9 @@ struct BasicFormat {
   static constexpr bool kWiden = true;
   // Whether a ragged last panel is worth narrower tiles, each of which is more code.
   static constexpr bool kNarrow = true;
+  // Whether a last panel of one vector, whose tiles would wait on their own additions, should join
+  // the panel before it.
+  static constexpr bool kJoin = false;
   static constexpr int64_t kLeftBytes = sizeof(Lane<V>);
   // The size of one depth step of a panel, for formats that can also read a matrix where it lies.
   static constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
@@ -244,12 +247,27 @@ TW_INLINE void ForEachPanel(const GemmBlock& block, int64_t first, F visit) {
   }
 }
 
+// Tiles of a panel and one more vector. More rows would leave no register to spare.
+template <typename Format>
+struct JoinedFormat : Format {
+  static constexpr int kRows = Format::kRows / 2;
+  static constexpr bool kNarrow = false;
+};
+
 template <typename Format>
 void Multiply(const GemmBlock& block) {
   const int64_t first = block.left.count == 1   ? MultiplyWide<Format, 1>(block)
                         : block.left.count == 2 ? MultiplyWide<Format, 2>(block)
                                                 : 0;
   ForEachPanel<Format>(block, first, [&](int64_t panel, int64_t columns, Lookahead lookahead) {
+    if constexpr (Format::kJoin) {
+      constexpr int64_t kWidth = kLanes<typename Format::Sum>;
+      const int64_t rest = block.right.columns - panel * kTileVectors * kWidth;
+      if (rest <= kWidth && panel > first) return;
+      if (rest > columns && rest <= columns + kWidth) {
+        return MultiplyPanel<JoinedFormat<Format>, kTileVectors + 1>(block, panel, rest, lookahead);
+      }
+    }
     MultiplyPanel<Format>(block, panel, columns, lookahead);
   });
 }

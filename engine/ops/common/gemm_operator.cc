@@ -13,6 +13,7 @@ class GemmOperator final : public ProductOperator {
       : gemm_(std::move(problem), std::move(writer), cpu) {
     Describe(algorithm, gemm_.result(), depth, gemm_.scratch_bytes(), gemm_.workers());
     AllowAddingInPlace();
+    SetPackedOperand(gemm_.right_operand());
   }
 
  private:

@@ -23,6 +23,7 @@ class ProductOperator : public BlockwiseProduct {
   void Describe(const char* algorithm, const ResultSpec& result, int64_t depth,
                 int64_t scratch_bytes, int threads);
   void AllowAddingInPlace() { info_.adds_in_place = true; }
+  void SetPackedOperand(int operand) { info_.packed_operand = operand; }
 
  private:
   virtual absl::Status Compute(absl::Span<const Operand> operands, Destination destination,

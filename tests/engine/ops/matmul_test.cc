@@ -75,6 +75,18 @@ TEST(MatMul, EveryRaggedEdgeMatchesTheOracle) {
   }
 }
 
+// The products underflow to zeros of both signs.
+TEST(MatMul, ClampsZerosOfBothSignsToTheBound) {
+  Array b(DType::kFloat32, {1, 64}, {1e-30});
+  for (int64_t column = 0; column < 64; column += 3) b.Set(column, -1e-30);
+  const std::vector operands = {Array(DType::kFloat32, {12, 1}, {1e-30}), b,
+                                Array(DType::kFloat32, {64}, {-0.0})};
+  for (const double low : {0.0, -0.0, -1.0}) {
+    EXPECT_TRUE(MatchesOracle(Product(operands, {.stages = {ClampStage{low, 6}}})));
+    EXPECT_TRUE(MatchesOracle(Product(operands, {.stages = {BiasStage{2}, ClampStage{low}}})));
+  }
+}
+
 TEST(MatMul, DepthZeroGivesTheBias) {
   const Problem problem =
       Product({Array(kFloat32, {2, 0}), Array(kFloat32, {0, 3}), Array(kFloat32, {3}, {1, 2, 3})},
