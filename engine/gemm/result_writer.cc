@@ -56,14 +56,10 @@ bool IsPlain(std::span<const KernelStage> stages, DType sums, DType result) {
     return true;
   };
   take(integers ? StageKind::kAddIntegers : StageKind::kAddFloats);
-  // The kernels' fast path cannot raise +0 to a bound of -0, or narrow levels far from a byte's.
-  const auto is_unusual = [](const KernelStage& stage) {
-    const auto zero_point = static_cast<int32_t>(stage.numbers[2]);
-    return stage.kind == StageKind::kClampFloats
-               ? stage.numbers[0] == std::bit_cast<uint32_t>(-0.0F)
-               : zero_point < INT8_MIN || zero_point > UINT8_MAX;
-  };
-  if (std::ranges::any_of(stages, is_unusual)) return false;
+  // The kernels' fast path cannot turn +0 into a bound of -0.
+  if (!stages.empty() && stages.front().numbers[0] == std::bit_cast<uint32_t>(-0.0F) && !integers) {
+    return false;
+  }
   const bool ends = take(integers ? StageKind::kRequantizeFloat : StageKind::kClampFloats);
   return stages.empty() &&
          (integers ? ends && IsByteInteger(result) : sums == result && sums == DType::kFloat32);

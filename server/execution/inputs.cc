@@ -74,7 +74,7 @@ class KeepJob final : public Job {
         call_.resources.store.Insert(call_.caller.tenant, std::move(content));
     input.resident = std::move(insertion.resident);
     input.store_status = std::move(insertion.status);
-    input.bytes = input.resident->elements();
+    input.bytes = input.is_operand ? input.resident->elements() : std::span<const std::byte>();
     return absl::OkStatus();
   }
 

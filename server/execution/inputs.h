@@ -47,6 +47,8 @@ struct Input {
   std::optional<TensorSpec> kept;
   std::unique_ptr<const Operator> to_row_major;
   absl::Status store_status;
+  // Whether the call goes on to compute with what it keeps.
+  bool is_operand = true;
 };
 
 // What ReceiveInputs takes from its reservation.

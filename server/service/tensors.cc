@@ -61,13 +61,14 @@ absl::Status InputReader::ReadOne(const Source& source, Input& input) {
     return Invalid("values exclude any other storage");
   }
 
+  input.is_operand = purpose_ == Purpose::kCompute;
   TensorSpec& spec = input.spec;
   if (tensor.has_handle()) {
     TW_RETURN_IF_ERROR(CheckHandle(tensor.handle()));
     input.resident = Find(tensor.handle());
     if (input.resident == nullptr) return absl::OkStatus();
     TW_ASSIGN_OR_RETURN(spec, ResidentSpec(tensor, *input.resident));
-    if (purpose_ != Purpose::kExplain && purpose_ != Purpose::kLoad) {
+    if (input.is_operand || purpose_ == Purpose::kStore) {
       input.bytes = input.resident->elements();
     }
   } else {

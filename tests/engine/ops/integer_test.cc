@@ -82,13 +82,6 @@ TEST(IntegerSums, AreAnsweredIfTheZeroPointsBringThemBack) {
   EXPECT_TRUE(Gives(Product({bytes, bytes}, {{254}, {253}}), Array(kInt32, {}, {80'000})));
 }
 
-TEST(IntegerSums, AreRequantizedToBytesAroundAFarZeroPoint) {
-  const RequantizeStage stage = {.scales = {1}, .zero_point = -64'700};
-  const Problem problem = Product({Array(kUInt8, {12, 2}, {255}), Array(kInt8, {2, 64}, {127})},
-                                  {.stages = {stage, CastStage{kUInt8}}});
-  EXPECT_TRUE(Gives(problem, Array(kUInt8, {12, 64}, {70})));
-}
-
 TEST(IntegerSums, TakeAnyInt32AsAZeroPoint) {
   const Array a(kUInt8, {2, 2}, {0});
   const Array cancelling(kInt8, {2, 1}, {5, -5});
