@@ -51,7 +51,7 @@ TW_INLINE auto Narrow(I32 x) {
 
 TW_INLINE NarrowPairs NarrowFour(I32 a, I32 b, I32 c, I32 d) {
   const auto low_bytes = [](I32 x, I32 y) TW_INLINE_LAMBDA {
-    return Raw(As<I16>(_mm256_packs_epi32(Raw(x), Raw(y))) & 0xff);
+    return _mm256_packus_epi32(Raw(x & 0xff), Raw(y & 0xff));
   };
   const __m256i quads = _mm256_packus_epi16(low_bytes(a, b), low_bytes(c, d));
   const __m128i low = _mm256_castsi256_si128(quads);

@@ -76,7 +76,7 @@ TW_INLINE void Advance(T*& pointer, int64_t count) {
 }
 
 #ifndef TW_NARROW_FOUR
-// Returns the low bytes of lanes that fit in int16. An instruction set may define a faster version.
+// Returns the low bytes of the lanes. An instruction set may define a faster version.
 TW_INLINE NarrowPairs NarrowFour(I32 a, I32 b, I32 c, I32 d) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) TW_INLINE_LAMBDA {
     return NarrowPairs{__builtin_shufflevector(Narrow<uint8_t>(a), Narrow<uint8_t>(b), kIndex...),

@@ -82,6 +82,12 @@ TEST(IntegerSums, AreAnsweredIfTheZeroPointsBringThemBack) {
   EXPECT_TRUE(Gives(Product({bytes, bytes}, {{254}, {253}}), Array(kInt32, {}, {80'000})));
 }
 
+TEST(IntegerSums, KeepTheirLowBytesWhenTruncated) {
+  const Problem problem = Product({Array(kUInt8, {12, 2}, {255}), Array(kInt8, {2, 64}, {127})},
+                                  {.stages = {CastStage{kUInt8, /*truncate=*/true}}});
+  EXPECT_TRUE(Gives(problem, Array(kUInt8, {12, 64}, {64770 % 256})));
+}
+
 TEST(IntegerSums, TakeAnyInt32AsAZeroPoint) {
   const Array a(kUInt8, {2, 2}, {0});
   const Array cancelling(kInt8, {2, 1}, {5, -5});
