@@ -94,9 +94,9 @@ int64_t ImageWindow::PositionsWithin(int64_t pixels) const {
 
 void ImageWindow::Pad(const RowBox& box, const Layout& layout, const Channels& channels,
                       std::byte* out) const {
-  const int64_t pixel_bytes = channels.pitch * SizeOf(dtype_);
+  const int64_t pixel_bytes = channels.count * SizeOf(dtype_);
   std::array<Interval, kAxes> inside;
-  bool everywhere = channels.count < channels.pitch;
+  bool everywhere = false;
   for (int a = 0; a < kAxes; ++a) {
     const WindowAxis& axis = axes_[a];
     const int64_t span = (box.size[a] - 1) * axis.stride + axis.reach();
@@ -133,8 +133,8 @@ void ImageWindow::Read(const std::byte* storage, const RowBox& box, const Channe
       const Interval inside = Inside(axis, first, step[a], whole ? layout.length[a] : box.size[a]);
       begin[a] = first + inside.begin * step[a];
       size[a] = inside.end - inside.begin;
-      strides[a] = layout.stride[a] * channels.pitch * (whole ? 1 : axis.kernel);
-      offset += tap[a] * layout.stride[a] * channels.pitch + inside.begin * strides[a];
+      strides[a] = layout.stride[a] * channels.count * (whole ? 1 : axis.kernel);
+      offset += tap[a] * layout.stride[a] * channels.count + inside.begin * strides[a];
     }
     if (std::ranges::find(size, 0) != size.end()) continue;
     copier_.Read(storage, {begin, size, step}, out + offset * SizeOf(dtype_), strides);
@@ -145,7 +145,7 @@ void ImageWindow::ReadAs(const std::byte* storage, const RowBox& box, const Chan
                          DType as, std::byte* out, std::byte* staging) const {
   if (as == dtype_) return Read(storage, box, channels, out);
   Read(storage, box, channels, staging);
-  kernels_->convert(dtype_, staging, as, out, LayOutBox(box.size).pixels * channels.pitch);
+  kernels_->convert(dtype_, staging, as, out, LayOutBox(box.size).pixels * channels.count);
 }
 
 void ImageWindow::PositionOffsets(const Layout& layout, DimSpan size, int64_t first, int64_t count,

@@ -33,11 +33,10 @@ class ImageWindow {
     int64_t pixels;
   };
 
-  // The channels to copy, and how many elements each pixel has room for. The rest is padding.
+  // The channels to copy.
   struct Channels {
     int64_t first;
     int64_t count;
-    int64_t pitch;
   };
 
   // `image` is [batch, depth, height, width, channels]. Every byte of padding holds `pad_byte`.

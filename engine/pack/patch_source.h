@@ -13,8 +13,8 @@ namespace tilewire {
 // reads every patch from there through two added offsets.
 class PatchSource final : public LeftSource {
  public:
-  // A group has `channels`, which take `pitch` places of the depth. Windows hold about `pixels`.
-  PatchSource(ImageWindow window, int64_t channels, int64_t pitch, int64_t pixels);
+  // A group has `channels`. Windows hold about `pixels`.
+  PatchSource(ImageWindow window, int64_t channels, int64_t pixels, Isa isa);
 
   Dims row_axes() const override { return window_.output_shape(); }
   int64_t max_task_rows() const override { return window_.PositionsWithin(pixels_); }
@@ -27,10 +27,15 @@ class PatchSource final : public LeftSource {
   // The window's size in the kernel's format.
   int64_t WindowBytes(const GemmKernel& kernel, int64_t pixels) const;
 
+  // A step of depth may not span segments, so taps that end inside a step are copied into rows.
+  bool Gathers(const GemmKernel& kernel) const { return channels_ % kernel.step_depth != 0; }
+  LeftRows Gather(const LeftTask& task, const LeftRows& patches, int64_t depth,
+                  std::byte* out) const;
+
   ImageWindow window_;
   int64_t channels_;
-  int64_t pitch_;
   int64_t pixels_;
+  StridedCopyKernel copy_bytes_;
 };
 
 }  // namespace tilewire

@@ -219,19 +219,18 @@ struct RowCursor {
   T chains{};
 };
 
-// Asks for what the rows after `row` will read and write, and for its share of the next weights.
+// Asks for a later row's place in the result, and for this row's share of the next weights. Loads
+// set the pace, so asking for the left rows too would cost more than it saves.
 template <int kVectors>
 TW_INLINE void Prefetch(const StripTask& task, int64_t row, int64_t steps_to_a_row) {
   constexpr int64_t kRowsAhead = 2;
   const GemmBlock& block = task.block;
-  const int64_t later = Min(row + kRowsAhead, block.left.count - 1);
-  const std::byte* values = block.left.data + block.left.offsets[later] + task.strip.begin;
-  Unroll<kStripSteps * kStepBytes / 64>(
-      [&](int64_t line) TW_INLINE_LAMBDA { __builtin_prefetch(values + line * 64); });
   if (task.last && block.output != nullptr) {
     const auto [result, stride] = block.output->result;
     PrefetchResult<Tile<F32, 1, kVectors>>(
-        result + later * stride + task.panel * kPanelColumns * SizeOf(block.output->dtype), 0);
+        result + (row + kRowsAhead) * stride +
+            task.panel * kPanelColumns * SizeOf(block.output->dtype),
+        0);
   }
   if (task.next_weights == nullptr) return;
   const int64_t end = Min((row + 1) * steps_to_a_row, kStripSteps) * kPanelRowBytes;

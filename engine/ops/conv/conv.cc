@@ -128,14 +128,8 @@ OperatorOr PlanOnPatches(const ConvProblem& problem, ResultWriter writer, const 
                       .left_dtype = problem.image.dtype,
                       .math = problem.math};
   const bool pointwise = IsPointwise(problem) || problem.inputs == 0;
-  // A step of depth may not span taps, so each tap's channels are padded to whole steps. The image
-  // holds its zero point there, so what the filters hold does not matter.
-  const int64_t pitch = pointwise ? problem.inputs : RoundUp(problem.inputs, kernel.step_depth);
-  std::vector<Padding> pads(problem.filters.rank());
-  pads.back().after = pitch - problem.inputs;
-  TW_ASSIGN_OR_RETURN(const View padded, problem.filters.view.Pad(pads, int64_t{0}));
-  TW_ASSIGN_OR_RETURN(View filters,
-                      padded.Reshape({problem.groups, problem.outputs, problem.taps() * pitch}));
+  TW_ASSIGN_OR_RETURN(View filters, problem.filters.view.Reshape(
+                                        {problem.groups, problem.outputs, problem.depth()}));
   product.right = {problem.filters.dtype, std::move(filters), problem.filters.resident};
 
   if (problem.inputs == 0) {
@@ -149,13 +143,13 @@ OperatorOr PlanOnPatches(const ConvProblem& problem, ResultWriter writer, const 
     const int64_t filter_bytes = problem.outputs * problem.depth() * SizeOf(kernel.right);
     const int64_t window_bytes =
         std::max(cpu.l2_bytes / 2, std::min(filter_bytes, kMaxWindowBytes));
-    const int64_t pixel_bytes = pitch / kernel.step_depth * kernel.left_step_bytes;
+    const int64_t pixel_bytes = CeilDiv(problem.inputs, kernel.step_depth) * kernel.left_step_bytes;
     // However deep the patches, a window holds enough of them to fill some tiles.
     const int64_t pixels =
         std::max(window_bytes / pixel_bytes, 2 * kernel.tile_rows * problem.taps());
     product.left = std::make_unique<PatchSource>(
         ImageWindow(problem.image, problem.axes, problem.pad_byte(), cpu.isa), problem.inputs,
-        pitch, pixels);
+        pixels, cpu.isa);
   }
   return PlanGemm(pointwise ? "pointwise" : "im2col", std::move(product), std::move(writer),
                   problem.depth(), cpu);

@@ -117,9 +117,8 @@ Channelwise::Staged Channelwise::Stage(const std::byte* storage, const Partition
   }
   const int64_t first_group = begin / problem().outputs;
   const int64_t count = (CeilDiv(end, problem().outputs) - first_group) * problem().inputs;
-  window_.ReadAs(storage, piece.rows, {first_group * problem().inputs, count, count},
-                 DType::kFloat32, scratch + (rearranged() ? parts_.inputs : parts_.window),
-                 scratch + parts_.raw);
+  window_.ReadAs(storage, piece.rows, {first_group * problem().inputs, count}, DType::kFloat32,
+                 scratch + (rearranged() ? parts_.inputs : parts_.window), scratch + parts_.raw);
   if (!rearranged()) return {count * kFloatBytes, 0};
 
   const int64_t width = RoundUp(end - begin, kChannelUnit);

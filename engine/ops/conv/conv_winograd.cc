@@ -231,7 +231,7 @@ void Winograd::TransformTiles(const std::byte* storage, const RowBox& tiles,
                               std::byte* scratch) const {
   std::byte* window = scratch + parts_.window;
   const DType as = integers() ? window_.dtype() : DType::kFloat32;
-  window_.ReadAs(storage, tiles, {0, inputs_, inputs_}, as, window, scratch + parts_.raw);
+  window_.ReadAs(storage, tiles, {0, inputs_}, as, window, scratch + parts_.raw);
   const ImageWindow::Layout layout = window_.LayOutBox(tiles.size);
   const int64_t pixel_bytes = BytesOf(as, inputs_);
   auto* offsets = reinterpret_cast<int64_t*>(scratch + parts_.offsets);
