@@ -74,7 +74,11 @@ class PythonCaller(Caller):
     def __init__(self, stack: ExitStack, route: str, address: str, job: Job) -> None:
         self.pid = os.getpid()
         self._threads = stack.enter_context(ThreadPoolExecutor(64))
-        self._call = (_echo if route == "echo" else _remote)(stack, route, address, job)
+        self._call = (
+            echo_call(stack, address, np.load(job.x))
+            if route == "echo"
+            else _remote(stack, route, address, job)
+        )
 
     def time(self, calls: int, callers: int = 1) -> tuple[float, list[float]]:
         turns = iter(range(calls))
@@ -97,8 +101,8 @@ class PythonCaller(Caller):
         return self._call()
 
 
-def _echo(stack: ExitStack, _route: str, address: str, job: Job) -> Callable[[], np.ndarray]:
-    x = np.load(job.x)
+def echo_call(stack: ExitStack, address: str, x: np.ndarray) -> Callable[[], np.ndarray]:
+    """Sends `x` to an echo server through gRPC's generated stub, and returns what comes back."""
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
     channel = stack.enter_context(grpc.insecure_channel(address, options))
     stub = service_pb2_grpc.ComputeServiceStub(channel)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import subprocess
 import tempfile
 from collections.abc import Iterator
 
@@ -30,3 +31,12 @@ def serving(session: Session, threads: int) -> Iterator[tuple[dict[str, tw.Clien
             clients[prefix] = stack.enter_context(tw.Client(server.address))
             pids.append(server.process.pid)
         yield clients, pids
+
+
+def start_echo(session: Session, stack: contextlib.ExitStack) -> tuple[str, int]:
+    """The address and the process id of a bare gRPC echo, which lasts as long as the stack."""
+    program = session.build / "bin" / "tilewire-bench-echo"
+    echo = stack.enter_context(
+        subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    )
+    return echo.stdout.readline().strip(), echo.pid

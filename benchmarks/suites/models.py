@@ -12,7 +12,10 @@ import networks
 import numpy as np
 from harness import memory_of
 
+import tilewire as tw
+
 from ..model_peers import Inputs, Runner, onnxruntime_alone, onnxruntime_runner, openvino_runner
+from ..model_profile import profile
 from ..pairing import Contestant, looped
 from ..results import Case
 from ..serving import serving
@@ -108,9 +111,10 @@ def _compare(session: Session, case: Case, model: Model) -> None:
     inputs = model.inputs(session.seed)
     expected = networks.ort_result(model.path(), inputs)
     tolerance = TOLERANCES[case.tags[0]] * np.abs(expected).max()
+    programs = {}
 
     def ours(prefix: str, math: str) -> Contestant:
-        program = clients[prefix].load_onnx(model.path(), math=math)
+        program = programs[prefix + math] = clients[prefix].load_onnx(model.path(), math=math)
 
         def call() -> np.ndarray:
             return next(iter(program.run(inputs).values()))
@@ -138,3 +142,11 @@ def _compare(session: Session, case: Case, model: Model) -> None:
             contestants.append(ours("baseline_", "strict"))
         contestants += _peers(session, model, inputs, case.threads)
         session.compare(case, contestants, seconds=2)
+
+        def run_strict(timed: bool) -> tw.CallInfo:
+            return programs["strict"].run(inputs, profile=timed, return_info=True)[1]
+
+        # Timing the steps would keep the server from leaving out the padding of a mixed batch.
+        if model.group != "mixed":
+            figures = profile(session, run_strict, contestants[0], contestants[-1], case.threads)
+            session.record(replace(case, group="profile"), figures)

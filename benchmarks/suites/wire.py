@@ -5,7 +5,6 @@ Each case runs the C++ client and the Python client against real servers on loop
 
 from __future__ import annotations
 
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from harness import BIN, Server
 from ..callers import Caller, Job, NativeCaller, PythonCaller
 from ..pairing import Contestant
 from ..results import Case, Result, paired_ratio
+from ..serving import start_echo
 from ..session import Session
 
 MIB = 1 << 20
@@ -45,12 +45,9 @@ class Rig:
         return server
 
     def echo_address(self) -> str:
-        program = self.session.build / "bin" / "tilewire-bench-echo"
-        echo = self._stack.enter_context(
-            subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        )
-        self._pids.append(echo.pid)
-        return echo.stdout.readline().strip()
+        address, pid = start_echo(self.session, self._stack)
+        self._pids.append(pid)
+        return address
 
     def job(self, op: str, x_shape: tuple[int, ...], w_shape: tuple[int, ...] = ()) -> Job:
         """Operands of small integers, so that results can be compared exactly."""

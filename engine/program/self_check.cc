@@ -15,6 +15,7 @@ namespace {
 struct Problem {
   Op op;
   std::vector<TensorSpec> operands;
+  bool is_rectified = false;  // The first operand is as a ReLU leaves it, which opens shortcuts.
 };
 
 // The lengths are odd, so that each problem has both whole and ragged tiles.
@@ -34,6 +35,10 @@ std::vector<Problem> Problems() {
     const Dims image = last ? Dims{1, 3, 7, 4} : Dims{1, 4, 3, 19};
     return Problem{options, {of(dtype, image), of(dtype, {4, 4 / groups, 3, 3})}};
   };
+  const auto rectified = [&](DType x, DType w) {
+    const ConvOptions options = {{{1}, {1}, {{0, 0}}}, 1, true};
+    return Problem{options, {of(x, {1, 13, 56}), {w, View({59, 56, 1}), true}}, true};
+  };
   const TensorSpec rows = of(kFloat32, {5, 37});
   return {
       product(kFloat32, kFloat32, {ActivateStage{Activation::kGelu}}),
@@ -42,6 +47,8 @@ std::vector<Problem> Problems() {
       product(kBFloat16, kBFloat16),
       product(kUInt8, kInt8),
       product(kInt8, kInt8, {RequantizeStage{.scales = {0.001}}, CastStage{kInt8}}),
+      rectified(kFloat32, kFloat32),
+      rectified(kUInt8, kInt8),
       blocks(kQ4_0),
       blocks(kQ6_K),
       conv(kFloat32, 1, true),
@@ -71,6 +78,13 @@ std::vector<std::byte> RandomBytes(const TensorSpec& spec, std::minstd_rand& ran
   return bytes;
 }
 
+// Makes most floats 0, and all but the first few bytes small.
+void Rectify(DType dtype, std::vector<std::byte>& bytes) {
+  for (size_t i = 8; i < bytes.size(); ++i) {
+    bytes[i] &= std::byte(IsInteger(dtype) ? 0x3f : i / 4 % 5 == 0 ? 0xff : 0);
+  }
+}
+
 // Returns all the results, one after another.
 absl::StatusOr<std::vector<std::byte>> Run(const Problem& problem,
                                            absl::Span<const Operand> operands, Isa isa) {
@@ -94,6 +108,7 @@ absl::Status CheckKernels(Isa isa) {
     for (const TensorSpec& spec : problem.operands) {
       operands.push_back({storage.emplace_back(RandomBytes(spec, random)).data()});
     }
+    if (problem.is_rectified) Rectify(problem.operands[0].dtype, storage[0]);
     TW_ASSIGN_OR_RETURN(const auto expected, Run(problem, operands, Isa::kPortable));
     TW_ASSIGN_OR_RETURN(const auto actual, Run(problem, operands, isa));
     if (actual == expected) continue;
