@@ -5,7 +5,7 @@ import pytest
 from reference import assert_same, assert_same_bits, small
 
 import tilewire as tw
-from tilewire import _ops
+from tilewire import _ops, _transfer
 
 TIMES = 4
 
@@ -21,6 +21,22 @@ def test_later_calls_are_not_encoded_again(client, rng, monkeypatch):
     assert len(encoded) <= 2
 
 
+@pytest.mark.parametrize("rows", [3, 300, 3000])
+def test_later_replies_are_not_taken_apart_again(client, rng, monkeypatch, rows):
+    read, read_reply = [], _transfer.read_reply
+    monkeypatch.setattr(_transfer, "read_reply", lambda *of: read.append(1) or read_reply(*of))
+    with tw.Client(client.addresses, shared_memory=False) as fresh:
+        w, g = small(rng, (7, 5)), tw.Graph()
+        program = fresh.load(g, outputs={"y": g.input("x", "float32", (None, 7)) @ w})
+        for _ in range(3 * TIMES):
+            x = small(rng, (rows, 7))
+            result, info = fresh.matmul(x, w, return_info=True)
+            assert_same(result, x @ w)
+            assert info.operations == 2 * rows * 7 * 5
+            assert_same(program.run({"x": x})["y"], x @ w)
+    assert len(read) == 2
+
+
 def test_calls_that_differ_in_anything_else_are_told_apart(client, rng):
     for _ in range(TIMES):
         a, b = small(rng, (4, 4)), small(rng, (4, 4))
@@ -31,6 +47,7 @@ def test_calls_that_differ_in_anything_else_are_told_apart(client, rng):
         assert_same(client.matmul(a, tw.view(b).flip(0)), a @ b[::-1])
         assert_same(client.matmul(a, b.astype(">f4")), a @ b)
         assert_same(client.matmul(a, client.put(b)), a @ b)
+        assert_same(client.matmul(a, b, out_layout="F"), a @ b)
         assert_same(client.matmul(a, b, out=np.empty_like(a)), a @ b)
         for zero in (0.0, -0.0):
             assert_same_bits(client.matmul(a * a + 1, b * b + 1, alpha=zero), np.full_like(a, zero))

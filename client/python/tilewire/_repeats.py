@@ -1,6 +1,6 @@
 """Sends a call from the bytes of an earlier one, if only the contents of its arrays differ.
 
-Checking and encoding a small call takes Python longer than the server takes to compute it.
+Python takes longer to check, encode and decode a small call than the server takes to compute it.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from tilewire import _arrays, _effects, _transfer, _wire
 from tilewire._arrays import Array
@@ -17,10 +18,12 @@ from tilewire._effects import Procedure
 from tilewire._request import Request, method_of
 from tilewire._transfer import Reply, Route
 from tilewire.resident import Resident
+from tilewire.v1.service_pb2 import RunResponse
 from tilewire.views import View
 
 _MOST_REMEMBERED = 256
 _LONGEST_TUPLE = 32
+_PLAIN_KINDS = frozenset({type(None), str, type, int, bool})
 
 
 class _UnusualError(Exception):
@@ -34,27 +37,28 @@ class Signature(NamedTuple):
     arrays: list[Array]
 
 
-def _key_of(values: Iterable[Any], arrays: list[Array]) -> tuple[Hashable, ...]:
-    keys: list[Any] = []
-    for value in values:
-        kind = type(value)
-        if value is None or kind is str or kind is type:
-            keys.append(value)
-        elif kind is np.ndarray and value.flags.c_contiguous:
+def _key_of(values: Iterable[Any], arrays: list[Array]) -> Hashable:
+    keys = list(values)
+    kinds = tuple(map(type, keys))  # They tell 1, 1.0 and True apart.
+    for index, kind in enumerate(kinds):
+        if kind in _PLAIN_KINDS:
+            continue
+        value = keys[index]
+        if kind is np.ndarray and value.flags.c_contiguous:
             arrays.append(value)
-            keys.append((value.dtype, value.shape, _position(value, arrays)))
-        elif kind is int or kind is bool or kind is float:
-            keys.append((kind, repr(value)))  # 1, 1.0 and True are equal, and so are both zeros.
+            keys[index] = value.dtype, value.shape, _position(value, arrays)
+        elif kind is float:
+            keys[index] = value if abs(value) > 0 else repr(value)  # Both zeros are equal.
         elif kind is tuple and len(value) <= _LONGEST_TUPLE:
-            keys.append(_key_of(value, arrays))
+            keys[index] = value and _key_of(value, arrays)
         elif kind is Resident:
-            keys.append((kind, value.handle, value._spec))
+            keys[index] = value.handle, value._spec
         elif kind is View:
             steps = [step.SerializeToString() for step in value._steps]
-            keys.append((kind, _key_of([value._source], arrays), *steps))
+            keys[index] = _key_of([value._source], arrays), *steps
         else:
             raise _UnusualError
-    return tuple(keys)
+    return kinds, *keys
 
 
 def _position(array: Array, arrays: list[Array]) -> int:
@@ -74,6 +78,42 @@ def signature_of(arguments: Iterable[Any]) -> Signature | None:
         return None
 
 
+class _Pattern(NamedTuple):
+    """A reply that is `head`, then the elements of its one array, and then small fields."""
+
+    kind: Any
+    head: bytes
+    end: int
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of(reply: Reply, answer: bytes) -> _Pattern | None:
+        if len(reply.results) != 1:
+            return None
+        [(name, result)], kind = reply.results.items(), type(reply.message)
+        is_plain = type(result) is np.ndarray and result.flags.c_contiguous
+        start, end = _wire.first_payload(kind, answer) or (0, -1)
+        if not is_plain or end - start != result.nbytes:
+            return None
+        return _Pattern(kind, answer[:start], end, name, result.dtype, result.shape)
+
+    def read(self, answer: bytes, address: str) -> Reply | None:
+        """None unless the answer is like the first. The reply's message lacks the array."""
+        kind, head, end, name, dtype, shape = self
+        if len(answer) < end or not answer.startswith(head):
+            return None
+        try:
+            message = kind.FromString(answer[end:])
+        except DecodeError:
+            return None
+        if kind is RunResponse and message.outputs:  # A served model may gain an output.
+            return None
+        result = np.ndarray(shape, dtype, answer, len(head)).copy()
+        return Reply(message, {name: result}, address, "unary")
+
+
 class Repeat:
     """An encoded unary request, with a gap for each array.
 
@@ -85,6 +125,8 @@ class Repeat:
         self.largest_tensor = request.largest_tensor()
         self._method = method_of(request.message)
         self._downloads = request.downloads
+        self._pattern: _Pattern | None = None
+        self._is_first = True
         for download in request.downloads.values():
             download.ask()
         for tensor, array in request.uploads:
@@ -117,7 +159,13 @@ class Repeat:
         encoded = b"".join(
             [arrays[piece] if type(piece) is int else piece for piece in self._pieces]
         )
-        return _transfer.send_encoded(self._method, encoded, self._downloads, route)
+        answer = yield _transfer.unary(self._method, encoded, route)
+        if self._pattern and (reply := self._pattern.read(answer, route.address)):
+            return reply
+        reply = _transfer.read_reply(self._method, answer, self._downloads, route.address)
+        if self._is_first:
+            self._is_first, self._pattern = False, _Pattern.of(reply, answer)
+        return reply
 
 
 class Repeats:

@@ -11,7 +11,6 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from grpc import StatusCode
@@ -54,8 +53,7 @@ class Settings(NamedTuple):
     shared_memory: bool
 
 
-@dataclass(frozen=True)
-class CallContext:
+class CallContext(NamedTuple):
     """What all the attempts of one call share. `only` keeps them to one replica."""
 
     deadline: float | None
@@ -192,7 +190,7 @@ class Session:
             if outcomes and replica.is_down and not (yield from _answers(replica, context)):
                 continue
             try:
-                outcomes.append((yield from act(replace(context, only=replica))))
+                outcomes.append((yield from act(context._replace(only=replica))))
             except Error as error:
                 if not (_channels.is_outage(error) or error.missing_handles):
                     raise

@@ -123,7 +123,8 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
         message, contents = yield from _stream(outgoing, payloads, downloads, route)
     else:
         encoded = b"".join(_wire.splice(outgoing, payloads))
-        message, contents = yield from _unary(method_of(outgoing), encoded, route)
+        method = method_of(outgoing)
+        message, contents = _decode(method, (yield unary(method, encoded, route)))
 
     def collect() -> dict[str, Any]:
         results = {}
@@ -143,16 +144,16 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
     return Reply(message, results, route.address, transport)
 
 
-def send_encoded(
-    method: str, encoded: bytes, downloads: Mapping[str, Download], route: Route
-) -> Procedure[Reply]:
-    """Makes an attempt at a small unary call that is already serialized."""
-    message, contents = yield from _unary(method, encoded, route)
+def read_reply(
+    method: str, answer: bytes, downloads: Mapping[str, Download], address: str
+) -> Reply:
+    """Takes apart the reply to a small unary call."""
+    message, contents = _decode(method, answer)
     results = {}
     for name, download in _with_unasked(downloads, message).items():
         tensor = _result_tensor(message, name)
         results[name] = download.finish(tensor, _content_of(tensor, contents), borrowed=True)
-    return Reply(message, results, route.address, "unary")
+    return Reply(message, results, address, "unary")
 
 
 def _with_unasked(downloads: Mapping[str, Download], reply: Any) -> Mapping[str, Download]:
@@ -200,10 +201,13 @@ def _result_tensor(message: Any, name: str) -> Tensor:
     return tensor
 
 
-def _unary(method: str, encoded: bytes, route: Route) -> Procedure[tuple[Any, dict[int, Bytes]]]:
-    answer = yield Unary(
-        route.address, f"{_channels.SERVICE}/{method}", encoded, route.timeout, route.metadata
-    )
+def unary(method: str, encoded: bytes, route: Route) -> Unary:
+    """The RPC that carries a serialized request."""
+    path = f"{_channels.SERVICE}/{method}"
+    return Unary(route.address, path, encoded, route.timeout, route.metadata)
+
+
+def _decode(method: str, answer: bytes) -> tuple[Any, dict[int, Bytes]]:
     try:
         reply, contents = _wire.decode(getattr(service_pb2, f"{method}Response"), answer)
     except DecodeError as error:

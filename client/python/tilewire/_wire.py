@@ -117,6 +117,19 @@ def decode(kind: type[M], encoded: bytes) -> tuple[M, list[memoryview]]:
     return kind.FromString(encoded), payloads
 
 
+def first_payload(kind: type[Message], encoded: bytes) -> tuple[int, int] | None:
+    """The start and the end of a tensor's data, if a reply's first field ends with them."""
+    descriptor: Any = kind.DESCRIPTOR
+    first = last = next(_fields(memoryview(encoded)))
+    while descriptor is not Tensor.DESCRIPTOR:
+        descriptor = getattr(descriptor.fields_by_number.get(last.number), "message_type", None)
+        if descriptor is None or not last.value:
+            return None
+        *_, last = _fields(last.value)
+    end = len(first.encoded)
+    return (end - len(last.value), end) if last.number == Tensor.DATA_FIELD_NUMBER else None
+
+
 def encode_stream(part: str, message: Message, payloads: Sequence[memoryview]) -> Iterator[bytes]:
     """The messages of an Execute stream whose header is the field `part`, made as they are sent."""
     number = ExecuteRequest.DESCRIPTOR.fields_by_name[part].number

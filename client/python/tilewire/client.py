@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -93,19 +92,20 @@ class Client(BaseClient):
         self.close()
 
     def _drive(self, procedure: Procedure[T]) -> T:
-        with contextlib.closing(procedure):
-            try:
-                effect = next(procedure)
-                while True:
-                    try:
-                        outcome = self._perform(effect)
-                    except Exception as error:
-                        effect = procedure.throw(error)
-                    else:
-                        effect = procedure.send(outcome)
-            except StopIteration as finished:
-                result: T = finished.value
-                return result
+        try:
+            effect = next(procedure)
+            while True:
+                try:
+                    outcome = self._perform(effect)
+                except Exception as error:
+                    effect = procedure.throw(error)
+                else:
+                    effect = procedure.send(outcome)
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+        finally:
+            procedure.close()
 
     def _perform(self, effect: Effect) -> Any:
         try:
