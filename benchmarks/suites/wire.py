@@ -119,7 +119,7 @@ def _beside_echo(rig: Rig, job: Job, echoed: Job) -> Callable[[str], float]:
 
 def _tiny_product(rig: Rig) -> None:
     speed = _beside_echo(rig, rig.job("matmul", (8, 8), (8, 8)), rig.job("materialize", (8, 8)))
-    rig.judge("8×8 product ÷ bare gRPC echo, latency", 1.4, 1.15, lambda name: 1 / speed(name))
+    rig.judge("8×8 product ÷ bare gRPC echo, latency", 1.3, 1.15, lambda name: 1 / speed(name))
 
 
 def _bulk(rig: Rig) -> None:
