@@ -52,6 +52,26 @@ def test_files_and_versions_are_served_and_the_highest_answers_by_default(serve,
         factor_of(server, "versioned", 3)
 
 
+def test_a_repeated_call_follows_each_new_versions_outputs(serve, folder):
+    versions = [
+        lambda x: {"y": x + x},
+        lambda x: {"y": (x + x).reshape(4, 1)},
+        lambda x: {"z": x + x},
+        lambda x: {"y": x + x, "a": x * 3},
+        lambda x: {"y": x + x, "z": x * 3},
+    ]
+    server = serve()
+    with tw.Client(server.address) as client:
+        for version, outputs_of in enumerate(versions, 1):
+            graph, path = tw.Graph(), folder / f"changing/{version}/model.tw"
+            path.parent.mkdir(parents=True)
+            graph.save(path, outputs=outputs_of(graph.input("x", "float32", (1, 4))))
+            wait_until(lambda v=version: states(server).get(("changing", v)) == "ready", "it loads")
+            for _ in range(4):
+                results = client.model("changing").run({"x": ONES})
+                np.testing.assert_equal(results, outputs_of(ONES))
+
+
 def test_a_model_is_warm_and_counted_before_its_first_call(serve, folder):
     save_scaling(folder / "large.tw", 2, 1024)
     server = serve()

@@ -135,8 +135,9 @@ struct BlockFormat : BasicFormat<F32> {
     Sums sums{};
 #if TW_QUADS_SATURATE
     // Sums of narrow levels stay in pairs of int16 for as many quads as cannot overflow those.
-    if constexpr (kFormat != DType::kQ8_0) {
-      constexpr int kRun = 128 >> Panel::kLevelBits;
+    // Several such runs take a third tile, for which the wide tiles of AVX-512 have no room.
+    constexpr int kRun = 128 >> Panel::kLevelBits;
+    if constexpr (kRun == kQuads || (kRun > 0 && kVectorBytes == 32)) {
       Unroll<kQuads / kRun>([&](int64_t run) TW_INLINE_LAMBDA {
         Sums pairs{};
         AddQuads<kRun>(pairs, operands, step, group, run * kRun,

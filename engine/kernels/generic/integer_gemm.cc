@@ -24,7 +24,7 @@ struct QuadFormat : BasicFormat<I32> {
   // The saturating sequence needs one more register, for a constant.
   static constexpr int kRows =
       TW_QUADS_SATURATE != 0 && kVectorBytes == 32 ? kTileRows - 1 : kTileRows;
-  static constexpr int kQuads = 1;
+  [[maybe_unused]] static constexpr int kQuads = 1;  // For outliers.h.
   static constexpr bool kCommon = true;
 
   template <typename T>
@@ -162,8 +162,9 @@ TW_INLINE void Widen(const std::byte* in, int64_t count, std::byte* out) {
     return Store(out, widen(LanesFrom<0>(bytes, std::make_index_sequence<kLanes<Bytes>>())));
   }
   const int64_t last = count - kLanes<Bytes>;
-  for (int64_t at = 0; at < last; at += kLanes<Bytes>)
+  for (int64_t at = 0; at < last; at += kLanes<Bytes>) {
     Store(out + 2 * at, widen(Load<Bytes>(in + at)));
+  }
   Store(out + 2 * last, widen(Load<Bytes>(in + last)));
 }
 
@@ -220,8 +221,9 @@ void MultiplyWidened(const GemmBlock& block) {
 
 MultiplyFunction PrepareQuads(LeftRows& left, int64_t /*columns*/, bool tame) {
   // One or two rows wait for the weights.
-  if (left.count > 2 && FindOutliers<TwoQuadFormat>(left))
+  if (left.count > 2 && FindOutliers<TwoQuadFormat>(left)) {
     return MultiplyWithOutliers<TwoQuadFormat>;
+  }
   if (tame) return Multiply<QuadFormat>;
   if (FindOutliers<QuadFormat>(left)) return MultiplyWithOutliers<QuadFormat>;
   WidenRows(left);
