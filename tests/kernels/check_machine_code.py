@@ -9,7 +9,7 @@ COMPILER, NM, OBJDUMP, LIBRARY, *SETS = sys.argv[1:]
 
 MULTIPLY = re.compile(r"vfmadd|vdpbf16|vpmadd|(\{vex\} )?vpdp|fmla|sdot|smmla|smlal|smull")
 PREFETCH = re.compile(r"prefetch|prfm")
-BRANCH = re.compile(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s(?:.*\s)?([0-9a-f]+) <")
+BRANCH = re.compile(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s(?:.*\s)?(?:0x)?([0-9a-f]+) <")
 # A loop over the depth has no result to write, so any vector that it stores is a spill.
 VECTOR_STORE = re.compile(r"v\w+\s+.*%[xyz]mm\d+,[^%]*\(.*\)$|st(?:r|p|ur|1)\s+\{?[qv]\d")
 
@@ -33,7 +33,7 @@ def functions():
     """Each function's name, and its instructions by address."""
     listing = output(OBJDUMP, "--disassemble", "--demangle", "--no-show-raw-insn", LIBRARY)
     for name, body in re.findall(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n)*)", listing, re.MULTILINE):
-        lines = re.findall(r"^\s*([0-9a-f]+):\t(.*)$", body, re.MULTILINE)
+        lines = re.findall(r"^\s*([0-9a-f]+): *\t(.*)$", body, re.MULTILINE)
         yield name, {int(address, 16): text.strip() for address, text in lines}
 
 

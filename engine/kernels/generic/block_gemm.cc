@@ -194,7 +194,7 @@ struct BlockFormat : BasicFormat<F32> {
     int64_t rows[T::kRows];
     Unroll<T::kRows>([&](int64_t row) TW_INLINE_LAMBDA {
       int64_t offset = given.rows[row];
-      asm("" : "+r"(offset) : "r"(given.depth));
+      if constexpr (IsKQuant(kFormat)) asm("" : "+r"(offset) : "r"(given.depth));
       rows[row] = offset;
     });
     const StepOperands operands = {given.depth, rows, given.panels, given.panel_stride};
