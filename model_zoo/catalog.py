@@ -128,6 +128,8 @@ FULL_SIZE = {
     "vit-small": Network("timm_model", "vit_small_patch16_224", _square(224), _BATCHES),
     "resnet18": _cnn("resnet18"),
     "resnet50": _cnn("resnet50"),
+    "resnet18-trained": Network("timm_trained", "resnet18.a1_in1k", _square(224), _BATCHES),
+    "resnet50-trained": Network("timm_trained", "resnet50.a1_in1k", _square(224), _BATCHES),
     "mobilenet-v2": _cnn("mobilenet_v2"),
     "mobilenet-v3-large": _cnn("mobilenet_v3_large"),
     "efficientnet-b0": _cnn("efficientnet_b0"),

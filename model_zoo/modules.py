@@ -97,6 +97,12 @@ def timm_model(source: str, _: Sequence[str]) -> nn.Module:
     return _randomized(timm.create_model(source))
 
 
+def timm_trained(source: str, _: Sequence[str]) -> nn.Module:
+    """A model of timm, with its weights from Hugging Face."""
+    model: nn.Module = timm.create_model(source, pretrained=True)
+    return model
+
+
 def own(source: str, _: Sequence[str]) -> nn.Module:
     """An architecture of `model_zoo.architectures`."""
     return _calibrated(_randomized(getattr(architectures, source)()))

@@ -23,6 +23,8 @@ from ..session import Session
 
 IMAGES = ("resnet18", "resnet50", "mobilenet-v2", "mobilenet-v3-large", "efficientnet-b0")
 IMAGES += ("densenet121", "shufflenet-v2", "convnext-tiny")
+# Those have random weights, and these show whether trained ones leave as many zeros to skip.
+TRAINED = ("resnet18-trained", "resnet50-trained")
 SENTENCES = ((1, 16), (1, 128), (8, 128))
 # The largest difference from ONNX Runtime, as a share of its largest output. In an 8-bit model, one
 # value that rounds the other way moves all that follow it.
@@ -66,6 +68,8 @@ def _models() -> Iterator[Model]:
         picture = {"batch": batch, "height": 224, "width": 224}
         yield from (Model("images", network, picture) for network in IMAGES)
         yield from (Model("images", network, picture, ("static-int8",)) for network in IMAGES[:3])
+    for tools in ((), ("static-int8",)):
+        yield from (Model("trained", network, {"batch": 1}, tools) for network in TRAINED)
     yield Model("encoders", "vit-small", {"batch": 1})
     for lengths in ({"batch": batch, "length": length} for batch, length in SENTENCES):
         yield Model("encoders", "minilm", lengths)
@@ -136,7 +140,7 @@ def _compare(session: Session, case: Case, model: Model) -> None:
             figures |= {"peak (MiB)": peak / MIB, "ONNX Runtime's (MiB)": its_peak / MIB}
             session.record(replace(case, group="loading"), figures)
         # Only convolutions have faster algorithms at these sizes.
-        if model.group == "images" and not model.tools:
+        if model.group in ("images", "trained") and not model.tools:
             contestants.append(ours("", "fast"))
         if session.baseline and model.network.startswith("resnet"):  # Every release runs these.
             contestants.append(ours("baseline_", "strict"))
