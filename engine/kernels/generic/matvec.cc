@@ -53,10 +53,12 @@ TW_INLINE void DotAlongRows(const DotBlock& block, int64_t row, F load) {
   using T = Tile<V, kRows, 2>;
   const auto add = [](V sum, V a, V b) TW_INLINE_LAMBDA {
     if constexpr (std::is_same_v<V, I32>) {
-      return WrappingAdd(sum, WrappingMultiply(a, b));
+      sum = WrappingAdd(sum, WrappingMultiply(a, b));
     } else {
-      return Fma(a, b, sum);
+      sum = Fma(a, b, sum);
     }
+    Pin(sum);
+    return sum;
   };
   const auto step = [&](const T& sums, const std::byte* from, int64_t stride,
                         const auto& vector) TW_INLINE_LAMBDA {
