@@ -54,6 +54,27 @@ def test_calls_that_differ_in_anything_else_are_told_apart(client, rng):
         assert client.explain("matmul", a, b).steps
 
 
+def test_the_terms_of_a_call_are_its_own(client, rng, monkeypatch):
+    encoded, describe = [], _ops.matmul
+    monkeypatch.setattr(_ops, "matmul", lambda *given: encoded.append(1) or describe(*given))
+    a = small(rng, (6, 6))
+    for turn in range(2 * TIMES):
+        assert_same(client.matmul(a, a), a @ a)
+        terms = {"metadata": {"x-request-id": f"call-{turn}"}, "timeout": 60 + turn}
+        assert client.matmul(a, a, return_info=True, **terms)[1].request_id == f"call-{turn}"
+    assert len(encoded) <= 2
+    with pytest.raises(TypeError, match="positional"):
+        client.matmul(a, a, "alpha", 1.0)
+
+
+def test_a_repeated_quantize_gives_each_calls_own_scales(client):
+    for turn in range(1, TIMES + 1):
+        x = np.float32([[127, 0], [0, 254]]) * turn
+        quantized = client.quantize(x, axis=-2, symmetric=True)
+        assert_same(quantized.scale, np.float32([turn, 2 * turn]))
+        assert quantized.axis == -2
+
+
 def test_an_array_of_options_is_read_each_time(client, rng):
     x, scales = rng.integers(-9, 9, (2, 3), np.int8), np.ones(3, np.float32)
     for _ in range(TIMES):

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
 
-from tilewire import _fields, _ops, _shapes
+from tilewire import _fields, _ops
 from tilewire._effects import Procedure
 from tilewire._fields import Integers
 from tilewire._lists import IntegerList, RealList
+from tilewire._op_call import Call, HasSession, Sent
 from tilewire._ops import Math, Pads, Window
 from tilewire._pipeline import Pipeline
 from tilewire._request import Request
-from tilewire._results import Download, Layout, Out
+from tilewire._results import Layout, Out
 from tilewire._session import Metadata, Session
 from tilewire._shapes import Spec
 from tilewire._transfer import Reply
@@ -27,55 +28,7 @@ from tilewire.v1 import ops_pb2, service_pb2
 from tilewire.views import Operand
 
 
-class HasSession(Protocol):
-    """What a method needs of its client."""
-
-    _session: Session
-
-    @property
-    def _explaining(self) -> bool: ...
-
-
-@dataclass
-class _ResultOptions:
-    """The keywords that every op has."""
-
-    out: Out | None
-    layout: Layout | None
-    timeout: float | None
-    metadata: Metadata | None
-    return_info: bool
-
-    def send(
-        self,
-        client: HasSession,
-        message: Any,
-        describe: Callable[[Request], Spec],
-        arguments: tuple[Any, ...],
-        present: Callable[[Reply], Any] | None = None,
-    ) -> Procedure[Any]:
-        """Makes a call of the type `message`, which `describe` fills in from `arguments`."""
-
-        def build() -> Request:
-            request = Request(message())
-            dtype, shape = describe(request)
-            request.downloads["result"] = Download(
-                request.message.result, dtype, _shapes.known(shape), self.out, self.layout
-            )
-            request.explain = client._explaining
-            return request
-
-        session = client._session
-        arguments = (message.__name__, client._explaining, self.out, self.layout, *arguments)
-        reply = yield from session.call(
-            arguments, build, session.begin(self.timeout, self.metadata)
-        )
-        if client._explaining:
-            return reply.message
-        result = reply.results["result"] if present is None else present(reply)
-        return (result, reply.info()) if self.return_info else result
-
-
+@Sent()
 def matmul(
     self: HasSession,
     a: Operand,
@@ -101,7 +54,7 @@ def matmul(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """Multiplies matrices, with the shapes and broadcasting of `numpy.matmul`.
 
     The keywords from `dequantize` to `out_dtype` apply to each sum, in the order listed.
@@ -151,11 +104,10 @@ def matmul(
     def describe(request: Request) -> Spec:
         return _ops.matmul(request.message, request.bind, (a, b), zero_points, pipeline, math)
 
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (a, b, *zero_points, math, *vars(pipeline).values())
-    return options.send(self, ops_pb2.MatMulRequest, describe, arguments)
+    return Call(ops_pb2.MatMulRequest, describe, out, out_layout)
 
 
+@Sent()
 def conv(
     self: HasSession,
     x: Operand,
@@ -186,7 +138,7 @@ def conv(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """Convolves in 1, 2 or 3 dimensions. The other keywords are those of `matmul`, by channel.
 
     Args:
@@ -229,19 +181,10 @@ def conv(
             channels_last=channels_last,
         )
 
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (
-        x,
-        w,
-        x_zero_point,
-        w_zero_point,
-        math,
-        (strides, pads, dilations, groups, channels_last),
-        *vars(pipeline).values(),
-    )
-    return options.send(self, ops_pb2.ConvRequest, describe, arguments)
+    return Call(ops_pb2.ConvRequest, describe, out, out_layout)
 
 
+@Sent()
 def materialize(
     self: HasSession,
     x: Operand,
@@ -251,17 +194,16 @@ def materialize(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """Writes out the elements of a view."""
 
     def describe(request: Request) -> Spec:
         return request.bind(request.message.x, "x", x)
 
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (x,)
-    return options.send(self, ops_pb2.MaterializeRequest, describe, arguments)
+    return Call(ops_pb2.MaterializeRequest, describe, out, out_layout)
 
 
+@Sent()
 def pack(
     self: HasSession,
     x: Operand,
@@ -276,7 +218,7 @@ def pack(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """Cuts [..., R, C] into tiles of (r, c): [..., ceil(R / r), ceil(C / c), r, c].
 
     Args:
@@ -293,11 +235,10 @@ def pack(
     def describe(request: Request) -> Spec:
         return _ops.pack(request.message, request.bind, x, tiling, pad_value)
 
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (x, tile, transpose_inner, transpose_outer, outer_shape, pad_value)
-    return options.send(self, ops_pb2.PackRequest, describe, arguments)
+    return Call(ops_pb2.PackRequest, describe, out, out_layout)
 
 
+@Sent()
 def unpack(
     self: HasSession,
     x: Operand,
@@ -310,7 +251,7 @@ def unpack(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """The inverse of `pack`, given the original `shape` and the same transposes."""
 
     def describe(request: Request) -> Spec:
@@ -323,11 +264,19 @@ def unpack(
             transpose_outer=transpose_outer,
         )
 
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (x, shape, transpose_inner, transpose_outer)
-    return options.send(self, ops_pb2.UnpackRequest, describe, arguments)
+    return Call(ops_pb2.UnpackRequest, describe, out, out_layout)
 
 
+def _quantized(reply: Reply) -> Quantized:
+    used, values = reply.message.quantization, reply.results["result"]
+    scales, zero_points = list(used.scales), list(used.zero_points) or [0]
+    axis = used.axis if used.HasField("axis") else None
+    if axis is None and len(scales) == len(zero_points) == 1:
+        return Quantized(values, scales[0], zero_points[0], None)
+    return Quantized(values, np.array(scales, np.float32), np.array(zero_points, np.int32), axis)
+
+
+@Sent(_quantized)
 def quantize(
     self: HasSession,
     x: Operand,
@@ -342,7 +291,7 @@ def quantize(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """Rounds x / scale to nearest even, adds the zero point and saturates. Returns `Quantized`.
 
     Args:
@@ -361,20 +310,10 @@ def quantize(
             request.message, request.bind, x, parameters, dtype, symmetric=symmetric
         )
 
-    def present(reply: Reply) -> Quantized:
-        used, values = reply.message.quantization, reply.results["result"]
-        scales, zero_points = list(used.scales), list(used.zero_points) or [0]
-        if axis is None and len(scales) == len(zero_points) == 1:
-            return Quantized(values, scales[0], zero_points[0], None)
-        return Quantized(
-            values, np.array(scales, np.float32), np.array(zero_points, np.int32), axis
-        )
-
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (x, *parameters, dtype, symmetric)
-    return options.send(self, ops_pb2.QuantizeRequest, describe, arguments, present)
+    return Call(ops_pb2.QuantizeRequest, describe, out, out_layout)
 
 
+@Sent()
 def dequantize(
     self: HasSession,
     x: Operand,
@@ -388,17 +327,16 @@ def dequantize(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """Computes scale * (x - zero_point), as floats of `dtype`. `Blocks` carry their own scales."""
 
     def describe(request: Request) -> Spec:
         return _ops.dequantize(request.message, request.bind, x, (scale, zero_point, axis), dtype)
 
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (x, scale, zero_point, axis, dtype)
-    return options.send(self, ops_pb2.DequantizeRequest, describe, arguments)
+    return Call(ops_pb2.DequantizeRequest, describe, out, out_layout)
 
 
+@Sent()
 def requantize(
     self: HasSession,
     x: Operand,
@@ -415,7 +353,7 @@ def requantize(
     timeout: float | None = None,
     metadata: Metadata | None = None,
     return_info: bool = False,
-) -> Procedure[Any]:
+) -> Call:
     """Runs the output pipeline on int32 sums. The keywords are those of `matmul`."""
     pipeline = Pipeline(
         bias=bias,
@@ -430,9 +368,7 @@ def requantize(
     def describe(request: Request) -> Spec:
         return _ops.run_pipeline(request.message, request.bind, x, pipeline)
 
-    options = _ResultOptions(out, out_layout, timeout, metadata, return_info)
-    arguments = (x, *vars(pipeline).values())
-    return options.send(self, ops_pb2.RequantizeRequest, describe, arguments)
+    return Call(ops_pb2.RequantizeRequest, describe, out, out_layout)
 
 
 _OPS: dict[str, Callable[..., Procedure[Any]]] = {

@@ -88,8 +88,8 @@ def _named_after(procedure: Callable[..., Any], method: F) -> F:
     """Gives a method the name, docs and signature of the procedure that it drives."""
     signature = inspect.signature(procedure)
     result = signature.return_annotation.removeprefix("Procedure[").removesuffix("]")
-    vars(method)["__signature__"] = signature.replace(return_annotation=result)
     functools.update_wrapper(method, procedure)
+    vars(method)["__signature__"] = signature.replace(return_annotation=result)
     return method
 
 

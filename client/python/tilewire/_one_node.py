@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tilewire import _ops, _shapes
-from tilewire._compute import HasSession
 from tilewire._effects import Procedure
 from tilewire._fields import Integers
+from tilewire._op_call import HasSession
 from tilewire._ops import Math, Pads, Window
 from tilewire._pipeline import Pipeline, PipelineOptions
 from tilewire._request import Request

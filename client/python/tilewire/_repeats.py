@@ -5,7 +5,6 @@ Python takes longer to check, encode and decode a small call than the server tak
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -14,9 +13,8 @@ from google.protobuf.message import DecodeError
 
 from tilewire import _arrays, _effects, _transfer, _wire
 from tilewire._arrays import Array
-from tilewire._effects import Procedure
 from tilewire._request import Request, method_of
-from tilewire._transfer import Reply, Route
+from tilewire._transfer import Reply
 from tilewire.resident import Resident
 from tilewire.v1.service_pb2 import RunResponse
 from tilewire.views import View
@@ -30,14 +28,8 @@ class _UnusualError(Exception):
     """An argument may change without its key showing it, or is costly to look through."""
 
 
-class Signature(NamedTuple):
-    """A call's arrays, and a key that is equal for calls that differ only in their contents."""
-
-    key: Hashable
-    arrays: list[Array]
-
-
 def _key_of(values: Iterable[Any], arrays: list[Array]) -> Hashable:
+    """Equal for calls that differ only in the contents of their arrays, which it lists."""
     keys = list(values)
     kinds = tuple(map(type, keys))  # They tell 1, 1.0 and True apart.
     for index, kind in enumerate(kinds):
@@ -69,15 +61,6 @@ def _position(array: Array, arrays: list[Array]) -> int:
     return -1
 
 
-def signature_of(arguments: Iterable[Any]) -> Signature | None:
-    """None unless all the arguments are of plain kinds."""
-    arrays: list[Array] = []
-    try:
-        return Signature(_key_of(arguments, arrays), arrays)
-    except _UnusualError:
-        return None
-
-
 class _Pattern(NamedTuple):
     """A reply that is `head`, then the elements of its one array, and then small fields."""
 
@@ -99,17 +82,19 @@ class _Pattern(NamedTuple):
             return None
         return _Pattern(kind, answer[:start], end, name, result.dtype, result.shape)
 
-    def read(self, answer: bytes, address: str) -> Reply | None:
+    def read(self, answer: bytes, address: str, *, wants_message: bool) -> Reply | None:
         """None unless the answer is like the first. The reply's message lacks the array."""
         kind, head, end, name, dtype, shape = self
         if len(answer) < end or not answer.startswith(head):
             return None
-        try:
-            message = kind.FromString(answer[end:])
-        except DecodeError:
-            return None
-        if kind is RunResponse and message.outputs:  # A served model may gain an output.
-            return None
+        message = None
+        if wants_message:
+            try:
+                message = kind.FromString(answer[end:])
+            except DecodeError:
+                return None
+            if kind is RunResponse and message.outputs:  # A served model may gain an output.
+                return None
         result = np.ndarray(shape, dtype, answer, len(head)).copy()
         return Reply(message, {name: result}, address, "unary")
 
@@ -118,12 +103,14 @@ class Repeat:
     """An encoded unary request, with a gap for each array.
 
     Attributes:
+        path: Of the RPC.
         largest_tensor: The bytes of the largest operand or result.
     """
 
     def __init__(self, request: Request, arrays: list[Array]) -> None:
         self.largest_tensor = request.largest_tensor()
         self._method = method_of(request.message)
+        self.path = _transfer.path_of(self._method)
         self._downloads = request.downloads
         self._pattern: _Pattern | None = None
         self._is_first = True
@@ -133,11 +120,12 @@ class Repeat:
             tensor.streamed.id = _position(array, arrays)
         payloads = [_arrays.bytes_of(array).data for array in arrays]
         positions = {id(payload): position for position, payload in enumerate(payloads)}
-        self._pieces: list[Any] = []  # Each is bytes, or the position of an array.
-        pieces = _wire.splice(request.message, payloads)
-        for is_gap, run in itertools.groupby(pieces, lambda piece: id(piece) in positions):
-            same = list(run)
-            self._pieces += [positions[id(piece)] for piece in same] if is_gap else [b"".join(same)]
+        self._pieces: list[Any] = []
+        self._gaps: list[tuple[int, int]] = []  # Each is a piece's index, and its array's position.
+        for piece in _wire.splice(request.message, payloads):
+            if id(piece) in positions:
+                self._gaps.append((len(self._pieces), positions[id(piece)]))
+            self._pieces.append(b"" if id(piece) in positions else piece)
 
     @staticmethod
     def suits(request: Request, arrays: list[Array]) -> bool:
@@ -154,15 +142,19 @@ class Repeat:
             and sum(array.nbytes for array in arrays) < _effects.SMALLEST_OFFLOADED
         )
 
-    def send(self, arrays: list[Any], route: Route) -> Procedure[Reply]:
-        """Makes one attempt with these arrays."""
-        encoded = b"".join(
-            [arrays[piece] if type(piece) is int else piece for piece in self._pieces]
-        )
-        answer = yield _transfer.unary(self._method, encoded, route)
-        if self._pattern and (reply := self._pattern.read(answer, route.address)):
+    def encode(self, arrays: list[Any]) -> bytes:
+        """The request with these arrays."""
+        pieces = self._pieces.copy()
+        for index, position in self._gaps:
+            pieces[index] = arrays[position]
+        return b"".join(pieces)
+
+    def read(self, answer: bytes, address: str, *, wants_message: bool) -> Reply:
+        """Takes a reply apart. Its message may be None unless that is wanted."""
+        pattern = self._pattern
+        if pattern and (reply := pattern.read(answer, address, wants_message=wants_message)):
             return reply
-        reply = _transfer.read_reply(self._method, answer, self._downloads, route.address)
+        reply = _transfer.read_reply(self._method, answer, self._downloads, address)
         if self._is_first:
             self._is_first, self._pattern = False, _Pattern.of(reply, answer)
         return reply
@@ -174,9 +166,14 @@ class Repeats:
     def __init__(self) -> None:
         self._known: dict[Hashable, Repeat | None] = {}
 
-    def find(self, signature: Signature, build: Callable[[], Request]) -> Repeat | None:
-        """Returns None for a call that is new, or does not suit."""
-        key, arrays = signature
+    def find(
+        self, arguments: Iterable[Any], build: Callable[[], Request], arrays: list[Array]
+    ) -> Repeat | None:
+        """Lists the call's `arrays`. Returns None for a call that is new, or does not suit."""
+        try:
+            key = _key_of(arguments, arrays)
+        except _UnusualError:
+            return None
         if repeat := self._known.get(key):
             return repeat
         if key in self._known and Repeat.suits(request := build(), arrays):

@@ -16,9 +16,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from grpc import StatusCode
 
 from tilewire import _channels, _fields, _shared_memory, _sharing, _transfer
+from tilewire._arrays import Array
 from tilewire._channels import Channels, Tls
 from tilewire._effects import Headers, Procedure, Sleep, Unary
-from tilewire._repeats import Repeats, signature_of
+from tilewire._repeats import Repeats
 from tilewire._replicas import Replica, ReplicaSet
 from tilewire._request import Request
 from tilewire._shared_memory import Allocator
@@ -76,7 +77,7 @@ class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._retries = _fields.integer("retries", settings.retries)
-        self._credentials = _bearer(settings.token)
+        self._plain_context = CallContext(None, _bearer(settings.token))
         self._may_share = settings.shared_memory and _shared_memory.SUPPORTED
         self._closed = False
         self._repeats = Repeats()
@@ -110,8 +111,10 @@ class Session:
     def begin(self, timeout: float | None, metadata: Metadata | None) -> CallContext:
         """Starts the clock of a call."""
         self._restart_if_forked()
-        headers = self._credentials + (_checked(metadata) if metadata else ())
         timeout = self.settings.timeout if timeout is None else timeout
+        if timeout is None and not metadata:
+            return self._plain_context
+        headers = self._plain_context.metadata + (_checked(metadata) if metadata else ())
         seconds = math.inf if timeout is None else _fields.real("timeout", timeout)
         if math.isnan(seconds):
             raise invalid("timeout is nan")
@@ -120,16 +123,24 @@ class Session:
         return CallContext(time.monotonic() + seconds, _with_request_id(headers))
 
     def call(
-        self, arguments: Iterable[Any], build: Callable[[], Request], context: CallContext
+        self,
+        arguments: Iterable[Any],
+        build: Callable[[], Request],
+        context: CallContext,
+        *,
+        wants_message: bool = True,
     ) -> Procedure[Reply]:
         """Sends the request that `build` makes of `arguments`, or an earlier one like it."""
-        signature, replica = signature_of(arguments), self._replicas.choose()
-        repeat = signature and self._repeats.find(signature, build)
-        if not (signature and repeat and self._takes_unary(replica, repeat.largest_tensor)):
+        arrays: list[Array] = []
+        repeat, replica = self._repeats.find(arguments, build, arrays), self._replicas.choose()
+        if not (repeat and self._takes_unary(replica, repeat.largest_tensor)):
             return (yield from self.send(build(), context, replica))
+        address, encoded = replica.address, repeat.encode(arrays)
         try:
-            route = Route(replica.address, context.remaining(), context.metadata)
-            reply = yield from repeat.send(signature.arrays, route)
+            answer = yield Unary(
+                address, repeat.path, encoded, context.remaining(), context.metadata
+            )
+            reply = repeat.read(answer, address, wants_message=wants_message)
         except Error as error:
             failure = error
         else:

@@ -8,8 +8,8 @@ import numpy as np
 from grpc import StatusCode
 
 from tilewire import _compute, _effects, resident, views
-from tilewire._compute import HasSession
 from tilewire._effects import Procedure
+from tilewire._op_call import HasSession
 from tilewire._request import Request, Upload
 from tilewire._results import UNKNOWN_RESULT, Download, Out
 from tilewire._session import CallContext, Metadata, Session

@@ -124,7 +124,8 @@ def send(request: Request, route: Route, sharing: Sharing | None) -> Procedure[R
     else:
         encoded = b"".join(_wire.splice(outgoing, payloads))
         method = method_of(outgoing)
-        message, contents = _decode(method, (yield unary(method, encoded, route)))
+        answer = yield Unary(route.address, path_of(method), encoded, route.timeout, route.metadata)
+        message, contents = _decode(method, answer)
 
     def collect() -> dict[str, Any]:
         results = {}
@@ -201,10 +202,9 @@ def _result_tensor(message: Any, name: str) -> Tensor:
     return tensor
 
 
-def unary(method: str, encoded: bytes, route: Route) -> Unary:
-    """The RPC that carries a serialized request."""
-    path = f"{_channels.SERVICE}/{method}"
-    return Unary(route.address, path, encoded, route.timeout, route.metadata)
+def path_of(method: str) -> str:
+    """The path of one of the service's RPCs."""
+    return f"{_channels.SERVICE}/{method}"
 
 
 def _decode(method: str, answer: bytes) -> tuple[Any, dict[int, Bytes]]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilewire import _dtypes, _effects, _fields
-from tilewire._compute import HasSession
 from tilewire._effects import Procedure
+from tilewire._op_call import HasSession
 from tilewire._request import Request
 from tilewire._results import UNKNOWN_RESULT, Download, Out
 from tilewire._session import Metadata, Session
