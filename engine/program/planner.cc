@@ -12,6 +12,7 @@
 #include "tilewire/engine/program/joins.h"
 #include "tilewire/engine/program/labels.h"
 #include "tilewire/engine/program/lengths.h"
+#include "tilewire/engine/program/narrowing.h"
 #include "tilewire/engine/program/order.h"
 #include "tilewire/engine/program/workspace.h"
 #include "tilewire/engine/tensor/status.h"
@@ -54,8 +55,10 @@ bool CanWriteOutput(const Op& op, const Use& use, const ResultLayout& layout) {
 
 class Planner {
  public:
-  Planner(Schedule& schedule, absl::Span<const ResultLayout> layouts, const Cpu& cpu)
-      : schedule_(schedule), graph_(*schedule.graph), layouts_(layouts), cpu_(cpu) {}
+  // `graph` is the schedule's, or differs from it only in its view steps.
+  Planner(Schedule& schedule, const Graph& graph, absl::Span<const ResultLayout> layouts,
+          const Cpu& cpu)
+      : schedule_(schedule), graph_(graph), layouts_(layouts), cpu_(cpu) {}
 
   absl::Status Run(absl::Span<const TensorSpec> inputs) {
     MakeSlots(inputs);
@@ -160,7 +163,7 @@ class Planner {
   absl::Status AddNode(int index) {
     const Node& node = graph_.nodes[index];
     Step step{.nodes = {index}, .first_result = schedule_.first_result[index]};
-    TW_RETURN_IF_ERROR(SetOp(node.op, step.bound));
+    TW_RETURN_IF_ERROR(SetOp(schedule_.graph->nodes[index].op, step.bound));
     for (int operand = 0; operand < std::ssize(node.operands); ++operand) {
       const absl::Status status = AddOperand(node.operands[operand], step.bound);
       if (!status.ok()) return Annotate(status, OperandName(node.op, operand));
@@ -361,6 +364,26 @@ class Planner {
   int64_t phases_ = 0;
 };
 
+// A slice that has moved may keep two ops from fusing, so it must save more than a few operations.
+std::unique_ptr<Schedule> NarrowIfThatPays(std::unique_ptr<Schedule> whole,
+                                           absl::Span<const TensorSpec> inputs,
+                                           absl::Span<const ResultLayout> layouts, const Cpu& cpu) {
+  constexpr int64_t kLeastSavingOneIn = 64;
+  const std::optional<Graph> graph = Narrowed(*whole);
+  if (!graph) return whole;
+  auto narrow = std::make_unique<Schedule>(
+      Schedule{whole->graph, whole->input_count, whole->lengths, whole->order});
+  const int64_t operations = whole->info.operations;
+  if (!Planner(*narrow, *graph, layouts, cpu).Run(inputs).ok() ||
+      operations - narrow->info.operations <= operations / kLeastSavingOneIn) {
+    return whole;
+  }
+  whole->steps = std::vector<Step>();
+  narrow->info.own_bytes += ScheduleBytes(0, 0, 0, static_cast<int64_t>(whole->slots.capacity()));
+  narrow->unnarrowed = std::move(whole);
+  return narrow;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Schedule>> MakeSchedule(std::shared_ptr<const Graph> graph,
@@ -376,8 +399,8 @@ absl::StatusOr<std::unique_ptr<Schedule>> MakeSchedule(std::shared_ptr<const Gra
   TW_ASSIGN_OR_RETURN(schedule->order, OrderNodes(*graph, schedule->input_count));
   TW_ASSIGN_OR_RETURN(schedule->lengths, BindLengths(*graph, inputs));
   schedule->graph = std::move(graph);
-  TW_RETURN_IF_ERROR(Planner(*schedule, layouts, cpu).Run(inputs));
-  return schedule;
+  TW_RETURN_IF_ERROR(Planner(*schedule, *schedule->graph, layouts, cpu).Run(inputs));
+  return NarrowIfThatPays(std::move(schedule), inputs, layouts, cpu);
 }
 
 int64_t MostScheduleBytes(const Graph& graph, int input_count) {
@@ -397,8 +420,9 @@ int64_t MostScheduleBytes(const Graph& graph, int input_count) {
       parts += std::min<int64_t>(std::ssize(node.operands), kMaxJoinedParts);
   }
   const int64_t steps = std::ssize(graph.nodes) + outputs;
-  return ScheduleBytes(steps + parts + std::min(phases, kMaxPhases),
-                       operands + 2 * kMaxPartOperands * parts, steps, slots);
+  const int64_t schedules = SlicesAResult(graph) ? 2 : 1;
+  return schedules * ScheduleBytes(steps + parts + std::min(phases, kMaxPhases),
+                                   operands + 2 * kMaxPartOperands * parts, steps, slots);
 }
 
 }  // namespace tilewire

@@ -245,7 +245,7 @@ std::optional<Positions> Plan::FindPositions() const {
   // One position could as well be an axis that is broadcast.
   if (length.value.length < 2) return std::nullopt;
   length.value.growth = Growth::kProportional;
-  return PositionFinder(*schedule_, names, length).Find();
+  return PositionFinder(schedule_->AsWritten(), names, length).Find();
 }
 
 }  // namespace tilewire

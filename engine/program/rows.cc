@@ -243,7 +243,7 @@ std::optional<Rows> Plan::FindRows() const {
       std::ranges::any_of(schedule_->steps, mixes_rows)) {
     return std::nullopt;
   }
-  return RowFinder(*schedule_, rows).Find();
+  return RowFinder(schedule_->AsWritten(), rows).Find();
 }
 
 }  // namespace tilewire

@@ -55,6 +55,8 @@ struct Schedule {
   int SlotOf(Value value) const {
     return value.is_input() ? value.index : first_result[value.node] + value.index;
   }
+  // The schedule whose slots have the shapes that the graph gives them.
+  const Schedule& AsWritten() const { return unnarrowed == nullptr ? *this : *unnarrowed; }
 
   std::shared_ptr<const Graph> graph;
   int input_count = 0;
@@ -66,6 +68,8 @@ struct Schedule {
   // The size of the scratch at the start of the workspace, which the steps use in turn.
   int64_t scratch_bytes = 0;
   PlanInfo info;
+  // If this is of a narrowed graph, the schedule of the graph itself, without its steps.
+  std::unique_ptr<const Schedule> unnarrowed;
 };
 
 }  // namespace tilewire

@@ -319,3 +319,17 @@ def test_a_constant_is_not_forced_into_its_type(client, k):
     model = net.model({"x": [1], "k": (TensorProto.INT64, [1])}, net("Tile", "x", "k"))
     with pytest.raises(tw.Error, match="input 'k'"):
         client.load_onnx(model, constants={"k": [k]})
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_one_end_of_an_open_axis_spares_the_work_on_the_rest(client, rng, end):
+    net, w = Net(), rng.integers(-4, 5, (16, 8)).astype(F32)
+    y = net("Gather", net("MatMul", "x", w), np.int64(end), axis=1)
+    model = net.model({"x": (TensorProto.FLOAT, ["batch", "length", 16])}, y, 17)
+    x = rng.integers(-4, 5, (3, 50, 16)).astype(F32)
+    program = client.load_onnx(model)
+    outputs, info = program.run({"x": x}, return_info=True)
+    np.testing.assert_array_equal(outputs["y"], x[:, end] @ w)
+    assert info.operations == 2 * 3 * 16 * 8
+    with pytest.raises(tw.Error, match="INVALID_ARGUMENT"):
+        program.run({"x": x[:, :0]})

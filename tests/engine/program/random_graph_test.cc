@@ -123,5 +123,22 @@ TEST(RandomGraphs, GiveTheSameBitsPlannedAndInAnyGroupingOfRows) {
   EXPECT_GT(with_rows, 20);
 }
 
+TEST(RandomGraphs, GiveTheSameBitsWhereASliceSparesWork) {
+  int spared = 0;
+  for (uint64_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph g = RandomGraph(seed).graph();
+    g.layouts.clear();
+    g.graph.outputs.resize(1);
+    const int64_t whole = Must(g.MakePlan()).info().operations;
+    SliceStep slice{std::vector<Range>(seed % 4)};
+    slice.ranges.push_back({.start = -1, .step = -3});
+    g.graph.outputs[0].use.steps.emplace_back(slice);
+    g.ExpectSameBits();
+    spared += Must(g.MakePlan()).info().operations < whole ? 1 : 0;
+  }
+  EXPECT_GT(spared, 20);
+}
+
 }  // namespace
 }  // namespace tilewire::test

@@ -38,6 +38,10 @@ def take(call: Call, x: Data, axis: int, indices: Array) -> Data:
     """The entries of an axis at constant indices, which may count from the end."""
     length = x.shape[axis]
     if not isinstance(length, int):
+        # A classifier reads one end of its sequence. As a view, that shows the planner what it
+        # can leave out.
+        if indices.shape == () and int(indices) in (0, -1):
+            return x[(slice(None),) * axis + (int(indices),)]
         return call.ops.gather(x, indices, axis)
     if (outside := indices[(indices < -length) | (indices >= length)]).size:
         raise invalid(f"index {outside[0]} is outside axis {axis}, of length {length}")
