@@ -90,6 +90,7 @@ absl::StatusOr<View> View::Restride(DimSpan shape, DimSpan strides) const {
     return Invalid("shape ", ToString(shape), " with strides ", ToString(strides), " leaves ",
                    ToString(this->shape()));
   }
+  if (kind() == ViewKind::kContiguous) return Strided(shape, strides, offset());
   View view = *this;
   TW_RETURN_IF_ERROR(view.Push(shape));
   view.layers_.back().strides = top.strides();

@@ -112,6 +112,11 @@ TEST(View, RefusesStepsThatDoNotFit) {
               HasSubstr("do not cover [9,4]"));
 }
 
+TEST(View, WindowsOfContiguousElementsAreStrided) {
+  const View windows = Must(Must(View::Strided({2, 3}, {}, 5)).Restride({4, 3}, {1, 1}));
+  EXPECT_EQ(windows.Fingerprint(), Must(View::Strided({4, 3}, {1, 1}, 5)).Fingerprint());
+}
+
 TEST(View, RefusesSizesThatWouldOverflow) {
   const View view({2, 3});
   EXPECT_THAT(Refusal(View::Strided({kHuge, 0, kHuge}, {})), HasSubstr("2^48"));
