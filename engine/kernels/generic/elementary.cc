@@ -147,8 +147,9 @@ TW_INLINE F64 TimesSignOf(F64 value, F64 x) { return As<F64>(As<Bits>(value) ^ S
 
 // exp(x) / 2, also where exp(x) alone would overflow.
 TW_INLINE F64 HalfExp(F64 x) {
-  const auto [fraction, power, half_scale, other_half] = SplitExp(x);
-  return Fma(fraction, half_scale, half_scale) * (0.5 * other_half);
+  const ExpParts<F64> parts = SplitExp(x);
+  const auto [half_scale, other_half] = parts.Halved();
+  return Fma(parts.fraction, half_scale, half_scale) * (0.5 * other_half);
 }
 
 // Beyond this, 1 is nothing beside x^2.
@@ -157,10 +158,11 @@ constexpr double kHuge = 0x1p28;
 }  // namespace
 
 F64 Expm1(F64 x) {
-  const auto [fraction, power, half_scale, other_half] = SplitExp(x);
+  const ExpParts<F64> parts = SplitExp(x);
+  const auto [half_scale, other_half] = parts.Halved();
   const F64 scale = half_scale * other_half;
-  const F64 large = Fma(fraction, half_scale, half_scale) * other_half;
-  return x == 0 ? x : (x > 40 ? large : Fma(fraction, scale, scale - 1));
+  const F64 large = Fma(parts.fraction, half_scale, half_scale) * other_half;
+  return x == 0 ? x : (x > 40 ? large : Fma(parts.fraction, scale, scale - 1));
 }
 
 F64 Log(F64 x) { return ExtendedLog(x).high; }
@@ -178,7 +180,9 @@ F64 Power(F64 x, F64 y) {
   const Extended log = ExtendedLog(Abs(x));
   const F64 exponent = y * log.high;
   const F64 lost = Fma(y, log.low, Fma(y, log.high, -exponent));
-  const auto [rough, power, half_scale, other_half] = SplitExp(exponent);
+  const ExpParts<F64> parts = SplitExp(exponent);
+  const auto [half_scale, other_half] = parts.Halved();
+  const F64 rough = parts.fraction;
   const F64 fraction =
       Abs(exponent) < FloatTraits<F64>::kExpLimit ? rough + Fma(rough, lost, lost) : rough;
   F64 size = Fma(fraction, half_scale, half_scale) * other_half;

@@ -107,42 +107,66 @@ TW_INLINE V ExpSeries(V r, double coefficient) {
   }
 }
 
-// exp(x) = (1 + fraction) * 2^power, and 2^power = half_scale * other_half. Two halves reach
-// denormals and infinity.
+// exp(x) = (1 + fraction) * 2^power.
 template <typename V>
 struct ExpParts {
+  using Traits = FloatTraits<V>;
+  using Bits = typename Traits::Bits;
+
+  // Even the least power is that of a normal number once it is raised by this. With the bias of the
+  // exponent it makes an even number, so that kShifter leaves ties going to even.
+  static constexpr int kRaise = 63;
+  // Adding this rounds to an integer, and leaves its raised exponent in the low bits.
+  static constexpr auto kShifter = static_cast<Lane<V>>(
+      (uint64_t{3} << (Traits::kFractionBits - 1)) + Traits::kExponentBias + kRaise);
+
+  // 2^(power + kRaise), for a power that is not positive.
+  TW_INLINE V Raised() const { return As<V>(As<Bits>(shifted) << Traits::kFractionBits); }
+  TW_INLINE static V Lower(V x) { return x * Constant<V>(1.0 / (uint64_t{1} << kRaise)); }
+
+  // Two factors of 2^power, whose product can be denormal or infinite.
+  struct Halves {
+    V first;
+    V second;
+  };
+  TW_INLINE Halves Halved() const {
+    const Bits biased =
+        As<Bits>(shifted) - As<Bits>(Splat<V>(kShifter)) + 2 * Traits::kExponentBias;
+    const Bits half = biased >> 1;
+    return {As<V>(half << Traits::kFractionBits), As<V>((biased - half) << Traits::kFractionBits)};
+  }
+
   V fraction;
   V power;
-  V half_scale;
-  V other_half;
+  V shifted;  // power + kShifter
 };
 
 template <typename V, bool kMayBePositive = true>
 TW_INLINE ExpParts<V> SplitExp(V x) {
   using Traits = FloatTraits<V>;
-  using Bits = typename Traits::Bits;
   const V limit = Splat<V>(Traits::kExpLimit);
   x = Max(x, -limit);
   if constexpr (kMayBePositive) x = Min(x, limit);
-  // Adding this rounds to an integer, and leaves that integer in the low bits.
-  const V shifter = Constant<V>(1.5 * (uint64_t{1} << Traits::kFractionBits));
+  const V shifter = Splat<V>(ExpParts<V>::kShifter);
   const V shifted = Fma(x, Constant<V>(1.4426950408889634), shifter);
   const V n = shifted - shifter;
   const V r = Fma(n, Splat<V>(-Traits::kLn2Low), Fma(n, Splat<V>(-Traits::kLn2High), x));
-  const Bits biased = As<Bits>(shifted) - As<Bits>(shifter) + 2 * Traits::kExponentBias;
-  const Bits half = biased >> 1;
-  return {Fma(r * r, ExpSeries<3>(r, 0.5), r), n, As<V>(half << Traits::kFractionBits),
-          As<V>((biased - half) << Traits::kFractionBits)};
+  return {Fma(r * r, ExpSeries<3>(r, 0.5), r), n, shifted};
 }
 
-// Both ways round 1 + fraction, and then only a result that is denormal.
+// Every way rounds 1 + fraction, and then only a result that is denormal.
 template <typename V, bool kMayBePositive = true>
 TW_INLINE V Exp(V x) {
   const ExpParts<V> parts = SplitExp<V, kMayBePositive>(x);
 #ifdef TW_SCALES_BY_POWERS
   return TimesPowerOfTwo(parts.fraction + 1, parts.power);
 #else
-  return Fma(parts.fraction, parts.half_scale, parts.half_scale) * parts.other_half;
+  if constexpr (kMayBePositive) {
+    const auto [half, other_half] = parts.Halved();
+    return Fma(parts.fraction, half, half) * other_half;
+  } else {
+    return ExpParts<V>::Lower(Fma(parts.fraction, parts.Raised(), parts.Raised()));
+  }
 #endif
 }
 
@@ -157,7 +181,7 @@ template <typename V>
 TW_INLINE V Tanh(V x) {
   // With m = exp(-2|x|) - 1, found without cancellation, tanh |x| = -m / (2 + m).
   const ExpParts<V> parts = SplitExp<V, false>(Max(-2 * Abs(x), Constant<V>(-40)));
-  const V scale = parts.half_scale * parts.other_half;
+  const V scale = ExpParts<V>::Lower(parts.Raised());
   const V m = Fma(parts.fraction, scale, scale - 1);
   return WithSignOf(m / (2 + m), x);
 }

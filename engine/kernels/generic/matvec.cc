@@ -54,11 +54,11 @@ TW_INLINE void DotAlongRows(const DotBlock& block, int64_t row, F load) {
   const auto add = [](V sum, V a, V b) TW_INLINE_LAMBDA {
     if constexpr (std::is_same_v<V, I32>) {
       sum = WrappingAdd(sum, WrappingMultiply(a, b));
+      Pin(sum);
+      return sum;
     } else {
-      sum = Fma(a, b, sum);
+      return Fma(a, b, sum);
     }
-    Pin(sum);
-    return sum;
   };
   const auto step = [&](const T& sums, const std::byte* from, int64_t stride,
                         const auto& vector) TW_INLINE_LAMBDA {

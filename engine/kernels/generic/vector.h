@@ -98,6 +98,14 @@ TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
   }
 }
 
+// Stores fewer bytes than a whole vector's, by way of memory.
+template <typename V>
+TW_INLINE void StoreCopied(void* to, V value, int64_t bytes) {
+  std::byte lanes[sizeof(V)];
+  Store(lanes, value);
+  CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, bytes);
+}
+
 // Whether one instruction loads or stores the first lanes of a V.
 template <typename V>
 inline constexpr bool kMasksAreCheap =
@@ -126,9 +134,7 @@ TW_INLINE void StoreMasked(void* to, V value, int64_t bytes) {
 #ifdef TW_MASKED_WORDS
   if constexpr (kMasksAreCheap<V>) return StoreWords(to, As<I32>(value), bytes);
 #endif
-  std::byte lanes[sizeof(V)];
-  Store(lanes, value);
-  CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, bytes);
+  StoreCopied(to, value, bytes);
 }
 #endif
 
