@@ -91,8 +91,8 @@ add_library(tilewire_standard_protos OBJECT ${standard})
 target_link_libraries(tilewire_standard_protos PUBLIC tilewire::proto)
 add_executable(
   tilewire-server
-  main.cc options.cc rpc/dispatcher.cc rpc/endpoint.cc rpc/handlers.cc rpc/library_logs.cc
-  rpc/reflection.cc server.cc start_up_log.cc state_samples.cc)
+  main.cc options.cc rpc/dispatcher.cc rpc/endpoint.cc rpc/handlers.cc rpc/health.cc
+  rpc/library_logs.cc rpc/reflection.cc server.cc start_up_log.cc state_samples.cc)
 target_link_libraries(
   tilewire-server PRIVATE tilewire::server_http tilewire::server_loading tilewire::slices
                           tilewire_standard_protos CLI11::CLI11 absl::synchronization)

@@ -39,9 +39,10 @@ void OpenCalls::SetTenantCount(int tenants) {
 OpenCalls::Handle OpenCalls::Open(OpenCall::Canceller cancel) {
   const std::lock_guard lock(mutex_);
   // Reflection streams are never admitted, so this is what bounds their threads.
-  if (std::ssize(calls_) - admitted_ >= kRoomForRefusals) {
-    const auto oldest = std::ranges::find_if(
-        calls_, [](const OpenCall& call) { return !call.tenant_ && !call.stalled_; });
+  if (std::ssize(calls_) - admitted_ - watches_ >= kRoomForRefusals) {
+    const auto oldest = std::ranges::find_if(calls_, [](const OpenCall& call) {
+      return !call.tenant_ && !call.is_watch_ && !call.stalled_;
+    });
     if (oldest != calls_.end()) Cancel(*oldest);
   }
   return calls_.emplace(calls_.end(), std::move(cancel));
@@ -53,6 +54,7 @@ void OpenCalls::Close(Handle call) {
     --admitted_by_tenant_[*tenant];
     if (--admitted_ == 0) emptied_.notify_all();
   }
+  if (call->is_watch_) --watches_;
   calls_.erase(call);
 }
 
@@ -68,6 +70,13 @@ absl::Status OpenCalls::Admit(OpenCall& call, TenantId tenant) {
   ++own;
   ++admitted_;
   return absl::OkStatus();
+}
+
+bool OpenCalls::AdmitWatch(OpenCall& call, int64_t limit) {
+  const std::lock_guard lock(mutex_);
+  call.is_watch_ = watches_ < limit;
+  if (call.is_watch_) ++watches_;
+  return call.is_watch_;
 }
 
 int OpenCalls::admitted() const {

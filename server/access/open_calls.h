@@ -41,6 +41,7 @@ class OpenCall {
   Clock::duration waited_ = {};
   int64_t moved_ = 0;
   std::optional<TenantId> tenant_;  // Once it is admitted.
+  bool is_watch_ = false;
 };
 
 class OpenCalls {
@@ -59,6 +60,10 @@ class OpenCalls {
   // Counts the call against --max-calls. At that limit, a tenant below its share still gets in, and
   // so does a call that can take the place of a stalled one.
   absl::Status Admit(OpenCall& call, TenantId tenant);
+  // Lets a watch on health stay open, unless `limit` are. It counts against no other limit, and
+  // nothing waits for it to end.
+  bool AdmitWatch(OpenCall& call, int64_t limit);
+
   int admitted() const;
 
   // Peers get a tenth of the timeout while others are `waiting_for_memory`, which they may hold.
@@ -84,6 +89,7 @@ class OpenCalls {
   int tenants_;
   std::map<TenantId, int> admitted_by_tenant_;
   int admitted_ = 0;
+  int watches_ = 0;
   bool draining_ = false;
 };
 

@@ -1,16 +1,13 @@
-// Configures gRPC: its limits, timeouts, credentials and standard services.
+// Configures gRPC: its limits, timeouts and credentials.
 #include "tilewire/server/rpc/endpoint.h"
 
 #include <grpc/grpc.h>
-#include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "tilewire/server/rpc/dispatcher.h"
@@ -18,10 +15,6 @@
 
 namespace tilewire::server {
 namespace {
-
-constexpr std::array kReadinessServices = {"", "readiness", "tilewire.v1.ComputeService",
-                                           "inference.GRPCInferenceService"};
-constexpr char kLivenessService[] = "liveness";
 
 // With less, gRPC cannot keep even a few chunks in flight.
 constexpr int64_t kLeastTransportBytes = 24 * kMiB;
@@ -62,24 +55,22 @@ void SetTimeouts(grpc::ServerBuilder& builder, const Timeouts& timeouts) {
 
 }  // namespace
 
-Endpoint::Endpoint() = default;
+Endpoint::Endpoint(OpenCalls& open_calls, const Limits& limits)
+    : health_(open_calls, 2 * int64_t{limits.max_connections}) {}
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
     std::vector<std::unique_ptr<Listener>> listeners, RpcHandler handler, OpenCalls& open_calls,
     const std::optional<TlsFiles>& tls, const Options& options) {
   using External = grpc::experimental::ExternalConnectionAcceptor;
-  grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;
   BoundMemory(builder, handler ? options.limits.TransportBytes() : 0, options.limits);
   SetTimeouts(builder, options.timeouts);
-  std::unique_ptr<Endpoint> endpoint(new Endpoint);
-  if (handler) {
-    endpoint->dispatcher_ = std::make_unique<Dispatcher>(builder, open_calls, std::move(handler));
-  } else {
-    // gRPC does not start without a service of the user's. This one answers UNIMPLEMENTED.
-    endpoint->refusing_service_ = std::make_unique<grpc::CallbackGenericService>();
-    builder.RegisterCallbackGenericService(endpoint->refusing_service_.get());
-  }
+  std::unique_ptr<Endpoint> endpoint(new Endpoint(open_calls, options.limits));
+  endpoint->dispatcher_ = std::make_unique<Dispatcher>(
+      builder, open_calls, [&health = endpoint->health_, handler = std::move(handler)](Rpc& rpc) {
+        if (Health::Answers(rpc.path())) return health.Serve(rpc);
+        return handler ? handler(rpc) : absl::UnimplementedError("this port answers only health");
+      });
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::InsecureServerCredentials();
   if (tls) credentials = endpoint->tls_ = std::make_shared<ReloadableCredentials>(*tls);
   const std::shared_ptr<External> external = builder.experimental().AddExternalConnectionAcceptor(
@@ -87,10 +78,8 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
 
   endpoint->server_ = builder.BuildAndStart();
   if (endpoint->server_ == nullptr) return absl::InternalError("gRPC could not start");
-  endpoint->server_->GetHealthCheckService()->SetServingStatus(kLivenessService, true);
-  endpoint->SetReady(false);
 
-  if (endpoint->dispatcher_ != nullptr) endpoint->dispatcher_->Start();
+  endpoint->dispatcher_->Start();
   endpoint->acceptor_ =
       std::make_unique<Acceptor>(std::move(listeners), options.limits.max_connections,
                                  [external](int listening_socket, FileDescriptor connection) {
@@ -104,23 +93,18 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(
 
 Endpoint::~Endpoint() {
   if (acceptor_ == nullptr) return;
+  health_.Close();
   BeginShutdown();
-  // Peers get a moment to take their GOAWAY. What is open after that, such as a watch on health,
-  // would never end by itself.
+  // Peers get a moment to take their GOAWAY. What is open after that, such as a stream of
+  // reflection, might never end by itself.
   constexpr std::chrono::milliseconds kMoment(100);
   while (shutdown_.wait_for(kMoment) != std::future_status::ready) {
     grpc_server_cancel_all_calls(server_->c_server());
   }
-  if (dispatcher_ != nullptr) dispatcher_->Join();
+  dispatcher_->Join();
 }
 
 void Endpoint::ReplaceTlsFiles(TlsFiles files) { tls_->Offer(std::move(files)); }
-
-void Endpoint::SetReady(bool is_ready) {
-  for (const char* name : kReadinessServices) {
-    server_->GetHealthCheckService()->SetServingStatus(name, is_ready);
-  }
-}
 
 void Endpoint::BeginShutdown() {
   if (shutdown_.valid()) return;

@@ -11,10 +11,10 @@
 #include "tilewire/server/access/tls_files.h"
 #include "tilewire/server/net/acceptor.h"
 #include "tilewire/server/options.h"
+#include "tilewire/server/rpc/health.h"
 #include "tilewire/server/rpc/rpc.h"
 
 namespace grpc {
-class CallbackGenericService;
 class Server;
 }  // namespace grpc
 
@@ -38,18 +38,17 @@ class Endpoint {
   // New connections use these files, and open ones carry on. The endpoint must have TLS.
   void ReplaceTlsFiles(TlsFiles files);
 
-  // Sets every health service but "liveness". At first they are NOT_SERVING.
-  void SetReady(bool is_ready);
+  void SetReady(bool is_ready) { health_.SetReady(is_ready); }
 
   // Stops listening and asks peers to go away. Open calls carry on.
   void BeginShutdown();
 
  private:
-  Endpoint();
+  Endpoint(OpenCalls& open_calls, const Limits& limits);
 
+  Health health_;
   std::shared_ptr<ReloadableCredentials> tls_;
   std::unique_ptr<Dispatcher> dispatcher_;
-  std::unique_ptr<grpc::CallbackGenericService> refusing_service_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<Acceptor> acceptor_;
   std::future<void> shutdown_;

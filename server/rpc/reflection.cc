@@ -11,6 +11,7 @@
 
 #include "protocols/reflection.pb.h"
 #include "tilewire/engine/tensor/status.h"
+#include "tilewire/server/rpc/small_request.h"
 
 namespace tilewire::server {
 namespace {
@@ -24,9 +25,6 @@ using Response = grpc::reflection::v1::ServerReflectionResponse;
 constexpr std::array kServices = {"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection",
                                   "grpc.reflection.v1alpha.ServerReflection",
                                   "inference.GRPCInferenceService", "tilewire.v1.ComputeService"};
-
-// A request holds no more than a name, and anybody may send one.
-constexpr int64_t kLongestRequest = 4096;
 
 void SetNotFound(Response& response) {
   response.mutable_error_response()->set_error_code(static_cast<int>(absl::StatusCode::kNotFound));
@@ -81,17 +79,9 @@ bool IsReflection(std::string_view path) {
 
 absl::Status ServeReflection(Rpc& rpc) {
   while (true) {
-    TW_ASSIGN_OR_RETURN(const std::optional<wire::Payload> message, rpc.Read());
-    if (!message) return absl::OkStatus();
-    if (message->size() > kLongestRequest) {
-      return Invalid("a reflection request may have at most ", kLongestRequest, " bytes");
-    }
-    std::array<std::byte, kLongestRequest> bytes = {};
-    message->CopyTo(bytes.data());
     Request request;
-    if (!request.ParseFromArray(bytes.data(), static_cast<int>(message->size()))) {
-      return Invalid("the message is not a ServerReflectionRequest");
-    }
+    TW_ASSIGN_OR_RETURN(const bool has_request, ReadSmallRequest(rpc, "reflection", request));
+    if (!has_request) return absl::OkStatus();
     if (!rpc.Write(wire::Payload(Answer(request).SerializeAsString()))) {
       return absl::CancelledError();
     }

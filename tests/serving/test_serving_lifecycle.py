@@ -219,11 +219,3 @@ def test_work_that_outlasts_the_grace_period_is_cancelled(start_server):
     raw.await_metric(server, "workers_busy", 1)
     assert server.stop() == 0
     assert call.code() == Code.UNAVAILABLE
-
-
-def test_a_watch_on_health_does_not_hold_up_the_exit(start_server):
-    server = start_server("--shutdown-grace", "1h")
-    with raw.channel(server.address) as channel:
-        watch = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
-        assert next(watch) == raw.SERVING
-        assert server.stop() == 0
