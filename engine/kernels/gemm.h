@@ -122,6 +122,9 @@ struct DotKernels {
   void (*fast)(const DotBlock& block);
   void (*int8)(const DotBlock& block);
   void (*uint8)(const DotBlock& block);
+  // These take the matrix as [k][r].
+  void (*int8_transposed)(const DotBlock& block);
+  void (*uint8_transposed)(const DotBlock& block);
 };
 
 template <DType kFormat>

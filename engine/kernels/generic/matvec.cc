@@ -1,4 +1,4 @@
-// A matrix times a vector, with the matrix read row by row where it lies.
+// A matrix times a vector, with the matrix read where it lies, in its own order.
 #include "tilewire/engine/kernels/generic/families.h"
 #include "tilewire/engine/kernels/generic/transpose.h"
 
@@ -107,11 +107,51 @@ void DotUnordered(const DotBlock& block) {
   for (; row < block.rows; ++row) DotAlongRows<V, Element, 1>(block, row, load);
 }
 
+// Adds kSteps of the depth, from k on, to all the sums of a transposed matrix.
+template <typename Element, int kSteps>
+TW_INLINE void AddSteps(const DotBlock& given, int64_t k) {
+  const DotBlock block = given;  // No store can change a copy.
+  const auto vector = ForRows<I32, Tile<I32, kSteps, 1>>(block.vector + k * 4);
+  const auto add = [&](I32 sums, const std::byte* from, int64_t stride) TW_INLINE_LAMBDA {
+    Unroll<kSteps>([&](int64_t i) TW_INLINE_LAMBDA {
+      const I32 elements = LoadWidened<Element>(from + i * stride);
+      sums = WrappingAdd(sums, WrappingMultiply(elements, vector.at(i, 0)));
+      Pin(sums);
+    });
+    return sums;
+  };
+  const std::byte* const first = block.matrix.data + k * block.matrix.stride;
+  int64_t r = 0;
+  for (; r + kLanes<I32> <= block.rows; r += kLanes<I32>) {
+    Store(block.sums + r * 4, add(Load<I32>(block.sums + r * 4), first + r, block.matrix.stride));
+  }
+  const int64_t count = block.rows - r;
+  if (count == 0) return;
+  std::byte rest[kSteps][kLanes<I32>] = {};
+  for (int64_t i = 0; i < kSteps; ++i) {
+    CopyFew<kLanes<I32> / 2>(rest[i], first + i * block.matrix.stride + r, count);
+  }
+  const I32 sums = LoadFirst<I32>(block.sums + r * 4, count);
+  StoreFirst(block.sums + r * 4, add(sums, &rest[0][0], sizeof(rest[0])), count);
+}
+
+template <typename Element>
+void DotTransposed(const DotBlock& block) {
+  if (!block.accumulate) __builtin_memset(block.sums, 0, block.rows * 4);
+  int64_t k = 0;
+  for (; k + 8 <= block.depth; k += 8) AddSteps<Element, 8>(block, k);
+  for (; k < block.depth; ++k) AddSteps<Element, 1>(block, k);
+}
+
 }  // namespace
 
 void AddMatVecKernels(Kernels& kernels) {
-  kernels.gemm.dot = {DotStrict, DotUnordered<F32, float>, DotUnordered<I32, int8_t>,
-                      DotUnordered<I32, uint8_t>};
+  kernels.gemm.dot = {DotStrict,
+                      DotUnordered<F32, float>,
+                      DotUnordered<I32, int8_t>,
+                      DotUnordered<I32, uint8_t>,
+                      DotTransposed<int8_t>,
+                      DotTransposed<uint8_t>};
 }
 
 }  // namespace tilewire::TW_ISA

@@ -17,7 +17,16 @@ namespace {
 constexpr int64_t kBandRows = 16;
 constexpr int64_t kBandDepth = 8 * kStrictBlockDepth;
 constexpr int64_t kPieceElements = int64_t{1} << 18;
+constexpr int64_t kPieceRows = 4096;
 constexpr int64_t kSumBytes = 4;
+
+// Whether the matrix is of integers, and its rows lie side by side, as those of a row-major b do.
+// Such a matrix of floats is left to GemmKernel::sweep.
+bool IsTransposed(const MatVecProblem& problem) {
+  const View& view = problem.matrix.view;
+  return problem.sums == DType::kInt32 && view.rank() == 2 && view.shape()[0] >= kBandRows &&
+         view.strides()[0] == 1 && view.strides()[1] != 1;
+}
 
 class MatVec final : public ProductOperator {
  public:
@@ -27,7 +36,8 @@ class MatVec final : public ProductOperator {
         kernels_(&KernelsFor(cpu.isa)),
         matrix_(problem.matrix, cpu.isa),
         depth_(problem.matrix.shape().back()),
-        fetched_(integers() ? problem.matrix.dtype : DType::kFloat32) {
+        fetched_(integers() ? problem.matrix.dtype : DType::kFloat32),
+        transposed_(IsTransposed(problem)) {
     if (!IsBlockFormat(problem.vector.dtype)) {
       vector_.emplace(TensorSpec{problem.vector.dtype, *problem.vector.view.Reshape({depth_})},
                       cpu.isa);
@@ -35,8 +45,10 @@ class MatVec final : public ProductOperator {
     // Reading an element takes about as long as eight multiply-adds.
     const int64_t size = problem.matrix.view.size();
     const int workers = WorkersFor(8 * static_cast<double>(size), cpu.threads);
-    pieces_ = EvenSplit(size / depth_, workers, std::min<int64_t>(kPieceElements / depth_, 4096),
-                        kBandRows);
+    // A piece of a transposed matrix reads a run of its rows at each step, which should be long.
+    const int64_t longest =
+        transposed_ ? kPieceRows : std::min(kPieceElements / depth_, kPieceRows);
+    pieces_ = EvenSplit(size / depth_, workers, longest, kBandRows);
 
     const int64_t rows = pieces_.longest();
     ScratchLayout worker;
@@ -100,6 +112,23 @@ class MatVec final : public ProductOperator {
     return absl::OkStatus();
   }
 
+  absl::Status SumTransposed(const std::byte* storage, const std::byte* vector, Interval rows,
+                             const Context& context, std::byte* sums) const {
+    const DotKernels& dots = kernels_->gemm.dot;
+    const auto dot = fetched_ == DType::kInt8 ? dots.int8_transposed : dots.uint8_transposed;
+    constexpr int64_t kSteps = kPieceElements / kPieceRows;
+    for (int64_t k = 0; k < depth_; k += kSteps) {
+      TW_RETURN_IF_ERROR(context.CheckCancelled());
+      dot({{storage + matrix_.Offset(rows.begin, k), matrix_.column_stride()},
+           rows.end - rows.begin,
+           vector + k * kSumBytes,
+           std::min(kSteps, depth_ - k),
+           sums,
+           k > 0});
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Compute(absl::Span<const Operand> operands, Destination destination,
                        const Context& context) const override {
     std::byte* scratch = context.scratch.data();
@@ -107,14 +136,16 @@ class MatVec final : public ProductOperator {
     TW_RETURN_IF_ERROR(writer_.Bind(operands, destination, scratch, problem_.sum_bound, writer));
     const bool left = problem_.matrix_is_left;
     const uint32_t correction = PrepareVector(operands[left ? 1 : 0].data, scratch);
+    const std::byte* const matrix = operands[left ? 0 : 1].data;
+    const std::byte* const vector = scratch + vector_offset_;
 
     return ParallelFor(
         context, pieces_.count(), info().threads, problem_.math, [&](int64_t piece, int worker) {
           std::byte* sums = scratch + workers_offset_ + worker * worker_bytes_;
           const Interval rows = pieces_[piece];
           const int64_t count = rows.end - rows.begin;
-          TW_RETURN_IF_ERROR(
-              Sum(operands[left ? 0 : 1].data, scratch + vector_offset_, rows, context, sums));
+          TW_RETURN_IF_ERROR(transposed_ ? SumTransposed(matrix, vector, rows, context, sums)
+                                         : Sum(matrix, vector, rows, context, sums));
           for (int64_t i = 0; correction != 0 && i < count; ++i)
             reinterpret_cast<uint32_t*>(sums)[i] += correction;
           const Block block =
@@ -133,6 +164,7 @@ class MatVec final : public ProductOperator {
   std::optional<Matrix> vector_;  // This is unset if the vector is in a block format.
   int64_t depth_;
   DType fetched_;
+  bool transposed_;
   EvenSplit pieces_;
   int64_t band_offset_;
   int64_t staging_offset_;
@@ -148,7 +180,8 @@ bool SuitsMatVec(const MatVecProblem& problem) {
   const TensorSpec& matrix = problem.matrix;
   return problem.sums != DType::kFloat64 && problem.sum_bound <= INT32_MAX &&
          !IsBlockFormat(matrix.dtype) && matrix.view.is_strided() &&
-         matrix.view.strides().back() == 1 && matrix.shape().back() >= 16;
+         (matrix.view.strides().back() == 1 || IsTransposed(problem)) &&
+         matrix.shape().back() >= 16;
 }
 
 std::unique_ptr<const BlockwiseProduct> PlanMatVec(const MatVecProblem& problem,

@@ -22,8 +22,8 @@ struct MatVecProblem {
   Math math;
 };
 
-// Whether the matrix runs along the depth in memory, and the sums are of a kind that the kernels
-// take.
+// Whether the matrix lies in memory as the kernels can read it, and the sums are of a kind that
+// they take.
 bool SuitsMatVec(const MatVecProblem& problem);
 
 std::unique_ptr<const BlockwiseProduct> PlanMatVec(const MatVecProblem& problem,

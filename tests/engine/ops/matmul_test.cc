@@ -75,6 +75,24 @@ TEST(MatMul, EveryRaggedEdgeMatchesTheOracle) {
   }
 }
 
+// The matrix is not packed, but read across its columns, of which a piece holds up to 4096.
+TEST(MatMul, AnIntegerVectorMeetsAMatrixAsItLies) {
+  Random random(4);
+  for (const auto& [depth, count] :
+       {std::pair{16, 16}, {23, 17}, {64, 47}, {139, 64}, {70, 4133}}) {
+    for (const DType dtype : {kInt8, kUInt8}) {
+      const Stored vector = Store(RandomArray(random, random.Pick({kInt8, kUInt8}), {depth}));
+      const Stored matrix = Store(RandomArray(random, dtype, {depth, count}));
+      const MatMulOptions options{.a_zero_points = {7}, .b_zero_points = {100}};
+      for (const Problem& problem :
+           {Problem{{vector, matrix}, options},
+            Problem{{Apply(matrix, PermuteStep{{1, 0}}), vector}, options}}) {
+        EXPECT_TRUE(MatchesOracle(problem)) << depth << " x " << count;
+      }
+    }
+  }
+}
+
 // The products underflow to zeros of both signs.
 TEST(MatMul, ClampsZerosOfBothSignsToTheBound) {
   Array b(DType::kFloat32, {1, 64}, {1e-30});
