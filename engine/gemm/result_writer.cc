@@ -55,7 +55,8 @@ bool IsPlain(std::span<const KernelStage> stages, DType sums, DType result) {
     stages = stages.subspan(1);
     return true;
   };
-  take(integers ? StageKind::kAddIntegers : StageKind::kAddFloats);
+  if (!take(StageKind::kAddChecked))
+    take(integers ? StageKind::kAddIntegers : StageKind::kAddFloats);
   // The kernels' fast path cannot turn +0 into a bound of -0.
   if (!stages.empty() && stages.front().numbers[0] == std::bit_cast<uint32_t>(-0.0F) && !integers) {
     return false;

@@ -111,15 +111,9 @@ TW_INLINE I32 MultiplyRounding(I32 x, I32 multiplier, I32 shift) {
 TW_INLINE void AddChecked(Patch<I32>::Part& finisher, const KernelStage& stage, bool* overflow) {
   const Strip<I32> before = finisher.tile();
   finisher.ApplyLists<I32, I32, 0>(stage, [](I32 x, I32 b) { return WrappingAdd(x, b); });
-  // A sum has wrapped if it moved against the sign of what was added.
-  const auto wrapped = [](I32 x, I32 sum) {
-    return (x ^ sum) & (As<I32>(As<U32>(sum) - As<U32>(x)) ^ sum);
-  };
-  int32_t signs[Strip<I32>::kColumns];
-  StoreTile(Map(wrapped, before, finisher.tile()), reinterpret_cast<std::byte*>(signs), 0);
-  int32_t any = 0;
-  for (int64_t i = 0; i < finisher.columns(); ++i) any |= signs[i];
-  if (any < 0) *overflow = true;
+  const auto subtract = [](I32 x, I32 y) { return As<I32>(As<U32>(x) - As<U32>(y)); };
+  const Strip<I32> after = finisher.tile();
+  if (HasWrapped(after, Map(subtract, after, before), finisher.columns())) *overflow = true;
 }
 
 TW_INLINE void RunStage(Patch<I32>& patch, const KernelStage& stage, bool* overflow) {

@@ -78,6 +78,20 @@ TW_INLINE void StoreLowBytes(const T& tile, MutableRows rows, int64_t columns, u
   });
 }
 
+// Whether any of `totals`, in a tile's first `columns`, wrapped when `addends` were added to it.
+template <typename T, typename Addends>
+TW_INLINE bool HasWrapped(const T& totals, const Addends& addends, int64_t columns) {
+  I32 signs{};
+  T::ForEach([&](int64_t row, int64_t v) TW_INLINE_LAMBDA {
+    const I32 total = totals.at(row, v);
+    const I32 addend = addends.at(row, v);
+    // A sum has wrapped if it moved against the sign of what was added.
+    const I32 wrapped = (total < As<I32>(As<U32>(total) - As<U32>(addend))) ^ addend;
+    signs |= wrapped & (LaneNumbers<I32>() < static_cast<int32_t>(columns - v * kLanes<I32>));
+  });
+  return FoldLanes(signs, [](auto a, auto b) { return a | b; }) < 0;
+}
+
 // A tile on its way through the pipeline. A tile of 32-bit lanes holds floats or integers by turns.
 template <typename T>
 class Finisher {

@@ -94,7 +94,8 @@ class Requantizer {
                       ColumnList(output.corrections[1].columns),
                       output.stage_count == 2 ? ColumnList(output.stages[0], output)
                                               : ColumnList()},
-        result_(output.result) {
+        result_(output.result),
+        overflow_(output.stages[0].kind == StageKind::kAddChecked ? output.overflow : nullptr) {
     const KernelStage& stage = output.stages[output.stage_count - 1];
     scale_list_ = {stage, output};
     low_ = NumberOf<F32>(stage, 0);
@@ -106,24 +107,33 @@ class Requantizer {
     offsets_ = {};
     Unroll<3>([&](int64_t i) TW_INLINE_LAMBDA {
       if (!offset_lists_[i].exists()) return;
-      offsets_ = Map([](I32 a, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(a, b); }, offsets_,
-                     offset_lists_[i].template At<I32, T>(column));
+      offsets_ = Map(kAdd, offsets_, offset_lists_[i].template At<I32, T>(column));
     });
     scales_ = scale_list_.At<F32, T>(column);
-    corner_ = result_.data + column;
+    column_ = column;
   }
 
   TW_INLINE void Finish(const T& sums, int64_t row, int64_t columns) const {
     columns = ColumnsInRegisters<T>(columns);
     if (columns == 0) __builtin_unreachable();
-    const auto requantize = [&](I32 x, I32 offset, F32 scale) TW_INLINE_LAMBDA {
-      return RoundToInt(Min(Max(Convert<F32>(WrappingAdd(x, offset)) * scale, low_), high_));
+    const T totals = Map(kAdd, sums, offsets_);
+    if (overflow_ != nullptr &&
+        HasWrapped(totals, biases().template At<I32, T>(column_), columns)) {
+      *overflow_ = true;
+    }
+    const auto requantize = [&](I32 x, F32 scale) TW_INLINE_LAMBDA {
+      return RoundToInt(Min(Max(Convert<F32>(x) * scale, low_), high_));
     };
-    const T levels = Map(requantize, sums, offsets_, scales_);
-    StoreLowBytes(levels, {corner_ + row * result_.stride, result_.stride}, columns, zero_point_);
+    StoreLowBytes(Map(requantize, totals, scales_),
+                  {result_.data + column_ + row * result_.stride, result_.stride}, columns,
+                  zero_point_);
   }
 
  private:
+  static constexpr auto kAdd = [](I32 a, I32 b) TW_INLINE_LAMBDA { return WrappingAdd(a, b); };
+
+  TW_INLINE const ColumnList& biases() const { return offset_lists_[2]; }
+
   Tile<I32, 1, T::kVectors> offsets_{};
   Tile<F32, 1, T::kVectors> scales_{};
   F32 low_{};
@@ -132,7 +142,9 @@ class Requantizer {
   ColumnList offset_lists_[3];
   ColumnList scale_list_;
   MutableRows result_{};
-  std::byte* corner_ = nullptr;
+  // Set if the bias must be checked. Quantizers give a dead channel one of nearly 2^31.
+  bool* overflow_ = nullptr;
+  int64_t column_ = 0;
 };
 
 template <typename T>

@@ -132,10 +132,12 @@ absl::Status Planar3x3::Write(Planar3x3Block block, int64_t channel, const Task&
       result, task.worker, task.scratch + parts_.staging, [&](BlockOutput& output) {
         output.corrections[0].rows = filters().Corrections(task.filters, channel);
         const MutableRows sums{task.scratch + parts_.sums, box.count * kFloatBytes};
-        block.output = output.plain ? &output : nullptr;
-        block.result = output.plain ? output.result : sums;
+        // The kernel cannot check a bias for overflow, which is the one plain stage that is heavy.
+        const bool finishes = output.plain && output.light;
+        block.output = finishes ? &output : nullptr;
+        block.result = finishes ? output.result : sums;
         kernels().conv.planar_3x3(block);
-        if (output.plain) return;
+        if (finishes) return;
         kernels().finish(problem().sums, {sums.data, sums.stride},
                          {0, result.rows, 0, result.columns}, output);
       });

@@ -125,6 +125,37 @@ TEST(IntegerSums, CountTheBiasTowardsOverflow) {
   EXPECT_TRUE(Gives(biased(-1, INT32_MIN + 9), Overflow()));
 }
 
+// Whole tiles are requantized in registers, and only one of their sums overflows here.
+TEST(IntegerSums, CountTheBiasOfEachChannelWhenRequantized) {
+  const auto layer = [](int64_t groups, bool channels_last, int64_t channel, double weight,
+                        double bias) {
+    constexpr int64_t kChannels = 70;
+    Array image(kUInt8, {1, kChannels, 9, 12}, {0});
+    image.Set((channel * 9 + 4) * 12 + 5, 200);
+    Array biases(kInt32, {kChannels}, {0});
+    biases.Set(channel, bias);
+    const int64_t side = groups == 1 ? 1 : 3;
+    Problem problem = Convolution(
+        {image, Array(kInt8, {kChannels, kChannels / groups, side, side}, {weight}), biases},
+        {.groups = groups, .stages = {BiasStage{2}, RequantizeStage{{0x1p-25}}, CastStage{kInt8}}});
+    if (channels_last) {
+      const View view = Must(View({1, 9, 12, kChannels}).Permute({0, 3, 1, 2}));
+      problem.operands[0] = Store(image, view);
+    }
+    return problem;
+  };
+  for (const int64_t groups : {1, 70}) {
+    for (const bool last : {false, true}) {
+      for (const int64_t channel : {0, 29, 69}) {
+        EXPECT_TRUE(MatchesOracle(layer(groups, last, channel, 3, INT32_MAX - 600)));
+        EXPECT_TRUE(Gives(layer(groups, last, channel, 3, INT32_MAX - 599), Overflow()));
+        EXPECT_TRUE(MatchesOracle(layer(groups, last, channel, -3, INT32_MIN + 600)));
+        EXPECT_TRUE(Gives(layer(groups, last, channel, -3, INT32_MIN + 599), Overflow()));
+      }
+    }
+  }
+}
+
 TEST(IntegerSums, OfAConvolutionOverflowAlike) {
   const auto conv = [](int64_t channels) {
     const Array bytes(kUInt8, {1, channels, 5}, {255});
