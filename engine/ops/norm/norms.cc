@@ -8,7 +8,9 @@
 #include "tilewire/engine/ops/common/definition.h"
 #include "tilewire/engine/ops/common/grid.h"
 #include "tilewire/engine/ops/common/layouts.h"
+#include "tilewire/engine/ops/common/sequence.h"
 #include "tilewire/engine/ops/layer_norm.h"
+#include "tilewire/engine/ops/materialize.h"
 #include "tilewire/engine/ops/norm/norm_operator.h"
 #include "tilewire/engine/tensor/status.h"
 
@@ -99,7 +101,18 @@ OperatorOr PlanGroupNorm(Specs operands, const GroupNormOptions& options,
     TW_ASSIGN_OR_RETURN(values, Reshaped(values, rows));
     problem.terms.push_back({OperatorOf(i, options.has_scale), std::move(values)});
   }
-  return PlanRows(std::move(problem), x, rows, layout, cpu);
+  const auto plan = [&](Specs given) { return PlanRows(problem, given[0], rows, layout, cpu); };
+  TW_ASSIGN_OR_RETURN(const View grouped, x.view.Reshape(rows));
+  if (grouped.is_strided() && grouped.strides().back() == 1) return plan(operands);
+
+  // Each group is read three times, and a convolution's result has it scattered over all pixels.
+  std::vector<Sequence::Tensor> tensors;
+  for (int i = 0; i < std::ssize(operands); ++i) tensors.push_back({operands[i], i});
+  Sequence sequence;
+  TW_ASSIGN_OR_RETURN(tensors[0], sequence.Add({tensors[0]}, [&](Specs scattered) {
+    return PlanMaterialize(scattered, RowMajorLayout{}, cpu);
+  }));
+  return sequence.Finish(problem.algorithm, std::move(tensors), plan);
 }
 
 OperatorOr PlanLpNorm(Specs operands, const LpNormOptions& options, const ResultLayout& layout,
