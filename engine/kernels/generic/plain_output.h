@@ -2,14 +2,22 @@
 // interpreting its stages for each tile would take about as long as the sums.
 #pragma once
 
+#include <bit>
+
 #include "tilewire/engine/kernels/generic/output.h"
 
 namespace tilewire::TW_ISA {
 
+// Whether a tile like T that has this many columns can take the plain way. Bytes always can.
+template <typename T>
+TW_INLINE bool HasPlainWidth(int64_t columns) {
+  return std::is_same_v<typename T::Register, I32> || ColumnsInRegisters<T>(columns) > 0;
+}
+
 template <typename T>
 TW_INLINE bool IsPlainFor(const BlockOutput& output, int64_t columns) {
-  return output.plain && ColumnsInRegisters<T>(columns) > 0 &&
-         output.corrections[0].rows == nullptr && output.corrections[1].rows == nullptr &&
+  return output.plain && HasPlainWidth<T>(columns) && output.corrections[0].rows == nullptr &&
+         output.corrections[1].rows == nullptr &&
          (output.stage_count == 0 || (output.stages[0].along != Along::kRows &&
                                       output.stages[output.stage_count - 1].along != Along::kRows));
 }
@@ -114,8 +122,6 @@ class Requantizer {
   }
 
   TW_INLINE void Finish(const T& sums, int64_t row, int64_t columns) const {
-    columns = ColumnsInRegisters<T>(columns);
-    if (columns == 0) __builtin_unreachable();
     const T totals = Map(kAdd, sums, offsets_);
     if (overflow_ != nullptr &&
         HasWrapped(totals, biases().template At<I32, T>(column_), columns)) {
@@ -124,9 +130,18 @@ class Requantizer {
     const auto requantize = [&](I32 x, F32 scale) TW_INLINE_LAMBDA {
       return RoundToInt(Min(Max(Convert<F32>(x) * scale, low_), high_));
     };
-    StoreLowBytes(Map(requantize, totals, scales_),
-                  {result_.data + column_ + row * result_.stride, result_.stride}, columns,
-                  zero_point_);
+    const T levels = Map(requantize, totals, scales_);
+    const MutableRows result{result_.data + column_ + row * result_.stride, result_.stride};
+    if (const int64_t direct = ColumnsInRegisters<T>(columns); __builtin_expect(direct > 0, 1)) {
+      return StoreLowBytes(levels, result, direct, zero_point_);
+    }
+    std::byte whole[T::kRows][T::kColumns];
+    StoreLowBytes(levels, {&whole[0][0], T::kColumns}, T::kColumns, zero_point_);
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < T::kRows; ++r) {
+      CopyFew<std::bit_ceil(size_t{T::kColumns}) / 2>(result.data + r * result.stride, whole[r],
+                                                      columns);
+    }
   }
 
  private:
@@ -162,7 +177,7 @@ class FloatSumsOutput {
 
   TW_INLINE void Finish(const T& tile, int64_t row, int64_t column, int64_t columns) {
     const Sums sums = Map([](F32 x) TW_INLINE_LAMBDA { return Convert<Sum>(x); }, tile);
-    if (!is_plain_ || ColumnsInRegisters<Sums>(columns) == 0) {
+    if (!is_plain_ || !HasPlainWidth<Sums>(columns)) {
       return FinishTile<kCommon>(sums, output_, row, column, columns);
     }
     plain_.MoveTo(column);
