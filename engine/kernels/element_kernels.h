@@ -49,6 +49,9 @@ struct ElementKernels {
   void (*dequantize)(DType from, const std::byte* in, const ElementScales& scales, float* out,
                      int64_t count);
 
+  // Replaces each byte with its entry among the 256 of `table`.
+  void (*look_up)(const std::byte* table, const std::byte* in, std::byte* out, int64_t count);
+
   // Dequantizes `count` values of a block format, which fill whole blocks.
   void (*dequantize_blocks)(DType format, const std::byte* in, float* out, int64_t count);
 };

@@ -29,7 +29,7 @@ SCATTERS = [("replace", dtype) for dtype in ALL_DTYPES] + [
 def indices_into(rng, lengths, shape):
     lengths = np.asarray(lengths)
     return scrambled(
-        rng, np.asarray(rng.integers(-lengths, lengths, shape), rng.choice(["i4", "i8"]))
+        rng, np.asarray(rng.integers(-lengths, lengths, shape), rng.choice(["i1", "i4", "i8"]))
     )
 
 
@@ -50,6 +50,21 @@ def test_gather(client, rng, dtype):
                 assert_identical(
                     apply(client, "gather", table, indices, axis=axis), x.take(indices, axis)
                 )
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("table_type", [np.int8, np.uint8, np.float32])
+def test_bytes_index_a_table_of_256(client, rng, table_type, dtype):
+    table = draw(rng, (256,), table_type)
+    for shape in [(), (0, 3), (257,), (3, 70, 211)]:
+        indices = np.asarray(rng.integers(0, 256, shape)).astype(dtype)
+        for operands in ((table, indices), (scrambled(rng, table), scrambled(rng, indices))):
+            assert_identical(apply(client, "gather", *operands), table.take(indices))
+
+
+def test_a_byte_beyond_a_shorter_table_is_out_of_range(client):
+    with pytest.raises(tw.Error, match="index 255 is out of range"):
+        apply(client, "gather", np.zeros(255, np.uint8), np.uint8([0, 255]))
 
 
 def test_a_table_may_be_resident_or_any_view(client, rng):

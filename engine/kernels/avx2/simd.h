@@ -72,6 +72,13 @@ TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
   return As<I32>(_mm256_inserti128_si256(low, Load<__m128i>(from + stride), 1));
 }
 
+// Within each 16 bytes, picks from `table` by the low half of each index, or 0 for a negative one.
+#define TW_PICKS_BYTES
+
+TW_INLINE I32 PickBytes(I32 table, I32 indices) {
+  return As<I32>(_mm256_shuffle_epi8(Raw(table), Raw(indices)));
+}
+
 // Returns the highest bit of each lane, with the first lane's lowest.
 #define TW_SIGN_BITS
 

@@ -53,6 +53,12 @@ TW_INLINE Halves ToFloat16(F32 x) {
   return As<Halves>(_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+#define TW_PICKS_BYTES
+
+TW_INLINE I32 PickBytes(I32 table, I32 indices) {
+  return As<I32>(_mm512_shuffle_epi8(Raw(table), Raw(indices)));
+}
+
 TW_INLINE I32 LoadSections(const std::byte* from, int64_t stride) {
   __m512i x = _mm512_castsi128_si512(Load<__m128i>(from));
   x = _mm512_inserti32x4(x, Load<__m128i>(from + stride), 1);

@@ -1,8 +1,9 @@
-// Element-wise arithmetic, quantization and dequantization.
+// Element-wise arithmetic, quantization, dequantization and tables of bytes.
 #include <type_traits>
 
 #include "tilewire/engine/kernels/generic/arrays.h"
 #include "tilewire/engine/kernels/generic/families.h"
+#include "tilewire/engine/kernels/generic/tile.h"
 #include "tilewire/engine/tensor/blocks.h"
 
 namespace tilewire::TW_ISA {
@@ -116,6 +117,44 @@ void Dequantize(DType from, const std::byte* in, const ElementScales& scales, fl
   DequantizeFrom<int32_t>(in, scales, out, count);
 }
 
+#ifdef TW_PICKS_BYTES
+// An instruction picks among 16 entries. Each 16 are kept as their XOR with the 16 before, so
+// XORing the picks from all that begin at or below an index gives its own. The sign chooses the
+// half.
+TW_INLINE int64_t LookUpVectors(const std::byte* table, const std::byte* in, std::byte* out,
+                                int64_t count) {
+  using Bytes = Vector<int8_t>;
+  const auto changes = Tile<I32, 2, 8>::From([&](int64_t half, int64_t i) TW_INLINE_LAMBDA {
+    const std::byte* const entries = table + 128 * half + 16 * i;
+    return LoadSections(entries, 0) ^ (i == 0 ? I32{} : LoadSections(entries - 16, 0));
+  });
+  int64_t done = 0;
+  for (; done + kVectorBytes <= count; done += kVectorBytes) {
+    const auto bytes = Load<Bytes>(in + done);
+    Bytes indices = bytes & 127;
+    I32 low{};
+    I32 high{};
+    Unroll<8>([&](int64_t i) TW_INLINE_LAMBDA {
+      low ^= PickBytes(changes.at(0, i), As<I32>(indices));
+      high ^= PickBytes(changes.at(1, i), As<I32>(indices));
+      indices -= 16;
+      Pin(indices);
+    });
+    Store(out + done, bytes < 0 ? As<Bytes>(high) : As<Bytes>(low));
+  }
+  return done;
+}
+#endif
+
+void LookUp(const std::byte* table, const std::byte* in, std::byte* out, int64_t count) {
+  int64_t i = 0;
+#ifdef TW_PICKS_BYTES
+  i = LookUpVectors(table, in, out, count);
+#endif
+#pragma GCC unroll 8
+  for (; i < count; ++i) out[i] = table[static_cast<uint8_t>(in[i])];
+}
+
 void DequantizeBlockRow(DType format, const std::byte* in, float* out, int64_t count) {
   if (format > DType::kQ4_0) return DequantizeBlocks(format, in, count, out);
   constexpr int64_t kHalf = kBlockValues / 2;
@@ -142,6 +181,7 @@ void AddElementKernels(Kernels& kernels) {
   kernels.elements = {.binary = Binary,
                       .quantize = Quantize,
                       .dequantize = Dequantize,
+                      .look_up = LookUp,
                       .dequantize_blocks = DequantizeBlockRow};
 }
 

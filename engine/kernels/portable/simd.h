@@ -55,7 +55,8 @@ inline Halves ToFloat16(F32 x) {
   return EachLane<Halves>([&](int i) { return tilewire::ToFloat16(x[i]); });
 }
 
-// Fills each 16 bytes of a vector from an address of its own, `stride` bytes after the last.
+// Fills each 16 bytes of a vector from an address of its own, `stride` bytes after the last. A set
+// with TW_PICKS_BYTES can also pick among the bytes of each section, as avx2/simd.h describes.
 TW_INLINE I32 LoadSections(const std::byte* from, int64_t /*stride*/) { return Load<I32>(from); }
 
 // Keeps the compiler from moving an accumulator out of its register, or reordering its additions.

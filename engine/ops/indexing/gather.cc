@@ -8,7 +8,9 @@
 #include "tilewire/engine/ops/common/cell_io.h"
 #include "tilewire/engine/ops/common/cell_operator.h"
 #include "tilewire/engine/ops/common/definition.h"
+#include "tilewire/engine/ops/common/layouts.h"
 #include "tilewire/engine/ops/common/sequence.h"
+#include "tilewire/engine/ops/indexing/byte_table.h"
 #include "tilewire/engine/ops/indexing/lookup.h"
 #include "tilewire/engine/ops/materialize.h"
 #include "tilewire/engine/tensor/status.h"
@@ -66,6 +68,10 @@ class GatherOperator final : public CellOperator {
 
 using Pick = absl::StatusOr<Picking> (*)(DimSpan x, DimSpan indices, int number);
 
+bool LooksUpBytes(Pick pick, Specs operands) {
+  return pick == Picking::Slices && IsByteTable(operands);
+}
+
 OperatorOr PlanGather(Specs operands, Pick pick, int number, const ResultLayout& layout,
                       const Cpu& cpu) {
   TW_RETURN_IF_ERROR(CheckOperands(operands, {"x", "indices"}));
@@ -73,6 +79,7 @@ OperatorOr PlanGather(Specs operands, Pick pick, int number, const ResultLayout&
   TW_ASSIGN_OR_RETURN(const Picking picking,
                       pick(operands[0].shape(), operands[1].shape(), number));
   TW_ASSIGN_OR_RETURN(const ResultSpec result, LayOut(operands[0].dtype, picking.shape(), layout));
+  if (LooksUpBytes(pick, operands)) return PlanByteTable(operands, result, cpu);
   const auto plan = [&](Specs strided) -> OperatorOr {
     return std::make_unique<GatherOperator>(picking, strided, result, cpu);
   };
@@ -92,7 +99,7 @@ bool TraceRows(const Picking& picking, RowTracer& rows) {
 }
 
 // Each gather has one integer option, which kPick takes.
-template <typename Options, int Options::* kOption, Pick kPick>
+template <typename Options, int Options::*kOption, Pick kPick>
 constexpr OpDefinition<Options> DefineGather(OpName name, Fields (*fields)(Options&)) {
   return {
       .name = name,
@@ -103,6 +110,10 @@ constexpr OpDefinition<Options> DefineGather(OpName name, Fields (*fields)(Optio
           [](const Options& op, RowTracer& rows) {
             return TraceRows(*kPick(rows.ShapeOf(0), rows.ShapeOf(1), op.*kOption), rows);
           },
+      .preferred_layout =
+          [](const Options&, Specs operands) {
+            return LooksUpBytes(kPick, operands) ? OrderedLike(operands[1]) : ResultLayout();
+          },
   };
 }
 
@@ -111,7 +122,9 @@ constexpr OpDefinition<Options> DefineGather(OpName name, Fields (*fields)(Optio
 constinit const OpDefinition<GatherOptions> GatherOptions::kDefinition =
     DefineGather<GatherOptions, &GatherOptions::axis, Picking::Slices>(
         {"gather", "The slices of x at `indices` along an axis, as `numpy.take` gives them."},
-        [](GatherOptions& op) -> Fields { return {{"x"}, {"indices"}, {"axis", &op.axis}}; });
+        [](GatherOptions& op) -> Fields {
+          return {{"x"}, {"indices"}, {"axis", &op.axis}};
+        });
 
 constinit const OpDefinition<GatherElementsOptions> GatherElementsOptions::kDefinition =
     DefineGather<GatherElementsOptions, &GatherElementsOptions::axis, Picking::Elements>(

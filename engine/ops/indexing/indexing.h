@@ -1,7 +1,7 @@
 // The ops that read or write a tensor at indices that are known only in the run.
 //
-// Indices are int32 or int64, and negative ones count from the end. One that is out of range fails
-// the run. The other tensors have one type, which is no block format.
+// Indices are int32, int64, int8 or uint8, and negative ones count from the end. One that is out of
+// range fails the run. The other tensors have one type, which is no block format.
 #pragma once
 
 #include <cstdint>

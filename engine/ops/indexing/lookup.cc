@@ -74,8 +74,9 @@ Dims Picking::shape() const {
 absl::Status CheckIndexing(absl::Span<const TensorSpec> operands) {
   TW_RETURN_IF_ERROR(CheckHoldsElements("x", operands[0]));
   const DType dtype = operands[1].dtype;
-  if (dtype == DType::kInt32 || dtype == DType::kInt64) return absl::OkStatus();
-  return Invalid("indices is ", Name(dtype), " but must be int32 or int64");
+  if (dtype == DType::kInt32 || dtype == DType::kInt64 || IsByteInteger(dtype))
+    return absl::OkStatus();
+  return Invalid("indices is ", Name(dtype), " but must be int32, int64, int8 or uint8");
 }
 
 Lookup::Lookup(const Picking& picking, const View& x, const TensorSpec& indices, Isa isa,
@@ -123,6 +124,8 @@ absl::Status Lookup::Resolve(int64_t piece, const std::byte* indices, std::byte*
   int64_t* const offsets = As<int64_t>(shared + offsets_) + first / tuple_size_;
   const std::byte* const values = indices_.Read(indices, cell, scratch);
   const int64_t count = cell.count() / tuple_size_;
+  if (index_type_ == DType::kInt8) return ResolveAs(As<int8_t>(values), count, offsets);
+  if (index_type_ == DType::kUInt8) return ResolveAs(As<uint8_t>(values), count, offsets);
   return index_type_ == DType::kInt32 ? ResolveAs(As<int32_t>(values), count, offsets)
                                       : ResolveAs(As<int64_t>(values), count, offsets);
 }

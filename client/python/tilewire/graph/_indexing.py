@@ -17,8 +17,8 @@ Combine: TypeAlias = Literal["replace", "add", "multiply", "maximum", "minimum"]
 class Indexing(Ops):
     """Gathers, scatters and triangles, as ONNX defines them.
 
-    Indices are int32 or int64. A negative one counts from the end, and one that is out of range
-    fails the run.
+    Indices are int32, int64, int8 or uint8. A negative one counts from the end, and one that is
+    out of range fails the run.
     """
 
     def gather(

@@ -17,6 +17,7 @@ from tilewire.graph import Graph
 from tilewire.onnx_import import _ops  # noqa: F401
 from tilewire.onnx_import._batch_norm import fold_batch_norms
 from tilewire.onnx_import._bodies import Body
+from tilewire.onnx_import._byte_tables import ByteTables
 from tilewire.onnx_import._check import (
     Folding,
     check_body,
@@ -124,6 +125,7 @@ class _Builder:
         self.least: dict[Length, int] = {}
         self._names = set(model.inputs)
         self._folding = Folding(model.constants)
+        self._tables = ByteTables(self.trace, self._apply_rule)
 
     def add(self, node: Node) -> None:
         if body := self.step(node):
@@ -146,6 +148,7 @@ class _Builder:
                     self.trace.note(name, results[position], node)
             if isinstance(results[0], Viewable) and node.outputs[0]:
                 self._improve(node, operands, types)
+                self._tabulate(node)
             if node.op in _SLIDING:
                 self._note_windows(results[0].shape)
         return []
@@ -172,6 +175,13 @@ class _Builder:
                 self.trace.note(name, self.trace.spread(core, shape))
         if (better := recognize(node, self.trace, self.graph, self._names)) is not None:
             self.trace.note(name, better)
+
+    def _tabulate(self, node: Node) -> None:
+        if (table := self._tables.add(node)) is None:
+            return
+        ops = Call(node, [], self.graph, self._names).ops
+        looked_up = table.indices if table.changes_nothing else ops.gather(*table)
+        self.trace.note(node.outputs[0], looked_up)
 
     def _note_windows(self, result: Shape) -> None:
         for length in result[2:]:

@@ -45,7 +45,12 @@ class _Quantized(NamedTuple):
 def fuse_qdq(model: Model) -> Model:
     """The model with each QuantizeLinear that ends such a group replaced by the integer op."""
     rewriter = _Rewriter(model)
-    return replace(model, nodes=[rewriter.rewrite(node) or node for node in model.nodes]).pruned()
+    nodes = [
+        new
+        for node in model.nodes
+        for new in rewriter.before_concat(node) or [rewriter.rewrite(node) or node]
+    ]
+    return replace(model, nodes=nodes).pruned()
 
 
 def _is_plain(node: Node, zero_point: Array) -> bool:
@@ -97,6 +102,27 @@ class _Rewriter:
         # The rules for the products refuse these, which change nothing here.
         attributes = {k: v for k, v in node.attributes.items() if k not in ("beta", "broadcast")}
         return Node(op, node.name, inputs, quantize.outputs, attributes, node.opset, bounds=bounds)
+
+    def before_concat(self, quantize: Node) -> list[Node] | None:
+        """Quantizes the dequantized parts of a Concat one by one, which makes each a table."""
+        if quantize.op != "QuantizeLinear":
+            return None
+        y = self._parameters(quantize, quantize.outputs[0])
+        concat = self._wiring.private_maker(quantize.inputs[0])
+        if y is None or y.axis is not None or concat is None or concat.op != "Concat":
+            return None
+        if not all(map(self._dequantized, concat.inputs)):
+            return None
+        parts = [
+            replace(
+                quantize,
+                inputs=(part, *quantize.inputs[1:]),
+                outputs=(f"{quantize.outputs[0]}#part {i}",),
+            )
+            for i, part in enumerate(concat.inputs)
+        ]
+        inputs = tuple(part.outputs[0] for part in parts)
+        return [*parts, replace(concat, inputs=inputs, outputs=quantize.outputs)]
 
     def _parameters(self, node: Node, integers: str) -> _Quantized | None:
         scale, zero_point = (self._constants.get(node.input(position)) for position in (1, 2))
