@@ -40,12 +40,19 @@ bool IsLight(std::span<const KernelStage> stages, DType sums, DType result) {
          });
 }
 
+// The type that kernels write. A 16-bit result is rounded from each finished block of float32, so
+// that its stages can stay in the kernel's registers.
+DType WrittenType(const Pipeline& pipeline) {
+  const bool narrows = IsFloat(pipeline.dtype) && SizeOf(pipeline.dtype) == 2;
+  return narrows && pipeline.sums != DType::kFloat64 ? DType::kFloat32 : pipeline.dtype;
+}
+
 // Such an activation runs on each finished block, while that is in cache. The stages before it can
 // then stay in the kernel's registers.
 bool EndsInActivation(const Pipeline& pipeline) {
   const DType values = pipeline.sums == DType::kInt32 ? DType::kFloat32 : pipeline.sums;
   return !pipeline.stages.empty() && pipeline.stages.back().kind == StageKind::kActivate &&
-         pipeline.dtype == values;
+         WrittenType(pipeline) == values;
 }
 
 bool IsPlain(std::span<const KernelStage> stages, DType sums, DType result) {
@@ -93,6 +100,9 @@ ResultWriter::ResultWriter(Pipeline pipeline, ResultSpec result, ToMatrix to_mat
 
 int64_t ResultWriter::StagingBytes(int64_t rows, int64_t columns) const {
   int64_t bytes = rows * MaxPaddedStride(columns * SizeOf(pipeline_.dtype));
+  if (const DType written = WrittenType(pipeline_); written != pipeline_.dtype) {
+    bytes += rows * MaxPaddedStride(columns * SizeOf(written));
+  }
   for (size_t i = 0; i < tensors_.size(); ++i) {
     bytes += tensors_[i].FetchBytes(rows, columns, pipeline_.tensors[i].as);
   }
@@ -134,8 +144,8 @@ absl::Status ResultWriter::Bind(absl::Span<const Operand> operands, Destination 
   std::span stages(bound.stages_.data(), pipeline_.stages.size());
   if (EndsInActivation(pipeline_)) stages = stages.first(stages.size() - 1);
   bound.stage_count_ = static_cast<int>(stages.size());
-  bound.light_ = IsLight(stages, pipeline_.sums, pipeline_.dtype);
-  bound.plain_ = IsPlain(stages, pipeline_.sums, pipeline_.dtype);
+  bound.light_ = IsLight(stages, pipeline_.sums, WrittenType(pipeline_));
+  bound.plain_ = IsPlain(stages, pipeline_.sums, WrittenType(pipeline_));
   if (result_.tile_padding && result_.bytes > 0) std::memset(destination.storage, 0, result_.bytes);
   return absl::OkStatus();
 }
@@ -150,6 +160,12 @@ absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byt
   staging += block.rows * result.stride;
   if (direct) {
     result = {destination_.storage + matrix.Offset(block.row, block.column), matrix.row_stride()};
+  }
+  const DType dtype = WrittenType(pipeline);
+  MutableRows written = result;
+  if (dtype != pipeline.dtype) {
+    written = {staging, PaddedStride(block.columns * SizeOf(dtype))};
+    staging += block.rows * written.stride;
   }
 
   std::array<ConstRows, 2 * kMaxStages> tensors;
@@ -168,14 +184,17 @@ absl::Status ResultWriter::Bound::Write(const Block& block, int worker, std::byt
                      .list_row = block.row % writer_->row_period_,
                      .list_column = block.column,
                      .tensors = tensors.data(),
-                     .dtype = pipeline.dtype,
-                     .result = result,
+                     .dtype = dtype,
+                     .result = written,
                      .overflow = &overflow};
   compute(output);
   if (overflow) return SumOverflowError();
   if (stage_count_ < std::ssize(pipeline.stages)) {
-    writer_->kernels_->activate(pipeline.stages.back(), pipeline.dtype, result, block.rows,
-                                block.columns);
+    writer_->kernels_->activate(pipeline.stages.back(), dtype, written, block.rows, block.columns);
+  }
+  for (int64_t r = 0; dtype != pipeline.dtype && r < block.rows; ++r) {
+    writer_->kernels_->convert(dtype, written.data + r * written.stride, pipeline.dtype,
+                               result.data + r * result.stride, block.columns);
   }
 
   if (destination_.consumer != nullptr) {
