@@ -1,13 +1,15 @@
 // There are four kinds of fusion. None changes a bit.
 //
 // - A reader becomes further stages of its producer's output pipeline. Every stage rounds as the op
-//   that it replaces would, so this needs only that storing the result would not have rounded it.
+//   that it replaces would, so this needs only that storing the result would not have rounded it,
+//   or that the stage is a clamp which does not mind.
 // - A reader takes a product block by block.
 // - A reader scales an int8 operand itself.
 // - The reader of a join is applied to each part, with which it may then fuse in the other ways.
 #include "tilewire/engine/program/fusion.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <numeric>
 #include <utility>
@@ -101,11 +103,26 @@ std::vector<BoundOp> WithPipeline(const BoundOp& bound, const Dims& shape) {
   return maps;
 }
 
-// Whether the result holds exactly what the pipeline's registers held.
-bool StoresUnrounded(const std::vector<Stage>& stages, DType result) {
-  const bool is_cast = !stages.empty() && std::holds_alternative<CastStage>(stages.back());
-  return !is_cast &&
-         (result == DType::kFloat32 || result == DType::kFloat64 || result == DType::kInt32);
+// Rounding keeps order, so it can change places with bounds that both 16-bit floats hold.
+bool CommutesWithRounding(const Stage& stage) {
+  if (const auto* activate = std::get_if<ActivateStage>(&stage)) {
+    return activate->function == Activation::kRelu || activate->function == Activation::kRelu6;
+  }
+  const auto is_exact = [](double bound) {
+    if (bound == 0) return !std::signbit(bound);
+    return std::isinf(bound) || (bound == std::trunc(bound) && std::abs(bound) <= 256);
+  };
+  const auto* clamp = std::get_if<ClampStage>(&stage);
+  return clamp != nullptr && is_exact(clamp->low) && is_exact(clamp->high);
+}
+
+// Whether `form` gives the same after `stages` as on their stored result.
+bool CanFollow(const std::vector<Stage>& stages, DType result, const StageForm& form) {
+  if (!stages.empty() && std::holds_alternative<CastStage>(stages.back())) return false;
+  if (result == DType::kFloat16 || result == DType::kBFloat16) {
+    return std::ranges::all_of(form.stages, CommutesWithRounding);
+  }
+  return result == DType::kFloat32 || result == DType::kFloat64 || result == DType::kInt32;
 }
 
 std::vector<BoundOp> AsFurtherStages(const BoundOp& producer, const Reader& reader) {
@@ -115,8 +132,11 @@ std::vector<BoundOp> AsFurtherStages(const BoundOp& producer, const Reader& read
   std::vector<BoundOp> fusions;
   for (const BoundOp& head : WithPipeline(producer, read.shape())) {
     const std::vector<Stage>& stages = *StagesOf(*head.op);
-    if (std::ssize(stages) >= kMaxStages || !StoresUnrounded(stages, read.dtype)) continue;
-    for (const StageForm& form : forms) fusions.push_back(WithStages(head, reader.bound, form));
+    if (std::ssize(stages) >= kMaxStages) continue;
+    for (const StageForm& form : forms) {
+      if (CanFollow(stages, read.dtype, form))
+        fusions.push_back(WithStages(head, reader.bound, form));
+    }
   }
   return fusions;
 }

@@ -168,6 +168,22 @@ TEST(Fusion, StopsWhereAResultIsRoundedOrReadTwice) {
   shared.ExpectSameBits();
 }
 
+TEST(Fusion, ClampsBeforeRoundingOnlyToBoundsThatTheTypeHolds) {
+  const std::pair<Stage, size_t> steps_with[] = {{ActivateStage{Activation::kRelu}, 1},
+                                                 {ClampStage{-1, 6}, 1},
+                                                 {ClampStage{0, 0.3}, 2},
+                                                 {ClampStage{-0.0, 1}, 2}};
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    for (const auto& [stage, steps] : steps_with) {
+      Use y;
+      TestGraph g = Product({25, 9}, {9, 37}, y, dtype);
+      g.Return(g.Add(MapOptions{{stage}}, {y}));
+      EXPECT_EQ(g.Steps().size(), steps);
+      g.ExpectSameBits();
+    }
+  }
+}
+
 TEST(Fusion, StartsANewStepWhenAPipelineIsFull) {
   Use y;
   TestGraph g = Product({5, 9}, {9, 7}, y);
