@@ -25,10 +25,16 @@ IMAGES = ("resnet18", "resnet50", "mobilenet-v2", "mobilenet-v3-large", "efficie
 IMAGES += ("densenet121", "shufflenet-v2", "convnext-tiny")
 # Those have random weights, and these show whether trained ones leave as many zeros to skip.
 TRAINED = ("resnet18-trained", "resnet50-trained")
+# Each has something that those lack: group norms, quantized activations, ragged channels, halves.
+OTHERS = {
+    (): ("unet", "yolo"),
+    ("static-int8",): ("yolo", "efficientnet-b0", "mobilenet-v3-large", "shufflenet-v2"),
+    ("float16",): ("mobilenet-v2",),
+}
 SENTENCES = ((1, 16), (1, 128), (8, 128))
 # The largest difference from ONNX Runtime, as a share of its largest output. In an 8-bit model, one
 # value that rounds the other way moves all that follow it.
-TOLERANCES = {"f32": 1e-3, "int8": 0.2}
+TOLERANCES = {"f32": 1e-3, "f16": 0.02, "int8": 0.2}
 MIB = 1 << 20
 # The peers may also cut a batch of mixed lengths into sorted batches of this many sentences.
 SORTED_BATCH = 8
@@ -45,7 +51,7 @@ class Model:
 
     def case(self, threads: int) -> Case:
         size = "x".join(str(self.lengths[n]) for n in ("batch", "length") if n in self.lengths)
-        dtype = "int8" if self.tools else "f32"
+        dtype = {(): "f32", ("float16",): "f16"}.get(self.tools, "int8")
         return Case("models", self.group, self.network, threads, (dtype, f"b{size}"))
 
     def path(self, *first: str) -> Path:
@@ -70,6 +76,9 @@ def _models() -> Iterator[Model]:
         yield from (Model("images", network, picture, ("static-int8",)) for network in IMAGES[:3])
     for tools in ((), ("static-int8",)):
         yield from (Model("trained", network, {"batch": 1}, tools) for network in TRAINED)
+    for tools, names in OTHERS.items():
+        picture = {"batch": 1, "height": 224, "width": 224}
+        yield from (Model("others", network, picture, tools) for network in names)
     yield Model("encoders", "vit-small", {"batch": 1})
     for lengths in ({"batch": batch, "length": length} for batch, length in SENTENCES):
         yield Model("encoders", "minilm", lengths)
