@@ -99,7 +99,7 @@ bool TraceRows(const Picking& picking, RowTracer& rows) {
 }
 
 // Each gather has one integer option, which kPick takes.
-template <typename Options, int Options::*kOption, Pick kPick>
+template <typename Options, int Options::* kOption, Pick kPick>
 constexpr OpDefinition<Options> DefineGather(OpName name, Fields (*fields)(Options&)) {
   return {
       .name = name,
@@ -122,9 +122,7 @@ constexpr OpDefinition<Options> DefineGather(OpName name, Fields (*fields)(Optio
 constinit const OpDefinition<GatherOptions> GatherOptions::kDefinition =
     DefineGather<GatherOptions, &GatherOptions::axis, Picking::Slices>(
         {"gather", "The slices of x at `indices` along an axis, as `numpy.take` gives them."},
-        [](GatherOptions& op) -> Fields {
-          return {{"x"}, {"indices"}, {"axis", &op.axis}};
-        });
+        [](GatherOptions& op) -> Fields { return {{"x"}, {"indices"}, {"axis", &op.axis}}; });
 
 constinit const OpDefinition<GatherElementsOptions> GatherElementsOptions::kDefinition =
     DefineGather<GatherElementsOptions, &GatherElementsOptions::axis, Picking::Elements>(

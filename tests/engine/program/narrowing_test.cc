@@ -13,7 +13,9 @@ constexpr int64_t kFeatures = 24;
 
 class Narrowing : public ::testing::Test {
  protected:
-  Use Dense(const Use& x) { return g_.Add(MatMulOptions{}, {x, g_.Weights({kFeatures, kFeatures})}); }
+  Use Dense(const Use& x) {
+    return g_.Add(MatMulOptions{}, {x, g_.Weights({kFeatures, kFeatures})});
+  }
   Use Sum(const Use& a, const Use& b) {
     return g_.Add(BinaryOptions{BinaryOperator::kAdd}, {a, b});
   }

@@ -17,6 +17,7 @@ from tilewire.onnx_import._model import Node
 from tilewire.onnx_import._rules import RULES
 from tilewire.onnx_import._trace import Trace
 
+_BYTES = np.arange(256)
 _ON_BYTES = frozenset(
     {"DequantizeLinear"}
     | {f"com.microsoft.QLinear{op}" for op in ("Add", "LeakyRelu", "Mul", "Sigmoid")}
@@ -37,15 +38,15 @@ class Table(NamedTuple):
     @classmethod
     def unchanged(cls, indices: Tensor) -> Table:
         """The bytes themselves."""
-        return cls(np.arange(256).astype(indices.dtype), indices)
+        return cls(_BYTES.astype(indices.dtype), indices)
 
     @property
     def changes_nothing(self) -> bool:
         """Whether the value is known to equal the indices."""
-        same = self.unchanged(self.indices).entries
-        return isinstance(self.entries, np.ndarray) and (
-            self.entries.dtype == same.dtype and np.array_equal(self.entries, same)
-        )
+        entries, dtype = self.entries, self.indices.dtype
+        if not isinstance(entries, np.ndarray) or entries.dtype != dtype:
+            return False
+        return np.array_equal(entries, _BYTES.astype(dtype))
 
 
 class ByteTables:
