@@ -51,9 +51,9 @@ nav:
   - Explanations:
       - Performance:
           - performance.md
-          - With AVX2: performance/avx2.md
-          - performance/avx512-shapes.md
           - performance/avx2-shapes.md
+          - With AVX-512: performance/avx512.md
+          - performance/avx512-shapes.md
       - Numerics: numerics.md
       - Architecture: architecture.md
       - Inside the server: server.md
