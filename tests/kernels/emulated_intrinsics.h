@@ -21,6 +21,7 @@
 #include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/mov_mask.h>
 #include <simde/x86/avx512/mul.h>
+#include <simde/x86/avx512/shuffle.h>
 
 namespace tilewire::emulated {
 

@@ -1,4 +1,4 @@
-// Quantize, dequantize and binary arithmetic, against one element at a time.
+// Quantize, dequantize, binary arithmetic and tables of bytes, against one element at a time.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,6 +12,8 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tilewire/engine/ops/binary.h"
+#include "tilewire/engine/ops/common/definition.h"
+#include "tilewire/engine/ops/indexing/indexing.h"
 #include "tilewire/engine/ops/quantize.h"
 #include "tilewire/tests/engine/ops/tensor_op_checks.h"
 
@@ -281,6 +283,24 @@ TEST(Binary, NamesWhatIsWrong) {
               HasSubstr("or none"));
   EXPECT_THAT(RefusalOf(With(PlanBinary, {{}, one, Quantization{{1, 1, 1}}, one}), {bytes, bytes}),
               HasSubstr("b_quantization has 3 scales"));
+}
+
+TEST(ByteTable, GivesTheEntryOfEveryByte) {
+  Random random(1);
+  const Planner gather = With(GatherOptions::kDefinition.plan, GatherOptions{});
+  for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
+    for (const Dims& shape : {Dims{31}, Dims{256}, Dims{3, 5, 1201}}) {
+      const Array table = RandomArray(random, dtype, {256});
+      Array indices(dtype, shape);
+      Array expected(dtype, shape);
+      for (int64_t i = 0; i < indices.size(); ++i) {
+        const int64_t index = RangeOf(dtype).min + i * 7 % 256;
+        indices.Set(i, static_cast<double>(index));
+        expected.Set(i, table.Get(index < 0 ? index + 256 : index));
+      }
+      EXPECT_TRUE(AllGive(random, gather, {Store(table), Store(indices)}, {expected}));
+    }
+  }
 }
 
 }  // namespace
