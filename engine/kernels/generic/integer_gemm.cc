@@ -139,13 +139,8 @@ struct TwoQuadFormat : BasicFormat<I32> {
   }
 };
 
-// Large bytes and large weights are multiplied in 16 bits. Shifts split a quad most cheaply
-// into its even and its odd bytes, so the left operand keeps each four values in that order too.
-TW_INLINE I32 EvenBytes(I32 quads) {
-  return As<I32>(As<I16>(As<Vector<uint16_t>>(quads) << 8) >> 8);
-}
-TW_INLINE I32 OddBytes(I32 quads) { return As<I32>(As<I16>(quads) >> 8); }
-
+// Large bytes and large weights are multiplied in 16 bits. The weights are split into their even
+// and their odd bytes, so the left operand keeps each four values in that order too.
 template <size_t... kIndex>
 TW_INLINE I16 EvenThenOdd(I16 x, std::index_sequence<kIndex...> /*lanes*/) {
   return __builtin_shufflevector(x, x, (kIndex / 4 * 4 + kIndex % 2 * 2 + kIndex % 4 / 2)...);
@@ -168,13 +163,16 @@ TW_INLINE void Widen(const std::byte* in, int64_t count, std::byte* out) {
   Store(out + 2 * last, widen(Load<Bytes>(in + last)));
 }
 
-// Replaces the rows with a widened copy in their notes, where its segment and offsets come first.
-void WidenRows(LeftRows& rows) {
+// Replaces the rows with a copy in `room`, where its segment and offsets come first. Each stretch
+// is written by copy(in, count, out), at kGrowth times its length, and may spill a vector beyond
+// that.
+template <int kGrowth, typename F>
+TW_INLINE void ReplaceRows(LeftRows& rows, std::byte* room, F copy) {
   const LeftRows left = rows;  // No store can change a copy.
-  auto* const segment = reinterpret_cast<Segment*>(left.notes);
+  auto* const segment = reinterpret_cast<Segment*>(room);
   auto* const offsets = reinterpret_cast<int64_t*>(segment + 1);
-  std::byte* const data = left.notes + (left.count / 8 + 2) * 64;
-  *segment = {0, 2 * RowBytes(left)};
+  std::byte* const data = room + (left.count / 8 + 2) * 64;
+  *segment = {0, kGrowth * RowBytes(left)};
   // An odd number of lines spreads the rows over the cache's sets.
   const int64_t stride = (segment->end + kVectorBytes + 63) / 64 * 64 | 64;
   for (int64_t row = 0; row < left.count; ++row) offsets[row] = row * stride;
@@ -182,11 +180,36 @@ void WidenRows(LeftRows& rows) {
   for (int64_t s = 0; s < left.segment_count; ++s) {
     const auto [begin, end] = left.segments[s];
     for (int64_t row = 0; row < left.count; ++row) {
-      Widen(left.data + begin + left.offsets[row], end - begin, out + row * stride);
+      copy(left.data + begin + left.offsets[row], end - begin, out + row * stride);
     }
-    out += 2 * (end - begin);
+    out += kGrowth * (end - begin);
   }
-  rows = {data, offsets, left.count, segment, 1, left.next};
+  rows = {data, offsets, left.count, segment, 1, left.next, left.notes};
+}
+
+constexpr int64_t kLeastDepthForABase = 96;
+// The notes have two bytes for each of a row's, of which the copy and the list leave most of one.
+// That must make up for the row's errors, its offset, and the lines by which the copy is padded.
+static_assert(kPanelRowBytes + 8 + 3 * 64 <= kNotesRowBytes + kLeastDepthForABase * 11 / 12);
+
+// Takes a base from the rows, if that leaves few enough outliers for Format.
+template <typename Format>
+bool TakeBase(LeftRows& left, int64_t typical) {
+  // A bell-shaped spread is then as unlikely to go below the base as to add up to more than 256.
+  constexpr int64_t kRoomBelow = Format::kQuads == 2 ? 42 : 75;
+  if (typical <= kRoomBelow) return false;
+  const auto base = static_cast<uint8_t>(typical - kRoomBelow);
+  if (!FindOutliers<Format>(left, base)) return false;
+  auto& outliers = *reinterpret_cast<Outliers*>(left.notes);
+  auto* const room =
+      reinterpret_cast<std::byte*>(outliers.List(left.count) + (outliers.count + 3) / 4 * 4);
+  ReplaceRows<1>(
+      left, room, [base](const std::byte* in, int64_t count, std::byte* out) TW_INLINE_LAMBDA {
+        for (int64_t at = 0; at < count; at += kVectorBytes) {
+          Store(out + at, As<Vector<uint8_t>>(LoadFirst<I32>(in + at, (count - at) >> 2)) - base);
+        }
+      });
+  return true;
 }
 
 // Splits quads as it goes, which is the better way while memory sets the pace.
@@ -219,14 +242,20 @@ void MultiplyWidened(const GemmBlock& block) {
   });
 }
 
-MultiplyFunction PrepareQuads(LeftRows& left, int64_t /*columns*/, bool tame) {
+MultiplyFunction PrepareQuads(LeftRows& left, int64_t columns, bool tame) {
   // One or two rows wait for the weights.
   if (left.count > 2 && FindOutliers<TwoQuadFormat>(left)) {
     return MultiplyWithOutliers<TwoQuadFormat>;
   }
+  // A base costs one more row, a longer start for each tile, and two passes over the rows.
+  const bool may_pay = left.count >= 8 && RowBytes(left) >= kLeastDepthForABase && columns >= 128;
+  const int64_t typical = may_pay ? TypicalByte(left) : 0;
+  if (TakeBase<TwoQuadFormat>(left, typical)) return MultiplyWithOutliers<TwoQuadFormat>;
   if (tame) return Multiply<QuadFormat>;
-  if (FindOutliers<QuadFormat>(left)) return MultiplyWithOutliers<QuadFormat>;
-  WidenRows(left);
+  if (FindOutliers<QuadFormat>(left) || TakeBase<QuadFormat>(left, typical)) {
+    return MultiplyWithOutliers<QuadFormat>;
+  }
+  ReplaceRows<2>(left, left.notes, [](auto... stretch) TW_INLINE_LAMBDA { Widen(stretch...); });
   return nullptr;
 }
 

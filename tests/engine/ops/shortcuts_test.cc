@@ -31,7 +31,18 @@ Array MostlySmall(Random& random, DType dtype, DimSpan shape, double small) {
   return x;
 }
 
-// Whether `kernel` takes a shortcut for these rows and 64 columns.
+// The values lie within `spread` of one, but for a few at either end of the type.
+Array Clustered(Random& random, DType dtype, DimSpan shape, double spread) {
+  const auto least = static_cast<double>(RangeOf(dtype).min);
+  const double middle = least + static_cast<double>(random.Int(140, 190));
+  Array x = RandomArray(random, dtype, shape, middle - spread, middle + spread);
+  for (int64_t i = random.Int(0, 600); i < x.size(); i += random.Int(500, 1500)) {
+    x.Set(i, least + random.Pick({0., 255.}));
+  }
+  return x;
+}
+
+// Whether `kernel` takes a shortcut for these rows and 128 columns.
 bool TakesAShortcut(const GemmKernel& kernel, const Array& rows, bool tame) {
   const Segment segment = {0, BytesOf(rows.dtype, rows.shape[1])};
   std::vector<int64_t> offsets(rows.shape[0]);
@@ -39,7 +50,7 @@ bool TakesAShortcut(const GemmKernel& kernel, const Array& rows, bool tame) {
   const Buffer notes =
       Must(Buffer::Allocate((rows.shape[0] + 1) * (kNotesRowBytes + 2 * segment.end)));
   LeftRows left = {rows.bytes.data(), offsets.data(), rows.shape[0], &segment, 1, {}, notes.data()};
-  return kernel.prepare(left, 64, tame) != nullptr;
+  return kernel.prepare(left, 128, tame) != nullptr;
 }
 
 TEST(Shortcuts, AreTakenOnlyForRowsThatSuitThem) {
@@ -55,6 +66,9 @@ TEST(Shortcuts, AreTakenOnlyForRowsThatSuitThem) {
     if (gemm.int8.prepare != nullptr) {
       EXPECT_TRUE(TakesAShortcut(gemm.int8, MostlySmall(random, kUInt8, {40, 200}, 64), false));
       EXPECT_TRUE(TakesAShortcut(gemm.int8, MostlySmall(random, kUInt8, {40, 200}, 128), false));
+      EXPECT_TRUE(TakesAShortcut(gemm.int8, Clustered(random, kUInt8, {40, 200}, 20), false));
+      EXPECT_TRUE(TakesAShortcut(gemm.int8, Clustered(random, kUInt8, {40, 200}, 50), false));
+      EXPECT_FALSE(TakesAShortcut(gemm.int8, Clustered(random, kUInt8, {40, 32}, 20), false));
       EXPECT_FALSE(TakesAShortcut(gemm.int8, RandomArray(random, kUInt8, {40, 200}), false));
     }
   }
@@ -134,6 +148,30 @@ TEST(SmallBytes, GiveExactConvolutions) {
     const Array w = RandomArray(random, kInt8, {20, inputs, 3, 3});
     const ConvOptions options = {.window = {.pads = {{1, 1}}}, .channels_last = true};
     EXPECT_TRUE(MatchesOracle(Convolution({x, w}, options))) << inputs;
+  }
+}
+
+TEST(ClusteredBytes, GiveExactProductsWhateverTheOutliers) {
+  for (int seed = 0; seed < Draws(16); ++seed) {
+    Random random(seed);
+    const DType dtype = seed % 2 == 0 ? kUInt8 : kInt8;
+    const int64_t depth = random.Pick({96, 100, 250, 1024, 1130});
+    const Array a =
+        Clustered(random, dtype, {random.Pick({8, 13, 22}), depth}, random.Pick({20, 50}));
+    const Array b = RandomArray(random, kInt8, {depth, random.Pick({128, 135})});
+    MatMulOptions options = {.a_zero_points = {3}, .b_zero_points = {seed % 3}};
+    if (seed % 4 > 1) options.stages = {RequantizeStage{{1e-4}}, CastStage{dtype}};
+    const Problem problem = Product({a, b}, options);
+    EXPECT_TRUE(MatchesOracle(seed % 8 > 3 ? WithResidentWeights(problem) : problem)) << seed;
+  }
+}
+
+TEST(ClusteredBytes, GiveExactConvolutions) {
+  for (const int64_t inputs : {12, 24}) {
+    Random random(inputs);
+    const Array x = Clustered(random, kUInt8, {1, 7, 9, inputs}, 20);
+    const Array w = RandomArray(random, kInt8, {128, inputs, 3, 3});
+    EXPECT_TRUE(MatchesOracle(Convolution({x, w}, {.channels_last = true}))) << inputs;
   }
 }
 
