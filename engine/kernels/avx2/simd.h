@@ -87,14 +87,26 @@ TW_INLINE uint32_t SignBits(I32 x) { return _mm256_movemask_ps(As<F32>(x)); }
 // Loads and stores of the first bytes of a whole vector, in multiples of 4. They touch no others.
 #define TW_MASKED_WORDS
 
-TW_INLINE __m256i FirstWords(int64_t bytes) {
-  return Raw(I32{0, 4, 8, 12, 16, 20, 24, 28} < static_cast<int32_t>(bytes));
-}
 TW_INLINE I32 LoadWords(const void* from, int64_t bytes) {
-  return As<I32>(_mm256_maskload_epi32(static_cast<const int*>(from), FirstWords(bytes)));
+  const I32 mask = I32{0, 4, 8, 12, 16, 20, 24, 28} < static_cast<int32_t>(bytes);
+  return As<I32>(_mm256_maskload_epi32(static_cast<const int*>(from), Raw(mask)));
 }
+// A masked store is slow on AMD's processors, and these branches go the same way for every row.
 TW_INLINE void StoreWords(void* to, I32 value, int64_t bytes) {
-  _mm256_maskstore_epi32(static_cast<int*>(to), FirstWords(bytes), Raw(value));
+  auto* at = static_cast<std::byte*>(to);
+  const std::byte* const end = at + bytes;
+  __m128i rest = _mm256_castsi256_si128(Raw(value));
+  if (bytes >= 16) {
+    Store(at, rest);
+    at += 16;
+    rest = _mm256_extracti128_si256(Raw(value), 1);
+  }
+  if (end - at >= 8) {
+    Store(at, _mm_cvtsi128_si64(rest));
+    at += 8;
+    rest = _mm_unpackhi_epi64(rest, rest);
+  }
+  if (at < end) Store(at, _mm_cvtsi128_si32(rest));
 }
 
 template <typename V>
