@@ -128,7 +128,7 @@ TW_INLINE void AddError(const std::byte* bytes, uint8_t base, const std::byte* w
   Format::Step(saturated,
                {reinterpret_cast<const std::byte*>(&taken), &kOffset, weights, 0, nullptr});
   const SumRow total = SumRow::From([&](int64_t, int64_t v) TW_INLINE_LAMBDA {
-    auto sum = As<I32>(Load<U32>(sums + v * kVectorBytes) - As<U32>(saturated.at(0, v)));
+    I32 sum = WrappingSubtract(Load<I32>(sums + v * kVectorBytes), saturated.at(0, v));
     Unroll<Format::kQuads>([&](int64_t quad) TW_INLINE_LAMBDA {
       const auto a = As<Vector<uint16_t>>(Splat<I32>(Load<int32_t>(bytes + 4 * quad)));
       const I32 b = Load<I32>(weights + quad * kPanelRowBytes + v * kVectorBytes);

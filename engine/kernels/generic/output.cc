@@ -111,7 +111,7 @@ TW_INLINE I32 MultiplyRounding(I32 x, I32 multiplier, I32 shift) {
 TW_INLINE void AddChecked(Patch<I32>::Part& finisher, const KernelStage& stage, bool* overflow) {
   const Strip<I32> before = finisher.tile();
   finisher.ApplyLists<I32, I32, 0>(stage, [](I32 x, I32 b) { return WrappingAdd(x, b); });
-  const auto subtract = [](I32 x, I32 y) { return As<I32>(As<U32>(x) - As<U32>(y)); };
+  const auto subtract = [](I32 x, I32 y) { return WrappingSubtract(x, y); };
   const Strip<I32> after = finisher.tile();
   if (HasWrapped(after, Map(subtract, after, before), finisher.columns())) *overflow = true;
 }

@@ -86,7 +86,7 @@ TW_INLINE bool HasWrapped(const T& totals, const Addends& addends, int64_t colum
     const I32 total = totals.at(row, v);
     const I32 addend = addends.at(row, v);
     // A sum has wrapped if it moved against the sign of what was added.
-    const I32 wrapped = (total < As<I32>(As<U32>(total) - As<U32>(addend))) ^ addend;
+    const I32 wrapped = (total < WrappingSubtract(total, addend)) ^ addend;
     signs |= wrapped & (LaneNumbers<I32>() < static_cast<int32_t>(columns - v * kLanes<I32>));
   });
   return FoldLanes(signs, [](auto a, auto b) { return a | b; }) < 0;

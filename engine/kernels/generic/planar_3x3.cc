@@ -154,13 +154,8 @@ TW_INLINE void ConvolveStrip(const Planar3x3Block& block, const Tile<F32, 3, 3>&
   const std::byte* const careful = Min(last_row, out_end - sizeof(Stored) + 1);
   for (; out < careful; out += out_stride) Store(out, finish_row(false));
   for (; out < out_end; out += out_stride) {
-    const Stored row = finish_row(out >= last_row && block.bottom != 0);
-    // On a small plane AVX2's masked store would show, since it is slow on AMD's processors.
-    if (!kMasksAreCheap<Vector<uint8_t>> && out + sizeof(Stored) > out_end) {
-      StoreCopied(out, row, out_end - out);
-    } else {
-      StoreFirst(out, row, (out_end - out) / kStoredBytes);
-    }
+    StoreFirst(out, finish_row(out >= last_row && block.bottom != 0),
+               (out_end - out) / kStoredBytes);
   }
 }
 

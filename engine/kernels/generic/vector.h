@@ -65,6 +65,7 @@ TW_INLINE Lane<V> FoldLanes(V x, F f) {
 
 // Integer arithmetic that wraps.
 TW_INLINE I32 WrappingAdd(I32 a, I32 b) { return As<I32>(As<U32>(a) + As<U32>(b)); }
+TW_INLINE I32 WrappingSubtract(I32 a, I32 b) { return As<I32>(As<U32>(a) - As<U32>(b)); }
 TW_INLINE I32 WrappingMultiply(I32 a, I32 b) { return As<I32>(As<U32>(a) * As<U32>(b)); }
 
 // Keeps the compiler from splitting a running pointer into several, or working out its last value.
@@ -98,14 +99,6 @@ TW_INLINE void CopyFew(std::byte* to, const std::byte* from, int64_t bytes) {
   }
 }
 
-// Stores fewer bytes than a whole vector's, by way of memory.
-template <typename V>
-TW_INLINE void StoreCopied(void* to, V value, int64_t bytes) {
-  std::byte lanes[sizeof(V)];
-  Store(lanes, value);
-  CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, bytes);
-}
-
 // Whether one instruction loads or stores the first lanes of a V.
 template <typename V>
 inline constexpr bool kMasksAreCheap =
@@ -134,7 +127,9 @@ TW_INLINE void StoreMasked(void* to, V value, int64_t bytes) {
 #ifdef TW_MASKED_WORDS
   if constexpr (kMasksAreCheap<V>) return StoreWords(to, As<I32>(value), bytes);
 #endif
-  StoreCopied(to, value, bytes);
+  std::byte lanes[sizeof(V)];
+  Store(lanes, value);
+  CopyFew<sizeof(V) / 2>(static_cast<std::byte*>(to), lanes, bytes);
 }
 #endif
 
